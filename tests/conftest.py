@@ -1,0 +1,58 @@
+"""Options and fixtures for all pytest tests. docs/testing.md describes them."""
+
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("lib")
+
+from guest.harness.image import KERNELS  # noqa: E402
+from lib.native import Daemon, Tracectl  # noqa: E402
+from lib.workloads import compile_workload  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--kernel", action="append", choices=KERNELS,
+                     help="run the guest tests on this kernel only")
+
+
+def pytest_configure():
+    os.environ.pop("TRACEDD_SOCKET", None)
+    os.environ.setdefault("UBSAN_OPTIONS", "halt_on_error=1:abort_on_error=1:print_stacktrace=1")
+    # By default a sanitizer exits with 1, which a test of a failure would accept.
+    os.environ.setdefault("ASAN_OPTIONS", "abort_on_error=1")
+
+
+@pytest.fixture(scope="session")
+def root():
+    """Skips a test that records, unless it may."""
+    if os.geteuid() != 0:
+        pytest.skip("recording needs root")
+
+
+@pytest.fixture
+def tracectl(tmp_path):
+    """tracectl with no socket named: for files, and for `record` with its private daemon."""
+    runner = Tracectl(tmp_path)
+    yield runner
+    runner.close()
+
+
+@pytest.fixture
+def stopped_daemon(root, tmp_path):
+    """A private daemon, for the test to configure() and start()."""
+    private = Daemon(tmp_path)
+    yield private
+    private.close()
+
+
+@pytest.fixture
+def daemon(stopped_daemon):
+    """A running private daemon with no session. `daemon.tracectl` talks to it."""
+    return stopped_daemon.start()
+
+
+@pytest.fixture(scope="session")
+def workload():
+    """workload(NAME, FLAG...) compiles tests/workloads/NAME.c and returns the program's path."""
+    return compile_workload

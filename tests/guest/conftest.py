@@ -1,0 +1,93 @@
+"""The `guest` fixture: a test that uses it runs once for each kernel.
+
+Consecutive tests that ask for the same kind of guest share one, which is reset between them. A
+test run holds one guest at a time, so two runs never wait for each other's slots.
+"""
+
+import pytest
+
+from guest.harness.guest import Guest
+from guest.harness.image import KERNELS
+from guest.harness.machine import Hardware, MachineError
+
+FAILED = pytest.StashKey[bool]()
+
+
+class Pool:
+    def __init__(self):
+        self._guest = self._kind = None
+
+    def take(self, kind):
+        if kind != self._kind or not self._reset():
+            self.discard()
+            self._guest, self._kind = Guest(*kind), kind
+        return self._guest
+
+    def _reset(self):
+        try:
+            return self._guest.reset()
+        except (AssertionError, MachineError):
+            return False
+
+    def discard(self):
+        if self._guest:
+            self._guest.close()
+        self._guest = self._kind = None
+
+
+def wishes(node):
+    """The arguments of a test's `guest` marks, the closest winning."""
+    marks = reversed(list(node.iter_markers("guest")))
+    return {name: value for mark in marks for name, value in mark.kwargs.items()}
+
+
+def kind_of_guest(item):
+    options = {name: value for name, value in wishes(item).items()
+               if name not in ("kernels", "disposable")}
+    installed = options.pop("installed", True)
+    return Hardware(item.callspec.params["guest"], **options), installed
+
+
+def pytest_generate_tests(metafunc):
+    if "guest" in metafunc.fixturenames:
+        kernels = wishes(metafunc.definition).get("kernels", KERNELS)
+        metafunc.parametrize("guest", kernels, indirect=True)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    chosen = config.getoption("kernel") or KERNELS
+    native = [item for item in items if "guest" not in item.fixturenames]
+    guests = [item for item in items
+              if "guest" in item.fixturenames and item.callspec.params["guest"] in chosen]
+    items[:] = native + sorted(guests, key=kind_of_guest)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    guest = (item.funcargs or {}).get("guest")
+    if report.failed and guest and report.when != "teardown":
+        item.stash[FAILED] = True
+        try:
+            report.sections.append(("guest's journal", guest.journal(None, "short")[-8000:]))
+        except (AssertionError, MachineError):
+            report.sections.append(("guest's console", guest.console()[-8000:]))
+
+
+@pytest.fixture(scope="session")
+def guest_pool():
+    pool = Pool()
+    yield pool
+    pool.discard()
+
+
+@pytest.fixture
+def guest(request, guest_pool, tmp_path):
+    hardware, installed = kind = kind_of_guest(request.node)
+    machine = guest_pool.take(kind)
+    machine.host_dir = tmp_path
+    yield machine
+    disposable = wishes(request.node).get("disposable") or not installed
+    if disposable or request.node.stash.get(FAILED, False):
+        guest_pool.discard()

@@ -1,0 +1,38 @@
+"""The build, as `meson install` lays it out, packed for a guest."""
+
+import functools
+import json
+import tempfile
+
+from lib.paths import BUILD, SOURCE
+from lib.process import run
+
+from .image import locked
+
+BUILD_TIMEOUT_S = 1800
+
+
+def introspect(build, what):
+    return json.loads((build / "meson-info" / f"intro-{what}.json").read_text())
+
+
+def suits_a_guest(build):
+    if not (build / "build.ninja").exists():
+        return False
+    options = {option["name"]: option["value"] for option in introspect(build, "buildoptions")}
+    return options["prefix"] == "/usr" and options["b_sanitize"] == "none"
+
+
+@functools.cache
+def installed_archive():
+    """A tar archive of the tested build, or of a twin if that is sanitized or not for /usr."""
+    build = BUILD if suits_a_guest(BUILD) else SOURCE / "build-guest"
+    with locked(build / "guest.lock"), tempfile.TemporaryDirectory() as root:
+        if not suits_a_guest(build):
+            run("meson", "setup", "--prefix=/usr", "--buildtype=debugoptimized", build, SOURCE)
+        run("ninja", "-C", build, "build.ninja")
+        targets = [name.removeprefix(f"{build}/") for target in introspect(build, "targets")
+                   if target["installed"] for name in target["filename"]]
+        run("ninja", "-C", build, "-j2", "build.ninja", *targets, timeout=BUILD_TIMEOUT_S)
+        run("meson", "install", "-C", build, "--no-rebuild", "--quiet", "--destdir", root)
+        return run("tar", "-c", "--owner=0", "--group=0", "-C", root, ".").stdout_bytes

@@ -1,0 +1,182 @@
+"""One QEMU process and the channel to its agent.
+
+Each kind of machine boots once. Its memory and disk are then saved in the cache, and every
+Machine resumes from a private copy of that state.
+"""
+
+import dataclasses
+import fcntl
+import json
+import shlex
+import socket
+import subprocess
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+from . import agent, image
+
+MAX_RUNNING = 2  # for all test runs of this user together
+BOOT_TIMEOUT_S = 600
+REPLY_TIMEOUT_S = 120
+# Emulating wide vectors, five-level paging and speculation mitigations only costs time.
+CPU_MODEL = "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+cx16,+rdrand,+rdtscp"
+KERNEL_ARGS = "console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable no_timer_check"
+# Fills the page cache before the state is saved, and checks that the clock is the fast one.
+WARM_UP = """
+systemctl is-system-running --wait
+grep -qx tsc /sys/devices/system/clocksource/clocksource0/current_clocksource
+journalctl -n 1; tar --version; setpriv --version; systemd-sysusers --version; sync
+"""
+
+
+class MachineError(RuntimeError):
+    pass
+
+
+@dataclasses.dataclass(frozen=True, order=True)
+class Hardware:
+    kernel: str
+    cpus: int = 2
+    memory_mb: int = 2048
+    kernel_args: str = ""
+
+
+def take_slot():
+    """Waits until fewer than MAX_RUNNING guests run. Closing the result frees the slot."""
+    while True:
+        for slot in range(MAX_RUNNING):
+            file = open(image.CACHE / f"slot-{slot}.lock", "w")
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return file
+            except BlockingIOError:
+                file.close()
+        time.sleep(0.2)
+
+
+def machine_options(hardware):
+    return [
+        "-nodefaults", "-display", "none", "-no-reboot", "-nic", "none",
+        "-accel", "tcg,thread=multi", "-cpu", CPU_MODEL,
+        "-smp", str(hardware.cpus), "-m", str(hardware.memory_mb),
+        "-append", f"{KERNEL_ARGS} {hardware.kernel_args}",
+        "-device", "virtio-blk-pci,drive=root",
+        "-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=agent",
+    ]
+
+
+class Machine:
+    def __init__(self, hardware, state, drive_options, extra_options=()):
+        self._folder = tempfile.TemporaryDirectory(prefix="tracedd-guest-")
+        self._console = Path(self._folder.name) / "console"
+        self._lock = threading.Lock()
+        self._agent, agent_end = socket.socketpair()
+        self._monitor, monitor_end = socket.socketpair()
+        self._slot = take_slot()
+        command = [
+            # QEMU dies with the test run, however that ends.
+            "setpriv", "--pdeathsig", "KILL", "qemu-system-x86_64", *machine_options(hardware),
+            "-kernel", state.parent / hardware.kernel / "vmlinuz", "-initrd", state / "initramfs",
+            "-drive", f"id=root,if=none,format=qcow2,file={state}/disk,{drive_options}",
+            "-chardev", f"socket,id=agent,fd={agent_end.fileno()}",
+            "-chardev", f"socket,id=monitor,fd={monitor_end.fileno()}",
+            "-mon", "monitor,mode=control", "-serial", "stdio", *extra_options,
+        ]
+        with agent_end, monitor_end, open(self._console, "wb") as console:
+            self._qemu = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=console, stderr=console,
+                pass_fds=[agent_end.fileno(), monitor_end.fileno()])
+
+    @classmethod
+    def resume(cls, hardware):
+        state = saved_state(hardware)
+        machine = cls(hardware, state, "snapshot=on",
+                      ["-incoming", f"exec:cat {shlex.quote(str(state))}/memory"])
+        try:
+            # The first answer may take seconds, by which the time that it set is stale.
+            for _ in range(2):
+                machine.call("set_clock", now_ns=time.time_ns())
+        except BaseException:
+            machine.close()
+            raise
+        return machine
+
+    def close(self):
+        self._qemu.kill()
+        self._qemu.wait()
+        for resource in self._agent, self._monitor, self._slot:
+            resource.close()
+        self._folder.cleanup()
+
+    def console(self):
+        return self._console.read_text(errors="replace")
+
+    def exchange(self, request, timeout_s):
+        with self._lock:
+            try:
+                self._agent.settimeout(timeout_s)
+                self._agent.sendall(request)
+                return agent.receive(self._agent.recv)
+            except (OSError, EOFError) as error:
+                self._qemu.kill()  # A late reply would be taken for the next one.
+                raise MachineError(f"the guest does not answer ({error}); its console:\n"
+                                   f"{self.console()[-4000:]}") from None
+
+    def call(self, method, payload=b"", **arguments):
+        """Calls a method of agent.Agent. A failed system call is raised here as OSError."""
+        request = agent.encode({"method": method, **arguments}, payload)
+        reply, data = self.exchange(request, REPLY_TIMEOUT_S + arguments.get("timeout", 0))
+        if reply.get("errno"):
+            raise OSError(reply["errno"], f"in the guest: {reply['error']}")
+        if "error" in reply:
+            raise MachineError(f"the agent's {method} failed: {reply['error']}")
+        return reply, data
+
+    def save(self, path):
+        replies = (json.loads(line) for line in self._monitor.makefile())
+
+        def execute(command, **arguments):
+            self._monitor.sendall(json.dumps({"execute": command, "arguments": arguments}).encode())
+            reply = next(reply for reply in replies if reply.keys() & {"return", "error"})
+            if "error" in reply:
+                raise MachineError(f"QEMU's {command} failed: {reply['error']}")
+            return reply["return"]
+
+        execute("qmp_capabilities")
+        execute("migrate-set-parameters", **{"max-bandwidth": 1 << 40})
+        execute("migrate", uri=f"exec:cat >{shlex.quote(str(path))}")
+        while (status := execute("query-migrate")["status"]) != "completed":
+            if status == "failed":
+                raise MachineError(f"saving the guest failed:\n{self.console()[-4000:]}")
+            time.sleep(0.1)
+        execute("quit")
+        self._qemu.wait(REPLY_TIMEOUT_S)
+
+
+def saved_state(hardware):
+    """The folder with the memory and the disk of a machine that has just booted."""
+    disk = image.disk_image()
+    initramfs = image.initramfs(disk, hardware.kernel)
+    qemu = subprocess.check_output(["qemu-system-x86_64", "--version"])
+
+    def boot(folder):
+        (folder / "initramfs").write_bytes(initramfs)
+        subprocess.run(["qemu-img", "create", "-q", "-f", "qcow2", "-F", "raw",
+                        "-b", "../root.img", folder / "disk"], check=True)
+        machine = Machine(hardware, folder, "cache=unsafe")
+        try:
+            machine.exchange(b"", BOOT_TIMEOUT_S)
+            child, _ = machine.call("spawn", argv=["sh", "-exc", WARM_UP], env={}, cwd="/",
+                                    user=None)
+            reply, output = machine.call("wait", pid=child["pid"], timeout=BOOT_TIMEOUT_S)
+            if reply["status"] != 0:
+                raise MachineError(f"the guest booted badly:\n{output.decode()}{machine.console()}")
+            machine.call("kill_all")
+            machine.save(folder / "memory")
+        finally:
+            machine.close()
+
+    key = image.digest(machine_options(hardware), initramfs, WARM_UP, qemu)
+    return image.cached(disk / f"state-{hardware.kernel}-{key}", boot)

@@ -1,0 +1,67 @@
+"""Perfetto's trace processor as the judge of our files. PERFETTO_BIN names its folder."""
+
+import csv
+import io
+import os
+import warnings
+from pathlib import Path
+
+import pytest
+
+from .process import run
+
+MISSING = "PERFETTO_BIN does not name a folder with trace_processor_shell"
+
+
+def program():
+    folder = os.environ.get("PERFETTO_BIN")
+    path = Path(folder or "") / "trace_processor_shell"
+    return path if folder and path.exists() else None
+
+
+def available():
+    """For a test with other checks to make: warns, where the others skip, if it is missing."""
+    if not program():
+        warnings.warn(f"Perfetto did not judge this trace: {MISSING}")
+    return program() is not None
+
+
+def parse_cell(text):
+    if text == "[NULL]":
+        return None
+    for number in int, float:
+        try:
+            return number(text)
+        except ValueError:
+            pass
+    return text
+
+
+def query(trace, sql):
+    """The rows of the last statement as dicts. Skips the test without the trace processor."""
+    if not program():
+        pytest.skip(MISSING)
+    output = run(program(), "-q", "/dev/stdin", trace, input=sql, timeout=300).stdout
+    rows = csv.DictReader(io.StringIO(output.lstrip("\n")))
+    return [{name: parse_cell(cell) for name, cell in row.items()} for row in rows]
+
+
+def scalar(trace, sql):
+    """The one value that a query gives."""
+    [row] = query(trace, sql)
+    [value] = row.values()
+    return value
+
+
+def problems(trace):
+    """The error and data-loss rows of the `stats` table, as {name: count}."""
+    rows = query(trace, "select name, sum(value) as total from stats where value > 0 "
+                        "and severity in ('error', 'data_loss') group by name")
+    return {row["name"]: row["total"] for row in rows}
+
+
+def assert_clean(trace, allow=()):
+    """The trace imports with no problems but those in `allow`. Only warns without Perfetto."""
+    if available():
+        found = {name: count for name, count in problems(trace).items() if name not in allow}
+        assert not found, f"Perfetto reports {found} for {trace}"
