@@ -26,7 +26,7 @@ ENVIRONMENT = {
 def read_exactly(read, size):
     data = bytearray()
     while len(data) < size:
-        part = read(min(size - len(data), 1 << 20))
+        part = read(min(size - len(data), 32768))
         if not part:
             raise EOFError("the other side of the agent's port is gone")
         data += part
