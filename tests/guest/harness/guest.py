@@ -12,13 +12,13 @@ from lib.workloads import compile_workload
 from .install import installed_archive
 from .machine import Machine
 
-WORK = "/work"
+SCRATCH = "/scratch"
 RESET = "/usr/local/lib/test-reset"
 USERS = """\
 g tracedd -
-u member 1001 - /work /bin/bash
-u member2 1002 - /work /bin/bash
-u outsider 1003 - /work /bin/bash
+u member 1001 - /scratch /bin/bash
+u member2 1002 - /scratch /bin/bash
+u outsider 1003 - /scratch /bin/bash
 m member tracedd
 m member2 tracedd
 """
@@ -57,7 +57,7 @@ class Process:
 
 
 class Guest:
-    """Relative paths are under /work, which everyone may write and each test finds empty."""
+    """Relative paths are under /scratch, which everyone may write and each test finds empty."""
 
     def __init__(self, hardware, installed):
         self.kernel = hardware.kernel
@@ -92,7 +92,7 @@ class Guest:
         self._journal_since = time.time()
         return fit
 
-    def spawn(self, command, input=b"", user=None, env=None, cwd=WORK):
+    def spawn(self, command, input=b"", user=None, env=None, cwd=SCRATCH):
         """Starts a list of arguments, or a string as a bash script, and returns its Process."""
         argv = ["bash", "-c", command] if isinstance(command, str) else list(map(str, command))
         stdin = input.encode() if isinstance(input, str) else input
@@ -114,13 +114,13 @@ class Guest:
         if isinstance(content, Path):
             mode = mode or content.stat().st_mode & 0o777
             content = content.read_bytes()
-        path = posixpath.join(WORK, path)
+        path = posixpath.join(SCRATCH, path)
         data = content.encode() if isinstance(content, str) else content
         self._machine.call("put", data, path=path, mode=mode)
         return path
 
     def get(self, path):
-        return self._machine.call("get", path=posixpath.join(WORK, path))[1]
+        return self._machine.call("get", path=posixpath.join(SCRATCH, path))[1]
 
     def read(self, path):
         return self.get(path).decode(errors="replace")
@@ -132,7 +132,7 @@ class Guest:
         return copy
 
     def glob(self, pattern):
-        return self._machine.call("glob", pattern=posixpath.join(WORK, pattern))[0]["paths"]
+        return self._machine.call("glob", pattern=posixpath.join(SCRATCH, pattern))[0]["paths"]
 
     def workload(self, name, *flags, **options):
         """Compiles tests/workloads/NAME.c on the host. Returns the program's path in the guest."""
