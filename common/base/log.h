@@ -1,0 +1,30 @@
+/*
+ * Diagnostics go to the journal when systemd connected our stderr to it, and to stderr otherwise.
+ * Control characters are escaped, so traced text may be logged. Any thread may call.
+ */
+#pragma once
+
+#include <syslog.h>
+
+#include "common/base/macros.h"
+
+void log_init(const char *program);
+
+void log_write(int priority, const char *format, ...) _printf_(2, 3);
+
+/* With journal fields: a NULL-terminated list of "NAME=value". */
+void log_structured(int priority, const char *const *fields, const char *format, ...)
+	_printf_(3, 4);
+
+#define log_error(...) log_write(LOG_ERR, __VA_ARGS__)
+#define log_warning(...) log_write(LOG_WARNING, __VA_ARGS__)
+#define log_info(...) log_write(LOG_INFO, __VA_ARGS__)
+
+/* Zero-initialise one for each kind of message that can repeat. It belongs to one thread. */
+struct log_limit {
+	uint64_t next_ns;
+	unsigned n_suppressed;
+};
+
+/* Warns at most once in ten seconds, and says how many warnings it held back. */
+void log_limited(struct log_limit *limit, const char *format, ...) _printf_(2, 3);

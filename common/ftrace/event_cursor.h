@@ -1,0 +1,39 @@
+/* Decodes the packets of one FTRACE chunk into events, in the order that the kernel wrote them. */
+#pragma once
+
+#include "common/ftrace/catalog.h"
+
+/* Bits of common_flags. */
+#define EVENT_IN_HARDIRQ 0x08
+#define EVENT_IN_SOFTIRQ 0x10
+
+struct value {
+	enum value_kind kind;
+	union {
+		int64_t i;
+		uint64_t u;
+		size_t n;
+	};
+	const void *data;
+};
+
+struct event {
+	uint64_t ts_ns;
+	uint32_t cpu;
+	int32_t tid; /* common_pid */
+	uint8_t flags, preempt_count;
+	const struct event_type *type;
+	const struct value *values; /* one for each of type->fields */
+};
+
+struct event_cursor;
+struct event_cursor *event_cursor_new(const struct catalog *catalog);
+void event_cursor_free(struct event_cursor *cursor);
+DEFINE_CLEANUP(struct event_cursor *, event_cursor_free);
+
+/* Starts on a chunk's packets, which must stay where they are meanwhile. */
+void event_cursor_start(struct event_cursor *cursor, struct reader packets);
+
+/* 1 with an event that is valid until the next call, 0 at the end, or a negative errno. */
+_must_check_ int event_cursor_next(struct event_cursor *cursor, const struct event **ret,
+				   struct error *err);

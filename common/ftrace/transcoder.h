@@ -1,0 +1,73 @@
+/*
+ * Raw ring-buffer pages in, chunks out. A plan set joins each of a kernel's formats with the
+ * compiled-in schema, once; it is then immutable, and shared by the transcoders of all CPUs.
+ */
+#pragma once
+
+#include "common/ftrace/catalog.h"
+#include "common/ftrace/format.h"
+#include "common/kernel/kernel_names.h"
+#include "common/trace/chunk.h"
+
+struct plan_set;
+
+/* `header_page` is the text of events/header_page. The catalog and the names must outlive the set.
+ */
+_must_check_ int plan_set_new(const char *header_page, size_t size, struct catalog *catalog,
+			      struct kernel_names *names, struct plan_set **ret, struct error *err);
+void plan_set_free(struct plan_set *plans);
+DEFINE_CLEANUP(struct plan_set *, plan_set_free);
+
+/* The size of a sub-buffer, by header_page. */
+size_t plan_set_page_bytes(const struct plan_set *plans);
+
+enum plan_flags {
+	/* Not asked for, but may turn up: use the kernel's names only if they are loaded anyway. */
+	PLAN_INCIDENTAL = 1 << 0,
+};
+
+/* Compiles a format, and finds or adds its type in the catalog. A failure harms no other plan. */
+_must_check_ int plan_set_add(struct plan_set *plans, const struct format *format,
+			      enum plan_flags flags, struct error *err);
+
+struct transcoder_setup {
+	const struct plan_set *plans;
+	uint32_t cpu;
+	Tracedd__Compression compression;
+	struct chunk_sink *sink;
+	size_t chunk_bytes; /* seal at about this many plain bytes; 0 for the default */
+	uint64_t since_ns; /* where a gap before the first event begins */
+	bool resumed; /* this CPU has earlier chunks that another transcoder wrote */
+	bool lifetimes_only; /* this CPU is outside --cpus: keep only the task-lifetime events */
+
+	/*
+	 * Optional. Asked at a page that is flagged for missed events, with the count that the page
+	 * stores or 0; gives the count to report.
+	 */
+	uint64_t (*count_lost)(void *userdata, uint64_t stored);
+	void *userdata;
+};
+
+struct transcoder_counts {
+	uint64_t n_records; /* data records taken from pages, kept or not */
+	uint64_t last_ns; /* the time of the latest */
+	uint64_t n_bad_pages;
+};
+
+/* One CPU's stream. One thread at a time may call; `codec` is that thread's. */
+struct transcoder;
+struct transcoder *transcoder_new(const struct transcoder_setup *setup);
+void transcoder_free(struct transcoder *transcoder);
+DEFINE_CLEANUP(struct transcoder *, transcoder_free);
+
+/*
+ * Takes whole pages. It cannot fail: damage and a lack of memory become gaps. Chunks go to the sink
+ * as they fill, with the tids that they mention and their task notes.
+ */
+void transcoder_feed(struct transcoder *transcoder, struct chunk_codec *codec, const uint8_t *pages,
+		     size_t size);
+
+/* Seals what is open. Costs next to nothing when nothing is. */
+void transcoder_flush(struct transcoder *transcoder, struct chunk_codec *codec);
+
+const struct transcoder_counts *transcoder_counts(const struct transcoder *transcoder);

@@ -1,0 +1,93 @@
+/*
+ * Who each thread id was, and when. A task is one life of a tid, with the histories of its name and
+ * cgroup; a reused tid gives a second task. Ids are those of the host's pid namespace.
+ * One thread writes; a table that no longer changes may be read by many.
+ */
+#pragma once
+
+#include "common/base/buffer.h"
+#include "common/base/error.h"
+#include "common/base/reader.h"
+#include "common/trace/task_note.h"
+
+#define TASK_UID_UNKNOWN UINT32_MAX
+
+struct task_label {
+	uint64_t since_ns;
+	const char *text; /* the table owns it */
+};
+
+struct task_history {
+	struct task_label *labels; /* oldest first */
+	size_t n_labels;
+};
+
+struct task {
+	int32_t tid;
+	int32_t pid, ppid; /* 0 if unknown */
+	int32_t ns_tid, ns_pid; /* inside its own pid namespace; 0 if the host's, or unknown */
+	uint32_t uid;
+	bool is_kthread;
+	uint64_t start_ns; /* with the tid, the key */
+	uint64_t end_ns; /* when it exited, or 0. Its last switch comes a little later. */
+	struct task_history names, cgroups;
+	char *cmdline; /* heap; NUL-separated arguments, or NULL */
+	size_t cmdline_bytes;
+
+	/* The recorder's book-keeping. The table sets `changed` and clears nothing. */
+	uint64_t first_mention_ns, last_mention_ns;
+	unsigned changed; /* all bits are set on each change, one for each consumer to clear */
+	bool inspected;
+
+	struct task *earlier; /* the previous life of this tid */
+};
+
+struct task_table;
+struct task_table *task_table_new(void);
+void task_table_free(struct task_table *table);
+DEFINE_CLEANUP(struct task_table *, task_table_free);
+
+size_t task_table_count(const struct task_table *table);
+
+/* The life of `tid` that began last at or before `ts_ns`, or NULL. UINT64_MAX gives the newest. */
+struct task *task_table_find(const struct task_table *table, int32_t tid, uint64_t ts_ns);
+
+/* The task with this key, added if need be, which ends an earlier life. NULL when memory is out. */
+struct task *task_table_add(struct task_table *table, int32_t tid, uint64_t start_ns);
+
+/* These keep the history in time order, and ignore a label that changes nothing. */
+_must_check_ int task_table_set_name(struct task_table *table, struct task *task, uint64_t since_ns,
+				     const char *name);
+_must_check_ int task_table_set_cgroup(struct task_table *table, struct task *task,
+				       uint64_t since_ns, const char *path);
+
+/*
+ * Follows a lifetime event; notes must come in time order. A new task takes its process, parent,
+ * owner and cgroup from its creator and the clone flags. A note about an unknown tid adds a task.
+ */
+_must_check_ int task_table_apply(struct task_table *table, const struct task_note *note);
+
+/* Visits each task. The visitor may change it, and returns false to have it removed. */
+void task_table_visit(struct task_table *table, bool (*visit)(struct task *task, void *userdata),
+		      void *userdata);
+
+/* Drops the labels that were replaced before `ts_ns`, and the texts that nothing uses any more. */
+void task_table_forget(struct task_table *table, uint64_t ts_ns);
+
+/* The label in force at that time, or NULL if there was none yet. */
+const char *task_history_at(const struct task_history *history, uint64_t ts_ns);
+
+/*
+ * Appends framed packets for a META chunk: our record of the task, and the ProcessTree entries that
+ * tell Perfetto the same, stamped no earlier than `from_ns`. A later record with the same key
+ * adds to an earlier one.
+ */
+void task_put_packets(const struct task *task, uint64_t from_ns, struct buffer *out);
+
+/* Takes in the task records in a run of framed packets, and ignores other packets. */
+_must_check_ int task_table_load(struct task_table *table, struct reader packets,
+				 struct error *err);
+
+/* What a cgroup path says. Each gives false, and "", where it names none. */
+bool cgroup_path_unit(const char *path, char *ret, size_t ret_bytes);
+bool cgroup_path_container(const char *path, char *ret, size_t ret_bytes);

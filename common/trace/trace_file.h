@@ -1,0 +1,46 @@
+/*
+ * An open trace file. Opening reads the index, or scans when there is none, and loads the META
+ * chunks. It is then immutable, and any number of threads may read its chunks.
+ */
+#pragma once
+
+#include "common/ftrace/catalog.h"
+#include "common/trace/task_table.h"
+#include "common/trace/trace_writer.h"
+
+struct trace_chunk {
+	struct chunk_info info;
+	uint64_t offset, size;
+};
+
+struct trace_file {
+	Tracedd__Header *header;
+	uint64_t start_ns, end_ns;
+	bool truncated;
+	struct trace_totals totals;
+	struct trace_chunk *chunks; /* in file order, META included */
+	size_t n_chunks;
+	struct catalog *catalog;
+	struct task_table *tasks;
+	int fd;
+};
+
+_must_check_ int trace_file_open(const char *path, struct trace_file **ret, struct error *err);
+/* Reads through a duplicate of `fd`. */
+_must_check_ int trace_file_open_fd(int fd, struct trace_file **ret, struct error *err);
+void trace_file_free(struct trace_file *file);
+DEFINE_CLEANUP(struct trace_file *, trace_file_free);
+
+/* Only the header, from the first packets; free it with message_free(). */
+_must_check_ int trace_file_read_header(int fd, Tracedd__Header **ret, struct error *err);
+
+/* Each replaces the content of `out`: with the chunk as it is stored, or with its packets. */
+_must_check_ int trace_file_read_sealed(const struct trace_file *file, size_t index,
+					struct buffer *out, struct error *err);
+_must_check_ int trace_file_read_plain(const struct trace_file *file, size_t index,
+				       struct chunk_codec *codec, struct buffer *out,
+				       struct error *err);
+
+/* Wall-clock time for a trace time, and back, by the nearest clock snapshot. */
+uint64_t trace_file_realtime_ns(const struct trace_file *file, uint64_t ts_ns);
+uint64_t trace_file_boot_ns(const struct trace_file *file, uint64_t realtime_ns);

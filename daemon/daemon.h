@@ -1,0 +1,52 @@
+/* What the whole daemon shares. All of it belongs to the control thread. */
+#pragma once
+
+#include <systemd/sd-event.h>
+
+#include "common/base/cpu_set.h"
+#include "daemon/config/config.h"
+
+struct session;
+
+struct daemon {
+	sd_event *loop;
+	struct config *config; /* replaced on reload: keep no pointer into it */
+	const char *config_path;
+	const char *socket_path; /* other sockets go in the same folder */
+	const char *state_dir;
+	bool is_private; /* started by tracectl for one command */
+
+	struct cpu_set possible_cpus, online_cpus;
+	struct budget *budget;
+	struct drain *drain;
+	struct tracefs *tracefs;
+	struct fd_store *store;
+	struct spool *spool;
+	struct control *control;
+	struct session *sessions; /* linked by `next` */
+	struct output *outputs; /* the files being written */
+
+	void **services; /* the state of each daemon_service */
+};
+
+enum teardown {
+	TEARDOWN_STOP, /* for good: leave nothing behind */
+	TEARDOWN_HAND_OVER, /* for a restart: leave what the next daemon adopts */
+};
+
+/* Something that runs for the daemon's whole life, beside the sessions. Hooks may be NULL. */
+struct daemon_service {
+	const char *name;
+	/* Before any session. A failure is logged, and the daemon runs without the service. */
+	int (*start)(struct daemon *daemon, void **ret_state, struct error *err);
+	void (*reloaded)(void *state);
+	/* A trace has appeared in the spool, at `path`. */
+	void (*saved)(void *state, const char *id, const char *path, const char *reason);
+	/* Appends to the answer to `tracectl metrics`. */
+	void (*metrics)(void *state, struct buffer *out);
+	/* After the last session. */
+	void (*free)(void *state, enum teardown how);
+};
+
+/* The state of a service, or NULL if it is not running. */
+void *daemon_service_state(const struct daemon *daemon, const struct daemon_service *service);

@@ -1,0 +1,65 @@
+/*
+ * The drain threads. Each owns a group of CPUs and one io_uring, or an epoll set where io_uring is
+ * forbidden. A source is one CPU's kernel buffer; its callbacks run on the thread that owns that
+ * CPU, and must not read /proc or wait for a disk or a client.
+ *
+ * Only the control thread calls these functions. Each returns once the drain threads have done
+ * what it asks, so what their callbacks wrote may then be read without a lock.
+ */
+#pragma once
+
+#include "common/base/cpu_set.h"
+#include "common/trace/chunk.h"
+
+struct drain;
+struct drain_source;
+
+struct drain_source_ops {
+	/*
+	 * For a pipe: whole pages that the thread has read. Returns the time of the latest record.
+	 * NULL for a source that is mapped instead.
+	 */
+	uint64_t (*consume)(struct drain_source *source, struct chunk_codec *codec,
+			    const uint8_t *pages, size_t size);
+	/* For a mapped source: the descriptor is readable, or a flush comes. Copy everything out.
+	 */
+	void (*collect)(struct drain_source *source);
+	/* Optional. All that was written before the flush began has been handed over. */
+	void (*flush)(struct drain_source *source, struct chunk_codec *codec);
+};
+
+/* Embed it, zeroed, in the source's own state. */
+struct drain_source {
+	const struct drain_source_ops *ops;
+	const void *group; /* sources are flushed and removed by group */
+	int fd; /* non-blocking; the source keeps owning it */
+	unsigned cpu;
+	size_t page_bytes; /* of a pipe */
+	size_t watermark_pages; /* of a pipe: so many full pages wait when it polls readable */
+
+	/* The drain's own. */
+	struct drain_source *next;
+	uint64_t rest_until_ns;
+	bool armed, ready, hung_up;
+	int error; /* the last failed read's negative errno */
+};
+
+struct drain_setup {
+	struct cpu_set cpus; /* all that may ever have a source */
+	bool use_io_uring;
+};
+
+_must_check_ int drain_new(const struct drain_setup *setup, struct drain **ret, struct error *err);
+void drain_free(struct drain *drain);
+
+/* "io_uring" or "epoll" */
+const char *drain_method(const struct drain *drain);
+unsigned drain_n_threads(const struct drain *drain);
+int32_t drain_thread_id(const struct drain *drain, unsigned index);
+
+/* Adds a list of sources, linked by `next`, all in one step. */
+void drain_add(struct drain *drain, struct drain_source *sources);
+/* Reads every source of the group up to now, then calls its `flush`. */
+void drain_flush(struct drain *drain, const void *group);
+/* Forgets the group's sources without reading them. Their descriptors may then be closed. */
+void drain_remove(struct drain *drain, const void *group);

@@ -1,0 +1,21 @@
+/*
+ * Descriptors that systemd passed to us, from a socket unit or from the store in which it keeps
+ * them across restarts. Without systemd nothing is passed and nothing is kept.
+ */
+#pragma once
+
+#include "common/base/error.h"
+
+struct fd_store;
+
+_must_check_ int fd_store_new(struct fd_store **ret, struct error *err);
+void fd_store_free(struct fd_store *store);
+
+/* The passed descriptor with this name, now the caller's; or -1. */
+int fd_store_take(struct fd_store *store, const char *name);
+/* The name of some descriptor that is not taken yet and starts with `prefix`, or NULL. */
+const char *fd_store_find(const struct fd_store *store, const char *prefix);
+
+/* Has systemd keep a duplicate, until it is forgotten or the service stops for good. */
+void fd_store_keep(const char *name, int fd);
+void fd_store_forget(const char *name);

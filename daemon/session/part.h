@@ -1,0 +1,39 @@
+/*
+ * A part is one source or watcher within a session: ftrace, stack samples, spans, triggers.
+ * The control thread calls its hooks; all but `start` and `free` may be NULL.
+ */
+#pragma once
+
+#include "daemon/daemon.h"
+
+struct status_notes;
+
+struct session_part {
+	const char *name;
+	/* Leaves *ret_state NULL where the session has no use for it. A failure refuses the
+	 * session. */
+	int (*start)(struct session *session, void **ret_state, struct error *err);
+	/* All parts have started: begin to record. */
+	int (*enable)(void *state, struct error *err);
+	/*
+	 * Put into the session's sink everything that happened up to now, before returning. Called
+	 * on each tick (700 ms) and before each file is cut. It may wait for other threads,
+	 * briefly.
+	 */
+	void (*flush)(void *state);
+	/* After the flush, with the session's tasks and ring up to date. */
+	void (*tick)(void *state);
+	/* Stop recording for good; one more flush follows. */
+	void (*disable)(void *state);
+	/* daemon->online_cpus has changed. */
+	void (*cpus_changed)(void *state);
+	/* Report figures and notes, through status_count() and status_note(). */
+	void (*status)(void *state, struct status_notes *notes);
+	/* Append what the next daemon needs: it comes back from session_stored(). Each tick. */
+	void (*store)(void *state, struct buffer *out);
+	void (*free)(void *state, enum teardown how);
+};
+
+/* `name` is a constant in snake case. */
+void status_count(struct status_notes *notes, const char *name, uint64_t value);
+void status_note(struct status_notes *notes, const char *format, ...) _printf_(2, 3);
