@@ -1,0 +1,4 @@
+client_sources += files(
+  'pool.c',
+  'table.c',
+)

@@ -1,0 +1,25 @@
+/* What `tracectl report` hands to one report. */
+#pragma once
+
+#include "client/commands/scope.h"
+#include "common/base/json.h"
+
+enum group_by {
+	BY_DEFAULT, /* --by was not given */
+	BY_THREAD,
+	BY_PROCESS,
+	BY_UNIT,
+};
+
+struct report_request {
+	const struct invocation *call;
+	const struct trace_file *file;
+	struct scope scope;
+	enum group_by by;
+	unsigned n_threads; /* for the pool */
+	size_t max_rows; /* of each table: --top; SIZE_MAX for all, the default with --json */
+
+	struct buffer *out;
+	/* With --json, writes to `out`, inside an object that the caller opens and closes. */
+	struct json *json;
+};
