@@ -3,6 +3,7 @@
 
 #include "common/base/buffer.h"
 #include "common/base/error.h"
+#include "common/control/option_row.h"
 
 enum exit_status {
 	EXIT_OK = 0,
@@ -10,13 +11,6 @@ enum exit_status {
 	EXIT_USAGE = 2,
 	EXIT_LOST = 3,
 	EXIT_OURS_WITH_COMMAND = 125,
-};
-
-struct option_row {
-	const char *name; /* without the dashes; NULL ends a table */
-	char letter;
-	const char *value; /* the value's name in --help; NULL for a switch */
-	const char *help;
 };
 
 struct given_option {
@@ -41,9 +35,11 @@ struct command {
 	const char *name;
 	const char *operands; /* for --help */
 	const char *help;
+	const char *details; /* more for --help, already broken into lines; may be NULL */
 	size_t min_operands, max_operands;
 	bool takes_program;
-	const struct option_row *options[4]; /* tables; --json and --help are always there */
+	bool takes_host;
+	const struct option_row *options[6]; /* tables; --json and --help are always there */
 	/*
 	 * Returns an exit status, or a negative errno with `err` set, which main prints.
 	 * USAGE_ERROR then gives status 2, and any other errno 1.
@@ -61,16 +57,23 @@ const char *invocation_option(const struct invocation *call, const char *name);
 _must_check_ int command_print(struct buffer *out, struct error *err);
 
 /*
- * A file named by -o, or stdout for "-". It is written under a temporary name, mode 0600, so that a
- * failure leaves an existing file alone.
+ * A file named by -o, or stdout for "-". It gets its name only when it is committed, so a failure
+ * leaves an existing file alone. Its mode is 0600. Devices and pipes are written in place.
  */
 struct output_file {
 	int fd;
-	char *path, *temporary_path;
+	char *path; /* for people; a default name may still change until the file is published */
+	char *target_path; /* the name that it is yet to get, or NULL */
+	char *temporary_path; /* NULL where the file system lets it go without a name meanwhile */
+	bool has_default_name;
 };
 
 /* A NULL path gives trace-YYYYMMDD-HHMMSS.pftrace. Initialise with { .fd = -1 }. */
 _must_check_ int output_file_open(struct output_file *file, const char *path, struct error *err);
+/* Gives the file its name and leaves it open: from here on it is kept, whatever happens. */
+_must_check_ int output_file_publish(struct output_file *file, struct error *err);
+/* Publishes and closes. */
 _must_check_ int output_file_commit(struct output_file *file, struct error *err);
-/* Removes the file unless it was committed. */
+/* Removes the file unless it was published. */
 void output_file_deinit(struct output_file *file);
+bool output_file_is_stdout(const struct output_file *file);

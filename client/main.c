@@ -1,0 +1,65 @@
+/* tracectl: parses the command line, runs one command, and turns its result into an exit status. */
+#include <signal.h>
+
+#include "client/commands/command_line.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
+#include "registry.h"
+
+#define DECLARE(name) extern const struct command command_##name;
+CLIENT_COMMANDS(DECLARE)
+
+#define LIST(name) &command_##name,
+static const struct command *const commands[] = { CLIENT_COMMANDS(LIST) NULL };
+
+static int run(struct invocation *call, int argc, char **argv, struct error *err)
+{
+	_cleanup_buffer_ struct buffer out = { 0 };
+	if (argc < 2) {
+		help_put_overview(commands, &out);
+		fputs(buffer_text(&out), stderr);
+		return EXIT_USAGE;
+	}
+
+	int r = invocation_parse(call, commands, argc, argv, err);
+	if (r < 0)
+		return r;
+
+	if (invocation_option(call, "version"))
+		buffer_put_text(&out, "tracectl " TRACEDD_VERSION "\n");
+	else if (!invocation_option(call, "help"))
+		return call->command->run(call, err);
+	else if (call->command)
+		help_put_command(call->command, &out);
+	else
+		help_put_overview(commands, &out);
+	return command_print(&out, err);
+}
+
+/* True also where parsing failed before it reached the `--`. */
+static bool wraps_program(const struct command *command, int argc, char **argv)
+{
+	for (int i = 1; command && command->takes_program && i + 1 < argc; i++)
+		if (text_equal(argv[i], "--"))
+			return true;
+	return false;
+}
+
+int main(int argc, char **argv)
+{
+	log_init("tracectl");
+	signal(SIGPIPE, SIG_IGN);
+
+	_cleanup_(invocation_deinit) struct invocation call = { 0 };
+	struct error err = { 0 };
+	int r = run(&call, argc, argv, &err);
+	if (r >= 0)
+		return r;
+	if (r == -EPIPE)
+		return EXIT_OK;
+
+	log_error("%s", *err.text ? err.text : strerror(-r));
+	if (wraps_program(call.command, argc, argv))
+		return EXIT_OURS_WITH_COMMAND;
+	return r == USAGE_ERROR ? EXIT_USAGE : EXIT_FAILED;
+}
