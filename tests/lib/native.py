@@ -106,11 +106,16 @@ class Daemon:
         finally:
             process.kill()
 
-    def close(self):
-        """A daemon that crashed, or that a sanitizer complains about, fails the test here."""
+    def remove(self):
+        """Stops the daemon if it runs, and deletes its files. Returns its status and its log."""
         self.tracectl.close()
         status = self.stop() if self.process else 0
         log = self.log()
         self._folder.cleanup()
+        return status, log
+
+    def close(self):
+        """A daemon that crashed, or that a sanitizer complains about, fails the test here."""
+        status, log = self.remove()
         print(f"tracedd's log:\n{log}")
         assert status == 0, f"tracedd exited with status {status}:\n{log}"

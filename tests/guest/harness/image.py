@@ -1,7 +1,4 @@
-"""The disk image and the initramfs, and the cache that keeps them between runs and checkouts.
-
-`python3 -m guest.harness.image`, run in tests/, builds the image ahead of time.
-"""
+"""The disk image and the initramfs, and the cache that keeps them between runs and checkouts."""
 
 import contextlib
 import fcntl
@@ -70,7 +67,3 @@ def initramfs(image, kernel):
             archive += part
             archive += bytes(-len(archive) % 4)
     return bytes(archive)
-
-
-if __name__ == "__main__":
-    print(disk_image())

@@ -26,10 +26,10 @@ def suits_a_guest(build):
 @functools.cache
 def installed_archive():
     """A tar archive of the tested build, or of a twin if that is sanitized or not for /usr."""
-    build = BUILD if suits_a_guest(BUILD) else SOURCE / "build-guest"
+    build = BUILD if suits_a_guest(BUILD) else SOURCE / "build-release"
     with locked(build / "guest.lock"), tempfile.TemporaryDirectory() as root:
         if not suits_a_guest(build):
-            run("meson", "setup", "--prefix=/usr", "--buildtype=debugoptimized", build, SOURCE)
+            run("meson", "setup", "--prefix=/usr", "-Dtests=false", build, SOURCE)
         run("ninja", "-C", build, "build.ninja")
         targets = [name.removeprefix(f"{build}/") for target in introspect(build, "targets")
                    if target["installed"] for name in target["filename"]]
