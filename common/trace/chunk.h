@@ -12,6 +12,8 @@
 #include "protos/session.pb-c.h"
 
 #define CHUNK_PLAIN_MAX_BYTES (16 * MIB)
+#define CHUNK_HEADER_MAX_BYTES 512
+#define CHUNK_MAX_BYTES (CHUNK_PLAIN_MAX_BYTES + MIB)
 #define CHUNK_NO_CPU (-1)
 
 /* The numbers of these enums are part of the file format. */
@@ -34,6 +36,7 @@ enum gap_reason {
 	GAP_JOINED = 6, /* a task entered the unit or cgroup before we noticed */
 	GAP_THROTTLED = 7, /* by the kernel, or by a sender's rate limit */
 	GAP_DROPPED = 8, /* by tracedd: a full queue, no memory, a full disk */
+	GAP_UNRECORDED = 9, /* between two files that were merged */
 };
 
 /* Data of the chunk's kind and CPU is missing between two times. */
@@ -51,6 +54,7 @@ struct chunk_info {
 	uint64_t n_events; /* or samples, or spans */
 	struct gap gap; /* at most one, before the chunk's events */
 	uint64_t settled_ns; /* in a live stream: no earlier ftrace event follows this chunk */
+	uint32_t machine; /* 0, but for the further hosts of a merged file */
 };
 
 struct chunk {
@@ -97,6 +101,23 @@ _must_check_ int chunk_new_gap(enum chunk_kind kind, int32_t cpu, const struct g
 _must_check_ int chunk_parse(const void *bytes, size_t size, struct chunk_info *ret_info,
 			     size_t *ret_chunk_bytes, struct error *err);
 
-/* Replaces the content of `plain` with the chunk's packets. */
+/* The same, but content with the header alone. */
+_must_check_ int chunk_peek(const void *bytes, size_t size, struct chunk_info *ret_info,
+			    size_t *ret_chunk_bytes, struct error *err);
+
+/* Replaces the content of `plain` with the chunk's packets. Damage gives -EBADMSG. */
 _must_check_ int chunk_open(struct chunk_codec *codec, const void *bytes, size_t size,
 			    struct buffer *plain, struct error *err);
+
+/* Checks a whole chunk for damage, without decompressing it. */
+_must_check_ int chunk_verify(const void *bytes, size_t size, Tracedd__Compression *ret_compression,
+			      struct error *err);
+
+/* A chunk and its place in a file: an entry of the index. */
+struct trace_chunk {
+	struct chunk_info info;
+	uint64_t offset, size;
+};
+
+void trace_chunk_put(const struct trace_chunk *entry, struct buffer *out);
+_must_check_ bool trace_chunk_get(struct reader fields, struct trace_chunk *ret);

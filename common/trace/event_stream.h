@@ -1,0 +1,29 @@
+/*
+ * The ftrace events and the gaps of a file, in time order across CPUs. It holds only the chunks
+ * that overlap the present moment, so its memory does not grow with the file. One thread a stream.
+ */
+#pragma once
+
+#include "common/ftrace/event_cursor.h"
+#include "common/trace/chunk_trim.h"
+#include "common/trace/trace_file.h"
+
+/* Valid until the next call. */
+struct stream_item {
+	const struct event *event; /* or NULL for a gap, which comes at its from_ns */
+	const struct chunk_info *chunk; /* the gap is chunk->gap, of chunk->kind and chunk->cpu */
+};
+
+struct event_stream;
+
+/* Gives the events within `range`, and the gaps that touch it. The file must outlive the stream. */
+struct event_stream *event_stream_new(const struct trace_file *file, struct time_range range);
+void event_stream_free(struct event_stream *stream);
+DEFINE_CLEANUP(struct event_stream *, event_stream_free);
+
+/*
+ * 1 with an item, 0 at the end, or a negative errno. After -EBADMSG, a damaged chunk, the caller
+ * may go on: the chunk then comes as a gap.
+ */
+_must_check_ int event_stream_next(struct event_stream *stream, struct stream_item *ret,
+				   struct error *err);

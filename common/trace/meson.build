@@ -1,0 +1,4 @@
+common_sources += files(
+  'chunk.c',
+  'packet.c',
+)
