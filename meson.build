@@ -3,7 +3,7 @@ project(
   'c',
   version: '0.1.0',
   meson_version: '>=1.0',
-  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized', 'prefix=/usr'],
 )
 
 fs = import('fs')

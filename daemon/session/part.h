@@ -25,6 +25,9 @@ struct session_part {
 	void (*tick)(void *state);
 	/* Stop recording for good; one more flush follows. */
 	void (*disable)(void *state);
+	/* Stop reading, but leave the kernel recording for the next daemon; one more flush follows.
+	 */
+	void (*hand_over)(void *state);
 	/* daemon->online_cpus has changed. */
 	void (*cpus_changed)(void *state);
 	/* Report figures and notes, through status_count() and status_note(). */

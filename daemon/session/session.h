@@ -73,7 +73,8 @@ _must_check_ int session_widen(struct session *session, const int32_t *tids, siz
 
 /*
  * Saves a range of a named session's history in the spool, in the background, with the firings in
- * its header. The daemon journals the result and tells the services. Not from within a part's hook.
+ * its header. The daemon journals the result and tells the services. From a part's hook, it starts
+ * after the flush that is under way or follows.
  */
 _must_check_ int session_save(struct session *session, struct time_range range,
 			      Tracedd__Firing **firings, size_t n_firings, struct error *err);
