@@ -77,9 +77,14 @@ class Guest:
     def _install(self, archive):
         self.put(RESET, Path(__file__).with_name("reset"))
         self.put("/etc/sysusers.d/users-for-tests.conf", USERS)
-        self.run("tar -x --no-overwrite-dir --keep-directory-symlink -C / && systemd-sysusers && "
+        self.unpack(archive)
+        self.run("systemd-sysusers && "
                  "systemd-tmpfiles --create --prefix=/var/lib/tracedd --prefix=/run/tracedd && "
-                 f"{RESET} save", input=archive)
+                 f"{RESET} save")
+
+    def unpack(self, archive):
+        """Extracts a tar archive over the root folder."""
+        self.run(["tar", "-xC/", "--no-overwrite-dir", "--keep-directory-symlink"], input=archive)
 
     def close(self):
         self._machine.close()

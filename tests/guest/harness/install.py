@@ -20,19 +20,24 @@ def suits_a_guest(build):
     if not (build / "build.ninja").exists():
         return False
     options = {option["name"]: option["value"] for option in introspect(build, "buildoptions")}
-    return options["prefix"] == "/usr" and options["b_sanitize"] == "none"
+    return options["prefix"] in ("/usr", "/usr/local") and options["b_sanitize"] == "none"
+
+
+def pack(build):
+    with tempfile.TemporaryDirectory() as root:
+        run("meson", "install", "-C", build, "--no-rebuild", "--quiet", "--destdir", root)
+        return run("tar", "-c", "--owner=0", "--group=0", "-C", root, ".").stdout_bytes
 
 
 @functools.cache
 def installed_archive():
-    """A tar archive of the tested build, or of a twin if that is sanitized or not for /usr."""
+    """A tar archive of the tested build, or of a twin if a guest cannot use that."""
     build = BUILD if suits_a_guest(BUILD) else SOURCE / "build-release"
-    with locked(build / "guest.lock"), tempfile.TemporaryDirectory() as root:
+    with locked(build / "guest.lock"):
         if not suits_a_guest(build):
             run("meson", "setup", "--prefix=/usr", "-Dtests=false", build, SOURCE)
         run("ninja", "-C", build, "build.ninja")
         targets = [name.removeprefix(f"{build}/") for target in introspect(build, "targets")
                    if target["installed"] for name in target["filename"]]
         run("ninja", "-C", build, "-j2", "build.ninja", *targets, timeout=BUILD_TIMEOUT_S)
-        run("meson", "install", "-C", build, "--no-rebuild", "--quiet", "--destdir", root)
-        return run("tar", "-c", "--owner=0", "--group=0", "-C", root, ".").stdout_bytes
+        return pack(build)
