@@ -1,0 +1,1 @@
+common_sources += files('tracefs_mount.c')

@@ -1,0 +1,1 @@
+daemon_sources += files('config.c', 'ini.c', 'keys.c')
