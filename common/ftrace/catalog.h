@@ -9,6 +9,7 @@
 #include "common/base/error.h"
 #include "common/base/reader.h"
 
+/* The numbers are part of the file format. */
 enum value_kind {
 	VALUE_INT, /* `i` */
 	VALUE_UINT, /* `u` */
@@ -51,3 +52,10 @@ int event_type_field(const struct event_type *type, const char *name);
 void catalog_put_packets(const struct catalog *catalog, struct buffer *out);
 /* Takes in the types in a run of framed packets, and ignores other packets. */
 _must_check_ int catalog_load(struct catalog *catalog, struct reader packets, struct error *err);
+
+/*
+ * Adds the types of `from` that `catalog` lacks. Gives a heap array with the index in `catalog` of
+ * each type of `from`.
+ */
+_must_check_ int catalog_merge(struct catalog *catalog, const struct catalog *from,
+			       size_t **ret_indexes, struct error *err);

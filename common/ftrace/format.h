@@ -4,6 +4,12 @@
 #include "common/base/cleanup.h"
 #include "common/base/error.h"
 
+#define FORMAT_MAX_BYTES MIB
+#define FORMAT_FIELDS_MAX 512
+#define FORMAT_NAME_MAX_BYTES 255
+/* Bounds every offset and size, those of events/header_page too. */
+#define FORMAT_RECORD_MAX_BYTES (16 * MIB)
+
 enum field_storage {
 	FIELD_INLINE,
 	FIELD_DATA_LOC,
@@ -29,6 +35,9 @@ struct format {
 
 _must_check_ int format_parse(const char *group, const char *text, size_t size, struct format **ret,
 			      struct error *err);
+/* For a text that has only fields, such as events/header_page. */
+_must_check_ int format_parse_fields(const char *text, size_t size, struct format **ret,
+				     struct error *err);
 void format_free(struct format *format);
 DEFINE_CLEANUP(struct format *, format_free);
 

@@ -1,0 +1,4 @@
+common_sources += files(
+  'catalog.c',
+  'format.c',
+)
