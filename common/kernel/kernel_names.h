@@ -8,10 +8,11 @@
 #include "common/base/buffer.h"
 #include "common/base/error.h"
 #include "common/ftrace/format.h"
+#include "common/kernel/bprint.h"
+#include "common/kernel/kallsyms.h"
+#include "common/kernel/printk_formats.h"
 
 struct kernel_names;
-struct kallsyms;
-struct printk_formats;
 
 /* The running kernel's, from /proc/kallsyms, BTF and tracefs. `tracefs_fd` is borrowed. */
 struct kernel_names *kernel_names_new_live(int tracefs_fd);
@@ -31,10 +32,18 @@ void kernel_names_trim(struct kernel_names *names);
 const char *kernel_names_note(const struct kernel_names *names);
 size_t kernel_names_size_bytes(const struct kernel_names *names);
 
-/* The symbol that holds `address`, or NULL. These accept a NULL table. */
-const char *kallsyms_find(const struct kallsyms *symbols, uint64_t address, uint64_t *ret_offset);
-const char *printk_formats_find(const struct printk_formats *strings, uint64_t address);
+/* The size of the kernel's `long`. A recorded kernel's is guessed from its machine until set. */
+unsigned kernel_names_long_bytes(const struct kernel_names *names);
+void kernel_names_set_long_bytes(struct kernel_names *names, unsigned long_bytes);
 
-/* Appends what printk would make of `format` and a bprint record's packed arguments. */
-void bprint_render(const char *format, const void *arguments, size_t size, unsigned long_bytes,
-		   const struct kallsyms *symbols, struct buffer *out);
+/* An enum constant that an event of `group` mentions. Only the running kernel's can be found. */
+bool kernel_names_constant(struct kernel_names *names, const char *group, const char *name,
+			   int64_t *ret);
+
+struct syscall_name {
+	uint32_t number;
+	const char *name;
+};
+
+/* The system calls, in no order; none unless the kernel's architecture is that of this build. */
+size_t kernel_names_syscalls(const struct kernel_names *names, const struct syscall_name **ret);
