@@ -1,8 +1,7 @@
 """Perfetto's trace processor as the judge of our files. PERFETTO_BIN names its folder."""
 
-import csv
-import io
 import os
+import re
 import warnings
 from pathlib import Path
 
@@ -11,6 +10,9 @@ import pytest
 from .process import run
 
 MISSING = "PERFETTO_BIN does not name a folder with trace_processor_shell"
+# The output is not quite CSV: quotes inside text are not escaped. For text that may hold a quote
+# before a comma or a newline, select its hex().
+CELL = re.compile(r'(?:"(?P<text>.*?)"|(?P<number>[^",\n]+))(?P<end>[,\n])', re.DOTALL)
 
 
 def program():
@@ -26,15 +28,16 @@ def available():
     return program() is not None
 
 
-def parse_cell(text):
-    if text == "[NULL]":
-        return None
-    for number in int, float:
-        try:
-            return number(text)
-        except ValueError:
-            pass
-    return text
+def parse_rows(output):
+    row = []
+    for cell in CELL.finditer(output):
+        if cell["number"] is None:
+            row.append(None if cell["text"] == "[NULL]" else cell["text"])
+        else:
+            row.append((int if cell["number"].lstrip("-").isdigit() else float)(cell["number"]))
+        if cell["end"] == "\n":
+            yield row
+            row = []
 
 
 def query(trace, sql):
@@ -42,8 +45,8 @@ def query(trace, sql):
     if not program():
         pytest.skip(MISSING)
     output = run(program(), "-q", "/dev/stdin", trace, input=sql, timeout=300).stdout
-    rows = csv.DictReader(io.StringIO(output.lstrip("\n")))
-    return [{name: parse_cell(cell) for name, cell in row.items()} for row in rows]
+    rows = list(parse_rows(output))
+    return [dict(zip(rows[0], row, strict=True)) for row in rows[1:]]
 
 
 def scalar(trace, sql):
