@@ -10,6 +10,7 @@ common_sources += files(
   'meanings.c',
   'name_program.c',
   'printk_formats.c',
+  'probe_definition.c',
   'value_names.c',
 )
 

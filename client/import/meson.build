@@ -1,0 +1,2 @@
+client_libraries += dependency('libelf')
+client_sources += files('uprobe_binaries.c')

@@ -1,0 +1,1 @@
+daemon_sources += files('function_graph.c', 'probes.c')
