@@ -2,12 +2,8 @@
 #pragma once
 
 #include "common/ftrace/catalog.h"
+#include "common/trace/time_range.h"
 #include "common/trace/trace_writer.h"
-
-struct time_range {
-	uint64_t from_ns; /* included */
-	uint64_t to_ns; /* excluded */
-};
 
 /*
  * Adds to `writer` what the sealed chunk holds of `range`: all of it unchanged, nothing, or a

@@ -9,8 +9,14 @@
 #include "common/base/error.h"
 #include "common/base/reader.h"
 #include "common/trace/task_note.h"
+#include "common/trace/time_range.h"
 
 #define TASK_UID_UNKNOWN UINT32_MAX
+#define TASKS_MAX (8 * 1024 * 1024)
+/* A life is not added behind more later lives of its tid than this. */
+#define TASK_LATER_LIVES_MAX 4096
+/* Past this, a history loses its oldest labels: a name becomes unknown, never wrong. */
+#define TASK_LABELS_MAX 1024
 
 struct task_label {
 	uint64_t since_ns;
@@ -37,9 +43,11 @@ struct task {
 	/* The recorder's book-keeping. The table sets `changed` and clears nothing. */
 	uint64_t first_mention_ns, last_mention_ns;
 	unsigned changed; /* all bits are set on each change, one for each consumer to clear */
-	bool inspected;
+	bool inspected; /* cleared at an exec, which makes the arguments stale */
+	bool freed; /* the kernel has let go of it */
 
 	struct task *earlier; /* the previous life of this tid */
+	struct task *next_to_go; /* the table's own */
 };
 
 struct task_table;
@@ -52,7 +60,8 @@ size_t task_table_count(const struct task_table *table);
 /* The life of `tid` that began last at or before `ts_ns`, or NULL. UINT64_MAX gives the newest. */
 struct task *task_table_find(const struct task_table *table, int32_t tid, uint64_t ts_ns);
 
-/* The task with this key, added if need be, which ends an earlier life. NULL when memory is out. */
+/* The task with this key, added if need be, which ends an earlier life. NULL when memory is out, or
+ * past a limit. */
 struct task *task_table_add(struct task_table *table, int32_t tid, uint64_t start_ns);
 
 /* These keep the history in time order, and ignore a label that changes nothing. */
@@ -60,6 +69,10 @@ _must_check_ int task_table_set_name(struct task_table *table, struct task *task
 				     const char *name);
 _must_check_ int task_table_set_cgroup(struct task_table *table, struct task *task,
 				       uint64_t since_ns, const char *path);
+/* The same for either history of the task, with a limit of the caller's. */
+_must_check_ int task_table_set_label(struct task_table *table, struct task *task,
+				      struct task_history *history, struct task_label label,
+				      size_t max_labels);
 
 /*
  * Follows a lifetime event; notes must come in time order. A new task takes its process, parent,
@@ -76,13 +89,23 @@ void task_table_forget(struct task_table *table, uint64_t ts_ns);
 
 /* The label in force at that time, or NULL if there was none yet. */
 const char *task_history_at(const struct task_history *history, uint64_t ts_ns);
+/* How many labels had been given by then. */
+size_t task_history_count_until(const struct task_history *history, uint64_t ts_ns);
 
 /*
  * Appends framed packets for a META chunk: our record of the task, and the ProcessTree entries that
- * tell Perfetto the same, stamped no earlier than `from_ns`. A later record with the same key
- * adds to an earlier one.
+ * tell Perfetto the same, stamped no earlier than `from_ns` unless it ended before. A later record
+ * with the same key adds to an earlier one.
  */
 void task_put_packets(const struct task *task, uint64_t from_ns, struct buffer *out);
+/* The same with only the labels in force during `range`, for a file that covers just that. */
+void task_put_range(const struct task *task, struct time_range range, struct buffer *out);
+
+/* A process's track in Perfetto, which takes a second uuid for one pid to be a second process. */
+static inline uint64_t task_track_uuid(int32_t pid, uint64_t start_ns)
+{
+	return (start_ns * UINT64_C(0x9e3779b97f4a7c15)) << 24 | (uint32_t)pid | UINT64_C(1) << 63;
+}
 
 /* Takes in the task records in a run of framed packets, and ignores other packets. */
 _must_check_ int task_table_load(struct task_table *table, struct reader packets,

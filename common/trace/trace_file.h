@@ -8,23 +8,47 @@
 #include "common/trace/task_table.h"
 #include "common/trace/trace_writer.h"
 
+#define TRACE_MACHINES_MAX 256
+
+struct clock_reading {
+	uint64_t boot_ns, realtime_ns;
+};
+
+/* Of a merged file with several machines, it shows one. */
 struct trace_file {
-	Tracedd__Header *header;
-	uint64_t start_ns, end_ns;
+	Tracedd__Header *header; /* its host, clocks and spec are never NULL */
+	uint64_t start_ns, end_ns; /* enclose every chunk, inclusively */
 	bool truncated;
+	uint64_t n_damaged, first_damaged_offset; /* what opening had to skip */
 	struct trace_totals totals;
 	struct trace_chunk *chunks; /* in file order, META included */
 	size_t n_chunks;
 	struct catalog *catalog;
 	struct task_table *tasks;
 	int fd;
+
+	struct clock_reading *clocks; /* in time order; none if the wall-clock time is unknown */
+	size_t n_clocks, clocks_capacity;
+	Tracedd__Header *machines[TRACE_MACHINES_MAX];
+	size_t n_machines;
+	uint32_t machine; /* the one that is shown */
 };
 
+/* "-" is stdin. Logs a warning if the file is cut short, damaged, or has further machines. */
 _must_check_ int trace_file_open(const char *path, struct trace_file **ret, struct error *err);
-/* Reads through a duplicate of `fd`. */
+/* Quietly, and one machine: by its host name or number, or the first for NULL. */
+_must_check_ int trace_file_open_machine(const char *path, const char *machine,
+					 struct trace_file **ret, struct error *err);
+void trace_file_warn(const struct trace_file *file, const char *path);
+/* Quietly, through a duplicate of `fd`. */
 _must_check_ int trace_file_open_fd(int fd, struct trace_file **ret, struct error *err);
 void trace_file_free(struct trace_file *file);
 DEFINE_CLEANUP(struct trace_file *, trace_file_free);
+
+/* For a live stream: a file without chunks, which takes `header`, and is told each META chunk. */
+struct trace_file *trace_file_new(Tracedd__Header *header);
+_must_check_ int trace_file_load_meta(struct trace_file *file, struct reader packets,
+				      struct error *err);
 
 /* Only the header, from the first packets; free it with message_free(). */
 _must_check_ int trace_file_read_header(int fd, Tracedd__Header **ret, struct error *err);

@@ -19,7 +19,7 @@ struct trace_writer;
 
 /*
  * Writes the opening packets: ours, and from the same header those that Perfetto reads (clocks,
- * system, attributes, start of tracing, a Trigger for each firing). The caller keeps `fd`.
+ * system, attributes, start of tracing, an instant for each firing). The caller keeps `fd`.
  */
 _must_check_ int trace_writer_new(int fd, const Tracedd__Header *header, struct trace_writer **ret,
 				  struct error *err);
@@ -30,6 +30,22 @@ DEFINE_CLEANUP(struct trace_writer *, trace_writer_free);
 _must_check_ int trace_writer_add(struct trace_writer *writer, const struct chunk_info *info,
 				  const void *bytes, size_t size, struct error *err);
 
+/* The same for a chunk from elsewhere: it is checked, and resealed if this file needs it so. */
+_must_check_ int trace_writer_add_copy(struct trace_writer *writer, const struct chunk_info *info,
+				       const void *bytes, size_t size, struct error *err);
+
+/* Seals framed packets into one chunk, compressed as header->spec says. */
+_must_check_ int trace_writer_add_plain(struct trace_writer *writer, const struct chunk_info *info,
+					struct reader packets, struct error *err);
+
+/*
+ * Whatever is added from now on, other than by trace_writer_add(), belongs to a further machine.
+ * It is placed on the timeline of the first, whose clocks are given, by wall-clock time.
+ */
+_must_check_ int trace_writer_add_machine(struct trace_writer *writer,
+					  const Tracedd__Header *header,
+					  const Tracedd__Clocks *first_clocks, struct error *err);
+
 /* Seals framed packets of any total size into META chunks, compressed as header->spec says. */
 _must_check_ int trace_writer_add_meta(struct trace_writer *writer, const void *packets,
 				       size_t size, struct error *err);
@@ -39,6 +55,7 @@ _must_check_ int trace_writer_finish(struct trace_writer *writer, const Tracedd_
 				     struct error *err);
 
 const struct trace_totals *trace_writer_totals(const struct trace_writer *writer);
+struct chunk_codec *trace_writer_codec(struct trace_writer *writer);
 
 /* Appends a framed ClockSnapshot packet, for a META chunk or a COUNTERS chunk. */
 void trace_put_clocks(const Tracedd__Clocks *clocks, struct buffer *out);
