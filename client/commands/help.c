@@ -30,13 +30,13 @@ static void put_row(struct buffer *out, const char *left, int indent, const char
 static void put_options(struct buffer *out, const struct option_row *row, bool with_host)
 {
 	for (; row && row->name; row++) {
-		if (!with_host && text_equal(row->name, "host"))
+		if (!row->help || (!with_host && text_equal(row->name, "host")))
 			continue;
 
 		char letter[] = { '-', row->letter, ',', '\0' }, left[128];
 		snprintf(left, sizeof(left), "  %3s --%s%s%s", row->letter ? letter : "", row->name,
 			 row->value ? " " : "", row->value ? row->value : "");
-		put_row(out, left, OPTION_COLUMNS, row->help ? row->help : "");
+		put_row(out, left, OPTION_COLUMNS, row->help);
 	}
 }
 

@@ -5,6 +5,7 @@
 #include "common/base/cpu_set.h"
 #include "common/base/quantity.h"
 #include "common/control/spec_field.h"
+#include "common/kernel/probe_definition.h"
 
 #define SAMPLE_MAX_HZ 100000
 #define BUFFER_MIN_BYTES KIB
@@ -73,11 +74,19 @@ static int check_item(const Tracedd__SessionSpec *spec, const struct option_row 
 		return check_text(spec->events[i]->filter, true, err);
 	if (text_equal(row->name, "preset"))
 		return session_preset_check(spec->presets[i], err);
-	if (!text_equal(row->name, "pid"))
-		return check_text((*(char ***)spec_field_of(spec, row).value)[i], false, err);
-	if (spec->pids[i] <= 0)
+	if (text_equal(row->name, "pid") && spec->pids[i] <= 0)
 		return error_say(err, -EINVAL, "%d is not a process id", spec->pids[i]);
-	return 0;
+	if (text_equal(row->name, "pid"))
+		return 0;
+
+	const char *text = (*(char ***)spec_field_of(spec, row).value)[i];
+	int r = check_text(text, false, err);
+	if (r < 0 || !option_value_is(row, "PROBE"))
+		return r;
+
+	struct probe_definition probe;
+	enum probe_kind kind = text_equal(row->name, "kprobe") ? PROBE_KERNEL : PROBE_USER;
+	return probe_definition_parse(kind, text, &probe, err);
 }
 
 static int check_field(const Tracedd__SessionSpec *spec, const struct option_row *row,

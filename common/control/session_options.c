@@ -21,9 +21,10 @@ const struct option_row select_options[] = {
 	  "Record a set of events: sched, irq, io, memory, net, power, syscalls, markers, spans or "
 	  "none. Repeatable. Without this and -e: sched and spans",
 	  "presets" },
-	{ "kprobe", 0, "PROBE", "Record calls of a kernel function, with arguments. Repeatable",
-	  "kprobes" },
-	{ "uprobe", 0, "PROBE", "Record calls of a program's function, with arguments. Repeatable",
+	{ "kprobe", 0, "PROBE",
+	  "Record calls of a kernel function: [NAME=]FUNC[%return] [ARGS]. Repeatable", "kprobes" },
+	{ "uprobe", 0, "PROBE",
+	  "Record calls of a program's function: [NAME=]PATH:FUNC[%return] [ARGS]. Repeatable",
 	  "uprobes" },
 	{ "function-graph", 0, "FUNC", "Record the calls beneath a kernel function. Repeatable",
 	  "function_graphs" },

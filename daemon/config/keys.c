@@ -8,6 +8,7 @@
 #include "common/base/wire.h"
 #include "common/control/session_options.h"
 #include "daemon/config/ini.h"
+#include "daemon/triggers/rule.h"
 
 #define KEY_MAX_BYTES 64
 #define UNIT_NAME_MAX 200
@@ -212,6 +213,19 @@ static int assign_daemon_key(void *config, const char *key, const char *value, s
 	return r < 0 ? error_prefix(err, r, "%s=", row->name) : 0;
 }
 
+static int set_session_key(Tracedd__SessionSpec *spec, const struct option_row *row,
+			   const char *value, struct error *err)
+{
+	if (!*value) {
+		session_spec_reset(spec, row);
+		return 0;
+	}
+
+	struct rule rule;
+	int r = text_equal(row->name, "trigger") ? rule_parse(value, &rule, err) : 0;
+	return r < 0 ? r : session_spec_set(spec, row, value, err);
+}
+
 static int assign_session_key(void *spec, const char *key, const char *value, struct error *err)
 {
 	const struct option_row *row = find_session_key(key);
@@ -225,9 +239,7 @@ static int assign_session_key(void *spec, const char *key, const char *value, st
 		return refuse_key(key, &nearest, err);
 	}
 
-	if (!*value)
-		session_spec_reset(spec, row);
-	int r = *value ? session_spec_set(spec, row, value, err) : 0;
+	int r = set_session_key(spec, row, value, err);
 	return r < 0 ? error_prefix(err, r, "%s=", camel_case(row->name).text) : 0;
 }
 
