@@ -16,6 +16,9 @@ int fd_store_take(struct fd_store *store, const char *name);
 /* The name of some descriptor that is not taken yet and starts with `prefix`, or NULL. */
 const char *fd_store_find(const struct fd_store *store, const char *prefix);
 
+/* Whether systemd runs us, so that there is somewhere to keep descriptors. */
+bool fd_store_exists(void);
+
 /* Has systemd keep a duplicate, until it is forgotten or the service stops for good. */
 void fd_store_keep(const char *name, int fd);
 void fd_store_forget(const char *name);

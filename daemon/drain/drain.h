@@ -11,6 +11,9 @@
 #include "common/base/cpu_set.h"
 #include "common/trace/chunk.h"
 
+/* The most that one request reads, and so the largest sub-buffer. It fits in a core's L2 cache. */
+#define DRAIN_BUFFER_BYTES (256 * KIB)
+
 struct drain;
 struct drain_source;
 
@@ -40,12 +43,13 @@ struct drain_source {
 	/* The drain's own. */
 	struct drain_source *next;
 	uint64_t rest_until_ns;
+	size_t wanted_pages;
 	bool armed, ready, hung_up;
 	int error; /* the last failed read's negative errno */
 };
 
 struct drain_setup {
-	struct cpu_set cpus; /* all that may ever have a source */
+	struct cpu_set cpus; /* those online; one that comes later joins some thread */
 	bool use_io_uring;
 };
 
@@ -61,5 +65,7 @@ int32_t drain_thread_id(const struct drain *drain, unsigned index);
 void drain_add(struct drain *drain, struct drain_source *sources);
 /* Reads every source of the group up to now, then calls its `flush`. */
 void drain_flush(struct drain *drain, const void *group);
+/* Flushes and removes in one step, so that nothing is read after the flush. */
+void drain_finish(struct drain *drain, const void *group);
 /* Forgets the group's sources without reading them. Their descriptors may then be closed. */
 void drain_remove(struct drain *drain, const void *group);

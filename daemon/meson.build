@@ -1,0 +1,1 @@
+daemon_sources += files('budget.c', 'fd_store.c')
