@@ -1,0 +1,1 @@
+common_sources += files('span.c', 'span_packets.c')
