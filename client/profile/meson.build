@@ -1,0 +1,8 @@
+client_sources += files(
+  'export.c',
+  'folded.c',
+  'functions.c',
+  'pprof.c',
+  'report.c',
+  'tally.c',
+)

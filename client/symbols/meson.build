@@ -1,0 +1,14 @@
+client_sources += files(
+  'binary.c',
+  'binary_search.c',
+  'debug_info.c',
+  'jit_map.c',
+  'symbolizer.c',
+)
+client_libraries += [
+  dependency('libdw'),
+  # It brings libcurl with it, so it is loaded only when --debuginfod is given.
+  dependency('libdebuginfod').partial_dependency(compile_args: true, includes: true),
+  dependency('dl'),
+  cc.find_library('iberty'),
+]

@@ -1,0 +1,47 @@
+/*
+ * Gives frames their names, and only from binaries that match what was recorded. It looks for each
+ * binary once, and warns once about each that it cannot use. Make one for a whole command.
+ */
+#pragma once
+
+#include "client/commands/command.h"
+#include "client/symbols/place.h"
+#include "common/stacks/stack_set.h"
+#include "common/trace/trace_file.h"
+
+/* Its options, as rows for another table and as a table of their own. */
+/* clang-format off */
+#define SYMBOL_OPTION_ROWS \
+	{ .name = "symbols", .value = "DIR", \
+	  .help = "Also look for binaries, debug files and perf-PID.map in DIR; repeatable" }, \
+	{ .name = "debuginfod", .help = "Fetch missing debug files from $DEBUGINFOD_URLS" }
+/* clang-format on */
+extern const struct option_row symbol_options[];
+
+struct symbolizer;
+
+/* This reads no binary yet. `file` must outlive it. */
+_must_check_ int symbolizer_new(const struct invocation *call, const struct trace_file *file,
+				struct symbolizer **ret, struct error *err);
+void symbolizer_free(struct symbolizer *symbolizer);
+DEFINE_CLEANUP(struct symbolizer *, symbolizer_free);
+
+/* Also look in the folder where the recorder kept binaries. Accepts "". */
+void symbolizer_add_store(struct symbolizer *symbolizer, const char *folder);
+
+/*
+ * Adds to `to` what a frame of `from` stands for, outermost first: its function and those inlined
+ * there, or else the frame as it is. Returns how many, at least one. The sets may be the same.
+ */
+size_t symbolizer_expand(struct symbolizer *symbolizer, const struct stack_set *from,
+			 uint32_t frame, struct stack_set *to, uint32_t ret[INLINE_DEPTH_MAX]);
+
+/*
+ * Appends what to call a frame that has no name: "libfoo.so+0x1f00" if the binary was found, and
+ * with the build id for the name if it was not.
+ */
+void symbolizer_put_label(struct symbolizer *symbolizer, const struct stack_set *set,
+			  const struct frame *frame, struct buffer *out);
+
+/* The warnings that it has printed, in no particular order. */
+const struct interner *symbolizer_warnings(const struct symbolizer *symbolizer);
