@@ -4,6 +4,7 @@
 #include "common/base/text.h"
 #include "common/base/wire.h"
 #include "common/ftrace/form.h"
+#include "common/ftrace/lifetime.h"
 #include "common/kernel/value_names.h"
 
 struct catalog {
@@ -197,8 +198,12 @@ static int entry_fill(struct catalog_entry *entry, struct error *err)
 			      stored->n_fields, err);
 	for (size_t i = 0; r >= 0 && i < stored->n_fields; i++)
 		r = entry_add_field(entry, &fields[i], i, err);
-	entry->is_compact = r >= 0 && stored_type_is_compact(stored);
-	return r;
+	if (r < 0)
+		return r;
+
+	entry->is_compact = stored_type_is_compact(stored);
+	lifetime_classify(entry);
+	return 0;
 }
 
 int catalog_add(struct catalog *catalog, const Tracedd__EventType *type,

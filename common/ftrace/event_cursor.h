@@ -31,6 +31,12 @@ struct event_cursor *event_cursor_new(const struct catalog *catalog);
 void event_cursor_free(struct event_cursor *cursor);
 DEFINE_CLEANUP(struct event_cursor *, event_cursor_free);
 
+/*
+ * Passes over the types whose element of `wanted` is false, mostly without decoding them. The array
+ * is borrowed, and indexed as the catalog is. NULL, as at first, wants all.
+ */
+void event_cursor_want(struct event_cursor *cursor, const bool *wanted);
+
 /* Starts on a chunk's packets, which must stay where they are meanwhile. */
 void event_cursor_start(struct event_cursor *cursor, struct reader packets);
 

@@ -9,6 +9,7 @@
 #include "protos/catalog.pb-c.h"
 
 #define CATALOG_TYPES_MAX 65536
+#define THREAD_FIELDS_MAX 4
 
 /* As EventField.Encoding in protos/catalog.proto, which describes them. */
 enum encoding {
@@ -58,6 +59,9 @@ struct catalog_entry {
 	bool has_arrays;
 	/* A typed switch or waking with all the fields that CompactSched holds. */
 	bool is_compact;
+	uint32_t note_kind; /* an enum task_note_kind, or 0 */
+	uint16_t thread_fields[THREAD_FIELDS_MAX]; /* the positions of those that hold a tid */
+	size_t n_thread_fields;
 	Tracedd__EventType *stored; /* owns the texts */
 };
 

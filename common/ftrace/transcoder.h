@@ -21,6 +21,10 @@ DEFINE_CLEANUP(struct plan_set *, plan_set_free);
 /* The size of a sub-buffer, by header_page. */
 size_t plan_set_page_bytes(const struct plan_set *plans);
 
+/* For a recording whose pages are not of the size that its header_page says. */
+_must_check_ int plan_set_resize_pages(struct plan_set *plans, size_t page_bytes,
+				       struct error *err);
+
 enum plan_flags {
 	/* Not asked for, but may turn up: use the kernel's names only if they are loaded anyway. */
 	PLAN_INCIDENTAL = 1 << 0,
