@@ -57,6 +57,15 @@ struct chunk_info {
 	uint32_t machine; /* 0, but for the further hosts of a merged file */
 };
 
+/* The gap that stands for a chunk that cannot be read. */
+static inline struct gap chunk_info_as_damage(const struct chunk_info *info)
+{
+	return (struct gap){ .reason = GAP_DAMAGED,
+			     .from_ns = info->start_ns,
+			     .to_ns = info->end_ns,
+			     .n_lost = info->n_events + info->gap.n_lost };
+}
+
 struct chunk {
 	struct chunk_info info;
 	uint8_t *bytes; /* as they stand in a file, header included */

@@ -8,8 +8,27 @@
 /*
  * Adds to `writer` what the sealed chunk holds of `range`: all of it unchanged, nothing, or a
  * re-encoded part. A gap is clipped too, and its count goes to the range that holds its end, so
- * adjacent ranges share out every event and every loss exactly once.
+ * adjacent ranges share out every event and every loss exactly once. A damaged chunk is logged,
+ * and becomes a gap.
  */
 _must_check_ int trace_writer_add_range(struct trace_writer *writer, const struct catalog *catalog,
 					const struct chunk_info *info, const void *bytes,
 					size_t size, struct time_range range, struct error *err);
+
+/* What else `merge` has to change; see struct ftrace_rewrite. */
+struct chunk_change {
+	const struct catalog *catalog;
+	struct time_range range;
+	const struct catalog *new_catalog;
+	const size_t *new_indexes;
+	bool resumed;
+};
+
+_must_check_ int trace_writer_add_changed(struct trace_writer *writer,
+					  const struct chunk_change *change,
+					  const struct chunk_info *info, const void *bytes,
+					  size_t size, struct error *err);
+
+/* Adds a chunk that holds only the gap, or nothing for GAP_NONE. */
+_must_check_ int trace_writer_add_gap(struct trace_writer *writer, enum chunk_kind kind,
+				      int32_t cpu, const struct gap *gap, struct error *err);

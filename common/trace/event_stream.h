@@ -4,15 +4,8 @@
  */
 #pragma once
 
-#include "common/ftrace/event_cursor.h"
-#include "common/trace/chunk_trim.h"
+#include "common/trace/event_queue.h"
 #include "common/trace/trace_file.h"
-
-/* Valid until the next call. */
-struct stream_item {
-	const struct event *event; /* or NULL for a gap, which comes at its from_ns */
-	const struct chunk_info *chunk; /* the gap is chunk->gap, of chunk->kind and chunk->cpu */
-};
 
 struct event_stream;
 

@@ -159,6 +159,8 @@ static void put_for_perfetto(const struct task *task, struct time_range range, s
 		return;
 
 	size_t n_names = task_history_count_until(&task->names, range.to_ns);
+	while (n_names > 0 && !task->names.labels[n_names - 1].text[0])
+		n_names--;
 	const struct task_label *name = n_names ? &task->names.labels[n_names - 1] : NULL;
 	uint64_t ts_ns = MAX(task->start_ns, name ? name->since_ns : 0) + 1;
 	ts_ns = MAX(ts_ns, range.from_ns);

@@ -117,7 +117,7 @@ size_t task_history_count_until(const struct task_history *history, uint64_t ts_
 const char *task_history_at(const struct task_history *history, uint64_t ts_ns)
 {
 	size_t n = task_history_count_until(history, ts_ns);
-	return n ? history->labels[n - 1].text : NULL;
+	return n && history->labels[n - 1].text[0] ? history->labels[n - 1].text : NULL;
 }
 
 static void history_drop_oldest(struct task_history *history, size_t n)

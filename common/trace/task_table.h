@@ -87,7 +87,7 @@ void task_table_visit(struct task_table *table, bool (*visit)(struct task *task,
 /* Drops the labels that were replaced before `ts_ns`, and the texts that nothing uses any more. */
 void task_table_forget(struct task_table *table, uint64_t ts_ns);
 
-/* The label in force at that time, or NULL if there was none yet. */
+/* The label in force at that time, or NULL if there was none yet. An empty one means unknown. */
 const char *task_history_at(const struct task_history *history, uint64_t ts_ns);
 /* How many labels had been given by then. */
 size_t task_history_count_until(const struct task_history *history, uint64_t ts_ns);

@@ -247,7 +247,11 @@ static void take_chunks(struct trace_file *file, struct chunk_list *list)
 			continue;
 		trace_totals_add(&file->totals, &chunk->info, chunk->size);
 		if (chunk->info.kind != CHUNK_META && chunk->info.end_ns) {
-			first_ns = MIN(first_ns, chunk->info.start_ns);
+			/* A span or a wait belongs to the time of its end. */
+			bool reaches_back = chunk->info.kind == CHUNK_SPANS ||
+					    chunk->info.kind == CHUNK_OFF_CPU;
+			first_ns = MIN(first_ns,
+				       reaches_back ? chunk->info.end_ns : chunk->info.start_ns);
 			last_ns = MAX(last_ns, chunk->info.end_ns);
 		}
 		file->chunks[file->n_chunks++] = *chunk;

@@ -17,7 +17,7 @@ struct clock_reading {
 /* Of a merged file with several machines, it shows one. */
 struct trace_file {
 	Tracedd__Header *header; /* its host, clocks and spec are never NULL */
-	uint64_t start_ns, end_ns; /* enclose every chunk, inclusively */
+	uint64_t start_ns, end_ns; /* inclusive; only a span or a wait may begin earlier */
 	bool truncated;
 	uint64_t n_damaged, first_damaged_offset; /* what opening had to skip */
 	struct trace_totals totals;

@@ -1,0 +1,9 @@
+client_sources += files(
+  '../commands/scope.c',
+  'census.c',
+  'event_namer.c',
+  'event_printer.c',
+  'event_selection.c',
+  'info.c',
+  'print.c',
+)
