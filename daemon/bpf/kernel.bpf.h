@@ -45,7 +45,7 @@ struct css_set {
 struct task_struct {
 	unsigned int __state;
 	unsigned int flags;
-	int on_cpu;
+	int on_cpu, wake_cpu;
 	unsigned int policy;
 	struct mm_struct *mm;
 	int pid, tgid;

@@ -1,5 +1,6 @@
 #include "daemon/bpf/module.h"
 
+#include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 
 #include "common/base/file.h"
@@ -12,6 +13,7 @@ struct bpf_module {
 	const char *name;
 	struct bpf_object *object;
 	struct bpf_link *links[LINKS_MAX];
+	const struct bpf_program *linked[LINKS_MAX];
 	size_t n_links;
 };
 
@@ -144,6 +146,7 @@ int bpf_module_attach(struct bpf_module *module, struct error *err)
 			bpf_module_detach(module);
 			return r;
 		}
+		module->linked[module->n_links] = program;
 		module->links[module->n_links++] = link;
 	}
 	return 0;
@@ -153,4 +156,17 @@ void bpf_module_detach(struct bpf_module *module)
 {
 	while (module->n_links > 0)
 		bpf_link__destroy(module->links[--module->n_links]);
+}
+
+void bpf_module_iterate(const struct bpf_module *module, const char *function)
+{
+	for (size_t i = 0; i < module->n_links; i++) {
+		if (!text_equal(bpf_program__name(module->linked[i]), function))
+			continue;
+		_cleanup_close_ int fd = bpf_iter_create(bpf_link__fd(module->links[i]));
+		char nothing;
+		/* The kernel pauses with EAGAIN after each million objects. */
+		while (fd >= 0 && read(fd, &nothing, 1) < 0 && errno == EAGAIN)
+			continue;
+	}
 }

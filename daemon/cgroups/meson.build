@@ -1,1 +1,2 @@
-daemon_sources += files('scope.c')
+daemon_sources += files('cgroups.c', 'scope.c', 'tree.c')
+session_parts += 'cgroups'

@@ -103,3 +103,10 @@ bool cgroup_scope_covers(const char *scope, const char *path)
 {
 	return below_scope(scope, path) != NULL;
 }
+
+bool cgroup_scope_may_lie_below(const char *scope, const char *path)
+{
+	if (text_equal(path, "/"))
+		return true;
+	return scope[0] == '/' ? path_after(scope, path) != NULL : text_ends_with(path, ".slice");
+}

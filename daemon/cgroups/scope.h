@@ -19,3 +19,5 @@ _must_check_ int cgroup_scope_clean_path(const char *path, char *ret, size_t ret
 /* Whether the cgroup at `path` is the clean scope's own, and whether it is that or below it. */
 bool cgroup_scope_is(const char *scope, const char *path);
 bool cgroup_scope_covers(const char *scope, const char *path);
+/* Whether a search for the scope's cgroup must look among the descendants of `path`. */
+bool cgroup_scope_may_lie_below(const char *scope, const char *path);
