@@ -1,0 +1,108 @@
+#include "tests/unit/unit.h"
+
+#include "daemon/metrics/exposition.h"
+#include "daemon/metrics/unit_ledger.h"
+
+struct fixture {
+	struct unit_ledger ledger;
+	struct unit_tally tallies[UNIT_SLOTS];
+	struct buffer out;
+};
+
+static int set_up(void **state)
+{
+	struct fixture *fixture = *state = calloc(1, sizeof(*fixture));
+	unit_ledger_init(&fixture->ledger, fixture->tallies);
+	return 0;
+}
+
+static int tear_down(void **state)
+{
+	buffer_deinit(&((struct fixture *)*state)->out);
+	free(*state);
+	return 0;
+}
+
+static uint32_t slot_of_unit(struct fixture *fixture, unsigned number, uint64_t now_ns)
+{
+	char path[64];
+	snprintf(path, sizeof(path), "/system.slice/u%u.service", number);
+	return unit_ledger_slot(&fixture->ledger, path, now_ns);
+}
+
+static size_t count_in_metrics(struct fixture *fixture, const char *words)
+{
+	buffer_clear(&fixture->out);
+	unit_ledger_put(&fixture->ledger, &fixture->out);
+	size_t n = 0;
+	const char *text = buffer_text(&fixture->out), *end = text + fixture->out.size;
+	for (const char *at = text; at < end; at++)
+		n += *at == *words && strncmp(at, words, strlen(words)) == 0;
+	return n;
+}
+
+static void a_label_cannot_end_its_quotes_or_its_line(void **state)
+{
+	struct buffer *out = &((struct fixture *)*state)->out;
+	exposition_sample(out, "m", LABELS("a", "x\"} 1\n\xff\x1b", "b", ""), 123456789012345);
+	assert_string_equal(buffer_text(out),
+			    "m{a=\"x\\\"} 1\\\\n\\\\xff\\\\x1b\",b=\"\"} 123456789012345\n");
+}
+
+static void series_are_bounded_however_many_units_there_are(void **state)
+{
+	struct fixture *fixture = *state;
+	for (unsigned i = 0; i < 1000; i++) {
+		struct unit_tally *tally = &fixture->tallies[slot_of_unit(fixture, i, 1)];
+		tally->waits[0] = tally->waited_ns = 1;
+		array_foreach(behind_ns, tally->behind_ns)
+			*behind_ns = 1;
+	}
+	assert_int_equal(slot_of_unit(fixture, 999, 1), SLOT_OTHER);
+	size_t n_units = UNIT_SLOTS - SLOT_FIRST_UNIT + 1;
+	assert_int_equal(count_in_metrics(fixture, "{unit="),
+			 n_units * (UNIT_BUCKETS + 2 + LEDGER_HOLDERS_SHOWN));
+}
+
+static void a_slot_outlasts_a_restart_and_is_clean_when_reused(void **state)
+{
+	struct fixture *fixture = *state;
+	uint32_t first = slot_of_unit(fixture, 1, 0);
+	assert_int_equal(unit_ledger_slot(&fixture->ledger, "/system.slice/u1.service/sub", 0),
+			 first);
+	fixture->tallies[first].waited_ns = fixture->tallies[SLOT_KERNEL].behind_ns[first] = 5;
+
+	unit_ledger_age(&fixture->ledger, LEDGER_KEEP_NS);
+	assert_int_equal(count_in_metrics(fixture, "_sum{unit=\"u1.service\"} 5e-09"), 1);
+	unit_ledger_age(&fixture->ledger, LEDGER_KEEP_NS + 1);
+	assert_int_equal(slot_of_unit(fixture, 2, LEDGER_KEEP_NS), first);
+	assert_int_equal(fixture->tallies[first].waited_ns, 0);
+	assert_int_equal(fixture->tallies[SLOT_KERNEL].behind_ns[first], 0);
+}
+
+static void a_new_bully_displaces_those_of_long_ago(void **state)
+{
+	struct fixture *fixture = *state;
+	struct unit_tally *victim = &fixture->tallies[SLOT_KERNEL];
+	victim->waited_ns = 1;
+	for (unsigned i = 0; i < LEDGER_HOLDERS_SHOWN; i++)
+		victim->behind_ns[slot_of_unit(fixture, i, 0)] = 1000 * NS_PER_S;
+	for (unsigned minute = 0; minute < 30; minute++)
+		unit_ledger_age(&fixture->ledger, 0);
+
+	victim->behind_ns[slot_of_unit(fixture, 99, 0)] = NS_PER_S;
+	assert_int_equal(count_in_metrics(fixture, "holder=\"u99.service\"} 1\n"), 1);
+}
+
+#define with_fixture(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		with_fixture(a_label_cannot_end_its_quotes_or_its_line),
+		with_fixture(series_are_bounded_however_many_units_there_are),
+		with_fixture(a_slot_outlasts_a_restart_and_is_clean_when_reused),
+		with_fixture(a_new_bully_displaces_those_of_long_ago),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
