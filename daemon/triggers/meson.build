@@ -1,1 +1,16 @@
-daemon_sources += files('rule.c')
+daemon_sources += files(
+  'event_record.c',
+  'event_watcher.c',
+  'gate.c',
+  'manager_bus.c',
+  'on_save.c',
+  'pressure_watcher.c',
+  'rule.c',
+  'span_watcher.c',
+  'triggers.c',
+  'unit_watcher.c',
+  'wait_watcher.c',
+)
+daemon_sources += bpf_embed.process('long_waits.bpf.c')
+session_parts += 'triggers'
+daemon_services += 'on_save'

@@ -1,0 +1,27 @@
+/* One firing of a rule, as a plain value. */
+#pragma once
+
+#include "common/base/text.h"
+#include "common/trace/task_note.h"
+#include "daemon/cgroups/scope.h"
+#include "daemon/triggers/rule.h"
+
+#define FIRING_DETAIL_BYTES 512
+
+struct firing {
+	uint64_t ts_ns;
+	uint64_t value_ns; /* the length of what ended at ts_ns, or 0 */
+	int32_t tid, pid; /* of the victim; 0 if there is none, or it is unknown */
+	char rule[RULE_TEXT_BYTES];
+	char detail[FIRING_DETAIL_BYTES];
+	char comm[TASK_COMM_BYTES];
+	char unit[UNIT_NAME_BYTES];
+	char span_id[64];
+};
+
+static inline struct firing firing_of(const struct rule *rule, uint64_t ts_ns)
+{
+	struct firing firing = { .ts_ns = ts_ns };
+	text_copy(firing.rule, sizeof(firing.rule), rule->text);
+	return firing;
+}
