@@ -8,9 +8,11 @@
 #include <sys/un.h>
 #include <sys/wait.h>
 
+#include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/host/tracefs_mount.h"
+#include "common/spans/span.h"
 
 #define PRIVATE_FD 3
 #define PRIVATE_FD_TEXT "3"
@@ -89,6 +91,12 @@ static int open_private(struct connection *connection, struct error *err)
 	_cleanup_close_ int tracefs = tracefs_open(err);
 	if (tracefs < 0)
 		return tracefs;
+
+	/* Only our own children can find the endpoint of a private daemon. */
+	char endpoint[64];
+	snprintf(endpoint, sizeof(endpoint), "@tracedd-spans-%d-%jx", getpid(),
+		 (uintmax_t)clock_boot_ns());
+	setenv(SPAN_SOCKET_VARIABLE, endpoint, true);
 
 	int pair[2];
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
@@ -222,4 +230,18 @@ int daemon_ask(const struct invocation *call, Tracedd__Request *request, int fd,
 	_cleanup_(connection_deinit) struct connection connection = { .fd = -1 };
 	int r = connection_open(&connection, call, NEED_RUNNING_DAEMON, err);
 	return r < 0 ? r : connection_call(&connection, request, &fd, fd >= 0, expected, ret, err);
+}
+
+void span_socket_export(const struct invocation *call)
+{
+	char control[PATH_MAX], path[PATH_MAX];
+	if (!call->socket_path)
+		return;
+	if (*call->socket_path == '/' || !realpath(call->socket_path, control))
+		text_copy(control, sizeof(control), call->socket_path);
+
+	const char *slash = strrchr(control, '/');
+	snprintf(path, sizeof(path), "%.*s" SPAN_SOCKET_NAME,
+		 slash ? (int)(slash + 1 - control) : 0, control);
+	setenv(SPAN_SOCKET_VARIABLE, path, invocation_option(call, "socket") != NULL);
 }

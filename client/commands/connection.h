@@ -50,3 +50,6 @@ _must_check_ int connection_send_finish(struct connection *connection, struct er
 _must_check_ int daemon_ask(const struct invocation *call, Tracedd__Request *request, int fd,
 			    Tracedd__Response__ResultCase expected, Tracedd__Response **ret,
 			    struct error *err);
+
+/* If a control socket is named, sends our spans and our children's to the endpoint beside it. */
+void span_socket_export(const struct invocation *call);

@@ -42,6 +42,7 @@ static int hold_program(struct recording *recording, struct error *err)
 		.stdout_to_stderr = call->json || output_file_is_stdout(&recording->file),
 		.stdin_from_null = invocation_is_relayed(call),
 	};
+	span_socket_export(call);
 	int r = program_fork(&recording->program, call->program, files, err);
 	if (r >= 0 && invocation_option(call, "only"))
 		r = selection_add_pid(&recording->selection, recording->program.pid, err);

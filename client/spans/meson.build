@@ -1,1 +1,3 @@
-client_sources += files('span_list.c')
+client_sources += files('mark.c', 'span_list.c')
+client_commands += ['mark']
+install_headers('../../include/tracedd.h')

@@ -1,1 +1,1 @@
-common_sources += files('span.c', 'span_packets.c')
+common_sources += files('span.c', 'span_message.c', 'span_packets.c')

@@ -23,3 +23,18 @@ struct span_label span_label(const struct span *span)
 			 span->tid ? span->tid : span->pid, span->start_ns);
 	return label;
 }
+
+struct span span_dropped(int32_t pid, uint64_t ts_ns, double n_messages)
+{
+	return (struct span){
+		.kind = SPAN_DROPPED,
+		.pid = pid,
+		.start_ns = ts_ns,
+		.end_ns = ts_ns,
+		.value = n_messages,
+		.name = "spans dropped",
+		.id = "",
+		.provider = "tracedd",
+		.version = "",
+	};
+}

@@ -40,9 +40,15 @@ static inline bool span_has_duration(const struct span *span)
 /* "span", "async", "instant", "counter" or "dropped". */
 const char *span_kind_name(enum span_kind kind);
 
+struct span span_dropped(int32_t pid, uint64_t ts_ns, double n_messages);
+
 struct span_label {
 	char text[SPAN_ID_MAX + 1];
 };
 
 /* What `why --span` takes: the request id, or TID@START_NS for a span without one. */
 struct span_label span_label(const struct span *span);
+
+/* The endpoint lies beside the control socket. A sender's variable names another; @ is abstract. */
+#define SPAN_SOCKET_NAME "spans.sock"
+#define SPAN_SOCKET_VARIABLE "TRACEDD_SPANS_SOCKET"

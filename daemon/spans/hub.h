@@ -1,0 +1,43 @@
+/*
+ * The hub stands between the senders and the sessions. A thread of its own reads the endpoint into
+ * the tracker. What is finished goes into one log, which each subscriber reads at its own pace.
+ * These functions are for the control thread, which that thread can delay only briefly.
+ */
+#pragma once
+
+#include "daemon/spans/span_log.h"
+#include "daemon/spans/spans.h"
+
+#define HUB_LOG_MAX_BYTES (16 * MIB)
+
+struct hub;
+
+struct subscriber {
+	uint64_t position;
+	struct subscriber *next;
+};
+
+/* From now on. */
+void hub_subscribe(struct hub *hub, struct subscriber *subscriber);
+/* Does nothing if it is not subscribed. */
+void hub_unsubscribe(struct hub *hub, struct subscriber *subscriber);
+
+/*
+ * Brings into the log what has been sent so far, and returns the time up to which that holds. At
+ * that same moment, it shows `visit_open` (unless NULL) what is open; that must not call the hub.
+ */
+uint64_t hub_collect(struct hub *hub,
+		     void (*visit_open)(const struct span_record *record, void *userdata),
+		     void *userdata);
+
+/* What the subscriber has not read. It lasts until the next call of hub_collect() or _consume(). */
+struct reader hub_unread(const struct hub *hub, const struct subscriber *subscriber);
+void hub_consume(struct hub *hub, struct subscriber *subscriber);
+
+/* Before a restart: leaves further datagrams in the socket, for the next daemon. */
+void hub_stop_reading(struct hub *hub);
+
+struct tracker_counts hub_counts(struct hub *hub);
+
+/* A narrowed session sees only its own processes, and a member's session only that member's. */
+bool session_sees_span(const struct session *session, const struct span_record *record);

@@ -1,0 +1,11 @@
+daemon_sources += files(
+  'carry.c',
+  'endpoint.c',
+  'hub.c',
+  'senders.c',
+  'span_log.c',
+  'thread_ids.c',
+  'tracker.c',
+  'watch.c',
+)
+daemon_services += ['spans']

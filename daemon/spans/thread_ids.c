@@ -1,0 +1,74 @@
+#include "daemon/spans/thread_ids.h"
+
+#include <signal.h>
+
+#include "common/base/file.h"
+#include "common/base/text.h"
+
+#define STATUS_COST 32
+#define ENTRIES_FOR_ONE_COST 4
+
+/* The last id on the line "NSpid:", which lists them from the outermost namespace in; or 0. */
+static int32_t read_own_tid(int32_t pid, int32_t tid, uint64_t *cost)
+{
+	char path[64];
+	snprintf(path, sizeof(path), "/proc/%d/task/%d/status", pid, tid);
+	*cost += STATUS_COST;
+
+	_cleanup_buffer_ struct buffer status = { 0 };
+	if (file_read(AT_FDCWD, path, MIB, &status, NULL) < 0)
+		return 0;
+	const char *line = strstr(buffer_text(&status), "\nNSpid:");
+	if (!line)
+		return tid; /* a kernel without pid namespaces */
+
+	const char *last = memrchr(line + 1, '\t', strcspn(line + 1, "\n"));
+	return last ? (int32_t)strtol(last, NULL, 10) : 0;
+}
+
+static void list_threads(int32_t pid, struct buffer *tids, uint64_t *cost)
+{
+	char path[32];
+	snprintf(path, sizeof(path), "/proc/%d/task", pid);
+	_cleanup_(closedirp) DIR *folder = file_open_dir(AT_FDCWD, path);
+	for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+		uint64_t tid;
+		if (text_to_uint(entry->d_name, INT32_MAX, &tid))
+			buffer_put(tids, &(int32_t){ (int32_t)tid }, sizeof(int32_t));
+	}
+	*cost += tids->size / sizeof(int32_t) / ENTRIES_FOR_ONE_COST;
+}
+
+int32_t thread_id_translate(int32_t pid, int32_t own_tid, uint64_t *cost)
+{
+	if (read_own_tid(pid, own_tid, cost) == own_tid)
+		return own_tid;
+	if (read_own_tid(pid, pid, cost) == own_tid)
+		return pid;
+
+	_cleanup_buffer_ struct buffer list = { 0 };
+	list_threads(pid, &list, cost);
+	const int32_t *tids = (const void *)list.data;
+	size_t n = list.size / sizeof(*tids);
+
+	/* Threads are listed in order of creation, which is that of their ids until those wrap. */
+	for (size_t low = 0, high = n; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		int32_t found = read_own_tid(pid, tids[middle], cost);
+		if (found == own_tid)
+			return tids[middle];
+		if (found < own_tid)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	while (n-- > 0)
+		if (read_own_tid(pid, tids[n], cost) == own_tid)
+			return tids[n];
+	return 0;
+}
+
+bool thread_is_alive(int32_t pid, int32_t tid)
+{
+	return tgkill(pid, tid, 0) == 0 || errno != ESRCH;
+}
