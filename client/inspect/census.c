@@ -20,6 +20,7 @@ struct worker {
 void census_deinit(struct census *census)
 {
 	free(census->counts);
+	span_providers_deinit(&census->spans);
 	*census = (struct census){ 0 };
 }
 
@@ -124,7 +125,8 @@ int census_take(struct census *census, const struct trace_file *file, struct err
 		.deinit = worker_deinit,
 	};
 	int r = pool_run(&work, file->n_chunks, err);
-	if (r >= 0)
-		join_and_sort(census);
-	return r;
+	if (r < 0)
+		return r;
+	join_and_sort(census);
+	return span_providers_load(&census->spans, file, err);
 }

@@ -1,7 +1,7 @@
 /* What reading every chunk of a file shows: how many events of each type, and any damage. */
 #pragma once
 
-#include "common/trace/trace_file.h"
+#include "client/spans/span_list.h"
 
 struct event_count {
 	const char *name; /* group/name */
@@ -13,6 +13,7 @@ struct census {
 	struct event_count *counts; /* of the events that occur, the most frequent first */
 	size_t n_counts;
 	uint64_t n_events;
+	struct span_providers spans;
 	uint64_t n_damaged; /* with what opening the file had to skip; each is logged */
 };
 

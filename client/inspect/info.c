@@ -100,6 +100,20 @@ static void put_json_events(struct json *json, const struct trace_file *file,
 	json_array_end(json);
 }
 
+static void put_json_providers(struct json *json, const struct span_providers *spans)
+{
+	json_uint(json, "spans_dropped", spans->n_dropped);
+	json_array(json, "span_providers");
+	for (size_t i = 0; i < spans->n_providers; i++) {
+		json_object(json, NULL);
+		json_string(json, "name", spans->providers[i].name);
+		json_string(json, "version", spans->providers[i].version);
+		json_uint(json, "spans", spans->providers[i].n_spans);
+		json_object_end(json);
+	}
+	json_array_end(json);
+}
+
 static void put_json_origin(struct json *json, const struct trace_file *file)
 {
 	const Tracedd__Header *header = file->header;
@@ -145,6 +159,7 @@ static void put_json(const struct trace_file *file, const struct census *census,
 	put_json_strings(json, "notes", header->notes, header->n_notes);
 	put_json_firings(json, header);
 	put_json_gaps(json, file);
+	put_json_providers(json, &census->spans);
 	put_json_events(json, file, census);
 	json_object_end(json);
 	json_end_line(json);
@@ -235,6 +250,18 @@ static void put_text_remarks(const struct trace_file *file, struct buffer *out)
 	}
 }
 
+static void put_text_providers(const struct span_providers *spans, struct buffer *out)
+{
+	for (size_t i = 0; i < spans->n_providers; i++) {
+		const struct span_provider *provider = &spans->providers[i];
+		put_row(out, i ? "" : "Providers", "%s%s%s: %s spans", provider->name,
+			*provider->version ? " " : "", provider->version,
+			format_count(provider->n_spans).text);
+	}
+	if (spans->n_dropped)
+		put_row(out, "Dropped", "%s span messages", format_count(spans->n_dropped).text);
+}
+
 static void put_text(const struct trace_file *file, const struct census *census, struct buffer *out)
 {
 	const struct trace_totals *totals = &file->totals;
@@ -248,6 +275,7 @@ static void put_text(const struct trace_file *file, const struct census *census,
 		format_count(task_table_count(file->tasks)).text);
 	put_text_losses(file, out);
 	put_text_remarks(file, out);
+	put_text_providers(&census->spans, out);
 
 	int width =
 		census->n_counts ? (int)strlen(format_count(census->counts[0].n_events).text) : 0;

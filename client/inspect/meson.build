@@ -6,4 +6,6 @@ client_sources += files(
   'event_selection.c',
   'info.c',
   'print.c',
+  'tail.c',
 )
+client_commands += ['tail', 'info', 'print_events']

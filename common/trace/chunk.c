@@ -287,8 +287,9 @@ int chunk_seal(struct chunk_codec *codec, Tracedd__Compression compression,
 static void put_loss_marker(enum chunk_kind kind, uint32_t cpu, const struct gap *gap,
 			    struct buffer *out)
 {
-	/* Nothing happens on an offline CPU, and Perfetto has no marker for one task. */
-	bool in_ftrace = kind == CHUNK_FTRACE && gap->reason != GAP_OFFLINE && gap->tid == 0;
+	/* Perfetto's marker says that a whole CPU's events were lost. */
+	bool in_ftrace = kind == CHUNK_FTRACE && gap->tid == 0 && gap->reason != GAP_OFFLINE &&
+			 gap->reason != GAP_UNRECORDED;
 	bool in_samples = (kind == CHUNK_SAMPLES || kind == CHUNK_OFF_CPU) && gap->n_lost > 0;
 	if (!in_ftrace && !in_samples)
 		return;

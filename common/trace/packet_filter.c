@@ -110,8 +110,8 @@ int packets_filter(struct reader packets, struct time_range range, struct chunk_
 		n_timed++;
 		n_samples += entry->is_sample;
 		n_events += entry->is_event && entry->event_type != EVENT_SLICE_END;
-		first_ns = MIN(first_ns, entry->ts_ns);
-		last_ns = MAX(last_ns, entry->ts_ns);
+		first_ns = MIN(first_ns, entry->deciding_ns);
+		last_ns = MAX(last_ns, entry->deciding_ns);
 	}
 	if (out->failed)
 		return error_no_memory(err);

@@ -5,9 +5,6 @@
 #include "common/base/interner.h"
 #include "common/base/text.h"
 
-/* /proc gives start times in ticks, so a task's own NEW note may seem this much later. */
-#define START_SLACK_NS (20 * NS_PER_MS)
-
 struct task_table {
 	struct id_map newest; /* tid to its latest life */
 	struct interner texts;
@@ -191,7 +188,7 @@ static int inherit(struct task_table *table, struct task *task, const struct tas
 static int apply_new(struct task_table *table, const struct task_note *note)
 {
 	struct task *task = task_table_find(table, note->tid, note->ts_ns);
-	if (!task || task->end_ns || note->ts_ns - task->start_ns > START_SLACK_NS)
+	if (!task || task->end_ns || note->ts_ns - task->start_ns > TASK_START_SLACK_NS)
 		task = task_table_add(table, note->tid, note->ts_ns);
 	if (!task)
 		return -ENOMEM;

@@ -12,6 +12,8 @@
 #include "common/trace/time_range.h"
 
 #define TASK_UID_UNKNOWN UINT32_MAX
+/* /proc gives start times in ticks, so a task's creation may seem this much later. */
+#define TASK_START_SLACK_NS (20 * NS_PER_MS)
 #define TASKS_MAX (8 * 1024 * 1024)
 /* A life is not added behind more later lives of its tid than this. */
 #define TASK_LATER_LIVES_MAX 4096

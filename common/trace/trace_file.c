@@ -247,11 +247,7 @@ static void take_chunks(struct trace_file *file, struct chunk_list *list)
 			continue;
 		trace_totals_add(&file->totals, &chunk->info, chunk->size);
 		if (chunk->info.kind != CHUNK_META && chunk->info.end_ns) {
-			/* A span or a wait belongs to the time of its end. */
-			bool reaches_back = chunk->info.kind == CHUNK_SPANS ||
-					    chunk->info.kind == CHUNK_OFF_CPU;
-			first_ns = MIN(first_ns,
-				       reaches_back ? chunk->info.end_ns : chunk->info.start_ns);
+			first_ns = MIN(first_ns, chunk->info.start_ns);
 			last_ns = MAX(last_ns, chunk->info.end_ns);
 		}
 		file->chunks[file->n_chunks++] = *chunk;
@@ -354,6 +350,14 @@ static int open_borrowed(int fd, const char *machine, struct trace_file **ret, s
 int trace_file_open_fd(int fd, struct trace_file **ret, struct error *err)
 {
 	return open_borrowed(fd, NULL, ret, err);
+}
+
+int trace_file_open_sibling(const struct trace_file *file, uint32_t machine,
+			    struct trace_file **ret, struct error *err)
+{
+	char number[16];
+	snprintf(number, sizeof(number), "%u", machine);
+	return open_borrowed(file->fd, number, ret, err);
 }
 
 int trace_file_open_machine(const char *path, const char *machine, struct trace_file **ret,

@@ -39,6 +39,9 @@ _must_check_ int trace_file_open(const char *path, struct trace_file **ret, stru
 /* Quietly, and one machine: by its host name or number, or the first for NULL. */
 _must_check_ int trace_file_open_machine(const char *path, const char *machine,
 					 struct trace_file **ret, struct error *err);
+/* Another machine of a file that is open. */
+_must_check_ int trace_file_open_sibling(const struct trace_file *file, uint32_t machine,
+					 struct trace_file **ret, struct error *err);
 void trace_file_warn(const struct trace_file *file, const char *path);
 /* Quietly, through a duplicate of `fd`. */
 _must_check_ int trace_file_open_fd(int fd, struct trace_file **ret, struct error *err);
