@@ -20,15 +20,6 @@ enum {
 /* Times are signed in Perfetto. This leaves room for all the short deltas of one page. */
 #define TIME_MAX_NS ((uint64_t)INT64_MAX - (UINT64_C(1) << 50))
 
-int page_layout_set_size(struct page_layout *layout, size_t page_bytes, struct error *err)
-{
-	if (page_bytes <= layout->data_offset || page_bytes > FORMAT_RECORD_MAX_BYTES)
-		return error_say(err, -EBADMSG, "a ring-buffer page cannot have %zu bytes",
-				 page_bytes);
-	layout->page_bytes = (uint32_t)page_bytes;
-	return 0;
-}
-
 int page_layout_parse(const char *text, size_t size, struct page_layout *ret, struct error *err)
 {
 	_cleanup_(format_freep) struct format *format = NULL;
@@ -45,16 +36,13 @@ int page_layout_parse(const char *text, size_t size, struct page_layout *ret, st
 		return error_say(err, -EBADMSG,
 				 "events/header_page lacks a usable timestamp, commit or data");
 
-	struct page_layout layout = {
+	*ret = (struct page_layout){
 		.time_offset = time->offset,
 		.commit_offset = commit->offset,
 		.data_offset = data->offset,
 		.long_bytes = commit->size,
+.page_bytes = data->offset + data->size,
 	};
-	r = page_layout_set_size(&layout, (size_t)data->offset + data->size, err);
-	if (r < 0)
-		return error_prefix(err, r, "events/header_page");
-	*ret = layout;
 	return 0;
 }
 

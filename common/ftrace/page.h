@@ -16,8 +16,6 @@ struct page_layout {
 /* `text` is that of events/header_page. */
 _must_check_ int page_layout_parse(const char *text, size_t size, struct page_layout *ret,
 				   struct error *err);
-_must_check_ int page_layout_set_size(struct page_layout *layout, size_t page_bytes,
-				      struct error *err);
 
 struct page {
 	const uint8_t *at, *end;

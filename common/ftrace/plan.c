@@ -66,11 +66,6 @@ size_t plan_set_page_bytes(const struct plan_set *plans)
 	return plans->page.page_bytes;
 }
 
-int plan_set_resize_pages(struct plan_set *plans, size_t page_bytes, struct error *err)
-{
-	return page_layout_set_size(&plans->page, page_bytes, err);
-}
-
 static bool find_common(const struct format *format, const char *name, uint32_t size,
 			struct plan *plan, uint32_t *ret_offset)
 {

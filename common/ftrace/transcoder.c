@@ -206,11 +206,17 @@ static _hot_inline_ bool take_steps(struct transcoder *transcoder, const struct 
 	return true;
 }
 
+static uint64_t convert_time(const struct transcoder_setup *setup, uint64_t raw)
+{
+	return setup->convert_time ? setup->convert_time(setup->userdata, raw) : raw;
+}
+
 /* Takes any record, whether or not it has a plan. */
 static void take_values(struct transcoder *transcoder, struct chunk_codec *codec,
-			const struct plan *plan, struct record record, uint64_t ts_ns)
+			const struct plan *plan, struct record record, uint64_t raw_time)
 {
 	struct chunker *chunker = &transcoder->chunker;
+	uint64_t ts_ns = convert_time(&transcoder->setup, raw_time);
 	if (transcoder->setup.lifetimes_only && !(plan && plan->entry->note_kind))
 		return;
 	if (!transcoder->values)
@@ -257,9 +263,10 @@ static _hot_inline_ bool take_short_cut(struct transcoder *transcoder, const str
 /* Returns whether the page was whole. */
 static bool take_records(struct transcoder *transcoder, struct chunk_codec *codec, struct page page)
 {
-	struct plan *const *by_id = transcoder->setup.plans->by_id;
-	size_t n_ids = transcoder->setup.plans->n_ids;
-	size_t n_fast_ids = transcoder->setup.lifetimes_only ? 0 : n_ids;
+	const struct transcoder_setup *setup = &transcoder->setup;
+	struct plan *const *by_id = setup->plans->by_id;
+	size_t n_ids = setup->plans->n_ids;
+	size_t n_fast_ids = setup->lifetimes_only || setup->convert_time ? 0 : n_ids;
 	uint64_t n_records = 0, last_ns = 0;
 
 	for (struct record record; page_next(&page, &record); n_records++) {
@@ -273,7 +280,7 @@ static bool take_records(struct transcoder *transcoder, struct chunk_codec *code
 
 	if (n_records) {
 		transcoder->counts.n_records += n_records;
-		transcoder->counts.last_ns = transcoder->known_ns = last_ns;
+		transcoder->counts.last_ns = transcoder->known_ns = convert_time(setup, last_ns);
 	}
 	return !page.is_damaged;
 }
@@ -303,11 +310,11 @@ static void take_page(struct transcoder *transcoder, struct chunk_codec *codec,
 	}
 
 	if (transcoder->follows_damage && !page.is_damaged) {
-		add_gap(transcoder, codec, GAP_DAMAGED, page.ts_ns, 0);
+		add_gap(transcoder, codec, GAP_DAMAGED, convert_time(setup, page.ts_ns), 0);
 		transcoder->follows_damage = false;
 	}
 	if (header.follows_loss)
-		add_gap(transcoder, codec, GAP_OVERRUN, page.ts_ns,
+		add_gap(transcoder, codec, GAP_OVERRUN, convert_time(setup, page.ts_ns),
 			setup->count_lost ? setup->count_lost(setup->userdata, header.n_lost)
 					  : header.n_lost);
 
@@ -321,7 +328,7 @@ static void take_page(struct transcoder *transcoder, struct chunk_codec *codec,
 void transcoder_feed(struct transcoder *transcoder, struct chunk_codec *codec, const uint8_t *pages,
 		     size_t size)
 {
-	size_t page_bytes = plan_set_page_bytes(transcoder->setup.plans);
+	size_t page_bytes = transcoder->setup.page_bytes ?: plan_set_page_bytes(transcoder->setup.plans);
 	for (size_t offset = 0; offset < size; offset += page_bytes)
 		take_page(transcoder, codec, pages + offset, MIN(page_bytes, size - offset));
 }

@@ -21,10 +21,6 @@ DEFINE_CLEANUP(struct plan_set *, plan_set_free);
 /* The size of a sub-buffer, by header_page. */
 size_t plan_set_page_bytes(const struct plan_set *plans);
 
-/* For a recording whose pages are not of the size that its header_page says. */
-_must_check_ int plan_set_resize_pages(struct plan_set *plans, size_t page_bytes,
-				       struct error *err);
-
 enum plan_flags {
 	/* Not asked for, but may turn up: use the kernel's names only if they are loaded anyway. */
 	PLAN_INCIDENTAL = 1 << 0,
@@ -40,6 +36,7 @@ struct transcoder_setup {
 	Tracedd__Compression compression;
 	struct chunk_sink *sink;
 	size_t chunk_bytes; /* seal at about this many plain bytes; 0 for the default */
+	size_t page_bytes; /* 0 for the size that header_page gives */
 	uint64_t since_ns; /* where a gap before the first event begins */
 	bool resumed; /* this CPU has earlier chunks that another transcoder wrote */
 	bool lifetimes_only; /* this CPU is outside --cpus: keep only the task-lifetime events */
@@ -49,6 +46,8 @@ struct transcoder_setup {
 	 * stores or 0; gives the count to report.
 	 */
 	uint64_t (*count_lost)(void *userdata, uint64_t stored);
+	/* Optional, and slower. Turns the ring buffer's times into nanoseconds. */
+	uint64_t (*convert_time)(void *userdata, uint64_t raw);
 	void *userdata;
 };
 
