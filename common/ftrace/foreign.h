@@ -19,7 +19,7 @@ DEFINE_CLEANUP(struct foreign_reader *, foreign_reader_free);
 
 /*
  * Takes the fields of one TracePacket, in file order and already decompressed. Give it every
- * packet: it follows interned kernel symbols, and ignores what is not about ftrace.
+ * packet: it follows the clock snapshots, and ignores what is not about ftrace.
  */
 _must_check_ int foreign_reader_add_packet(struct foreign_reader *reader, struct chunk_codec *codec,
 					   struct reader packet, struct error *err);

@@ -4,6 +4,8 @@ common_sources += files(
   'catalog.c',
   'chunker.c',
   'event_cursor.c',
+  'foreign.c',
+  'foreign_types.c',
   'format.c',
   'lifetime.c',
   'marker.c',

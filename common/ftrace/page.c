@@ -41,7 +41,7 @@ int page_layout_parse(const char *text, size_t size, struct page_layout *ret, st
 		.commit_offset = commit->offset,
 		.data_offset = data->offset,
 		.long_bytes = commit->size,
-.page_bytes = data->offset + data->size,
+		.page_bytes = data->offset + data->size,
 	};
 	return 0;
 }

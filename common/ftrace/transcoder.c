@@ -328,7 +328,8 @@ static void take_page(struct transcoder *transcoder, struct chunk_codec *codec,
 void transcoder_feed(struct transcoder *transcoder, struct chunk_codec *codec, const uint8_t *pages,
 		     size_t size)
 {
-	size_t page_bytes = transcoder->setup.page_bytes ?: plan_set_page_bytes(transcoder->setup.plans);
+	size_t page_bytes =
+		transcoder->setup.page_bytes ?: plan_set_page_bytes(transcoder->setup.plans);
 	for (size_t offset = 0; offset < size; offset += page_bytes)
 		take_page(transcoder, codec, pages + offset, MIN(page_bytes, size - offset));
 }

@@ -22,10 +22,20 @@ ftrace_rig = declare_dependency(
   dependencies: [common_dep, cmocka],
 )
 
-foreach name : ['fields', 'pages', 'sched']
+foreach name : ['fields', 'foreign', 'pages', 'sched', 'wire']
   unit_tests += {
     'name': 'ftrace_' + name,
     'sources': files('test_@0@.c'.format(name)),
     'dependencies': [ftrace_rig],
   }
 endforeach
+
+# libtraceevent is the judge of what a record says.
+unit_tests += {
+  'name': 'ftrace_formats',
+  'sources': files('test_formats.c'),
+  'dependencies': [ftrace_rig, dependency('libtraceevent', include_type: 'system')],
+}
+
+# For tests/e2e/test_encoding.py.
+executable('write_sample', 'write_sample.c', dependencies: ftrace_rig)

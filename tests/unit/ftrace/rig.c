@@ -117,8 +117,8 @@ void rig_end_page(struct rig *rig, uint64_t commit_bits, uint64_t n_lost)
 void rig_record(struct rig *rig, uint64_t ts_ns, const void *bytes, size_t size)
 {
 	size_t padded = (size + 3) & ~(size_t)3;
-	if (rig->records.size &&
-	    (16 + rig->records.size + 16 + padded > rig->options.page_bytes || ts_ns < rig->last_ns))
+	if (rig->records.size && (16 + rig->records.size + 16 + padded > rig->options.page_bytes ||
+				  ts_ns < rig->last_ns))
 		rig_end_page(rig, 0, 0);
 	if (rig->records.size == 0)
 		rig->page_ns = rig->last_ns = ts_ns;
@@ -177,7 +177,8 @@ static void put_value(const struct value *value, struct buffer *out)
 			if (value->kind == VALUE_TEXTS)
 				put_text((const struct value *)value->data + i, out);
 			else
-				buffer_printf(out, value->kind == VALUE_INTS ? "%" PRId64 : "%" PRIu64,
+				buffer_printf(out,
+					      value->kind == VALUE_INTS ? "%" PRId64 : "%" PRIu64,
 					      ((const uint64_t *)value->data)[i]);
 		}
 		buffer_put_text(out, "]");
@@ -261,6 +262,50 @@ void raw_set(struct raw *raw, size_t offset, size_t size, uint64_t value)
 void raw_set_text(struct raw *raw, size_t offset, const char *text)
 {
 	memcpy(raw->bytes + offset, text, strlen(text));
+}
+
+/* Small numbers, large numbers, ASCII with an end, or noise. */
+static void fill_randomly(uint8_t *bytes, size_t size, uint64_t *seed)
+{
+	uint64_t style = random_next(seed) % 4, end = random_next(seed) % (size + 1);
+	for (size_t i = 0; i < size; i++) {
+		uint8_t noise = (uint8_t)random_next(seed);
+		if (style == 2)
+			bytes[i] = i == end ? 0 : ' ' + noise % 95;
+		else
+			bytes[i] = style == 3 || i < end ? noise : style ? 0xff : 0;
+	}
+}
+
+static void put_random(struct buffer *out, size_t size, uint64_t *seed)
+{
+	uint8_t *at = buffer_reserve(out, size);
+	assert_non_null(at);
+	fill_randomly(at, size, seed);
+	out->size += size;
+}
+
+void record_put_random(const struct format *format, uint64_t *seed, struct buffer *out)
+{
+	size_t size = 0;
+	for (size_t i = 0; i < format->n_fields; i++)
+		size = MAX(size, format->fields[i].offset + format->fields[i].size);
+	buffer_clear(out);
+	put_random(out, (size + 3) / 4 * 4 + 8 * (random_next(seed) % 3), seed);
+
+	for (size_t i = 0; i < format->n_fields; i++) {
+		const struct format_field *field = &format->fields[i];
+		if (field->storage == FIELD_INLINE) {
+			fill_randomly(out->data + field->offset, field->size, seed);
+			continue;
+		}
+		size_t length = 8 * (random_next(seed) % 20);
+		size_t base = field->storage == FIELD_REL_LOC ? field->offset + 4 : 0;
+		uint32_t location = (uint32_t)(length << 16 | (out->size - base));
+		memcpy(out->data + field->offset, &location, sizeof(location));
+		put_random(out, length, seed);
+	}
+	memcpy(out->data, &format->id, 2);
 }
 
 void archive_visit(const char *kernel,

@@ -25,7 +25,8 @@
 	FIELD("unsigned char common_preempt_count", 3, 1, 0) \
 	FIELD("int common_pid", 4, 4, 1)
 #define FORMAT(name, id, fields, print) \
-	"name: " name "\nID: " #id "\nformat:\n" COMMON_FIELDS "\n" fields "\nprint fmt: " print "\n"
+	"name: " name "\nID: " #id "\nformat:\n" COMMON_FIELDS "\n" fields "\nprint fmt: " print \
+	"\n"
 
 struct rig_options {
 	size_t page_bytes; /* 4096 if 0 */
@@ -89,6 +90,9 @@ struct raw {
 struct raw raw_new(uint16_t id, int32_t tid);
 void raw_set(struct raw *raw, size_t offset, size_t size, uint64_t value);
 void raw_set_text(struct raw *raw, size_t offset, const char *text);
+
+/* Fills `out` with a random record that is valid for the format. */
+void record_put_random(const struct format *format, uint64_t *seed, struct buffer *out);
 
 /* Each format in protos/ftrace/archive for that kernel. */
 void archive_visit(const char *kernel,

@@ -55,8 +55,8 @@ static struct raw begin(struct scheduler *s, uint16_t id, int32_t tid, const cha
 	struct raw raw = raw_new(id, tid);
 	raw.bytes[2] = roll(s, 4) ? 1 : (uint8_t)roll(s, 256);
 	raw.bytes[3] = roll(s, 4) ? 2 : (uint8_t)roll(s, 256);
-	buffer_printf(s->expected, "%" PRIu64 " tid=%d flags=%u/%u %s", s->now_ns, tid, raw.bytes[2],
-		      raw.bytes[3], name);
+	buffer_printf(s->expected, "%" PRIu64 " tid=%d flags=%u/%u %s", s->now_ns, tid,
+		      raw.bytes[2], raw.bytes[3], name);
 	return raw;
 }
 
@@ -148,7 +148,8 @@ struct scheduler_counts scheduler_run(struct rig *rig, struct scheduler_options 
 		       options.old ? SWITCH_FORMAT(FIELD("long prev_state", 32, 4, 1))
 				   : SWITCH_FORMAT(FIELD("long prev_state", 32, 8, 1)));
 	rig_add_format(rig, "sched",
-		       options.old ? WAKING_FORMAT(FIELD("int success", 36, 4, 1)) : WAKING_FORMAT(""));
+		       options.old ? WAKING_FORMAT(FIELD("int success", 36, 4, 1))
+				   : WAKING_FORMAT(""));
 	rig_add_format(rig, "test", FORMAT("other", 3, "", "\"\""));
 
 	struct scheduler s = { .rig = rig, .options = options, .expected = expected };
@@ -176,4 +177,17 @@ struct scheduler_counts scheduler_run(struct rig *rig, struct scheduler_options 
 	}
 	rig_flush(rig);
 	return s.counts;
+}
+
+struct scheduler_options scheduler_variant(unsigned bits)
+{
+	return (struct scheduler_options){
+		.seed = bits,
+		.n_steps = 3000,
+		.filtered = bits & 1,
+		.changing = bits & 2,
+		.lossy = bits & 4,
+		.coarse = bits & 8,
+		.old = bits & 16,
+	};
 }

@@ -13,6 +13,10 @@ struct scheduler_options {
 	bool old; /* sched_waking has `success`, and prev_state has 4 bytes */
 };
 
+/* The bits of a variant are the options above, from `filtered` on. */
+#define SCHEDULER_VARIANTS 32
+struct scheduler_options scheduler_variant(unsigned bits);
+
 struct scheduler_counts {
 	unsigned n_switches, n_wakings;
 };

@@ -138,7 +138,8 @@ static void a_name_may_move_to_a_location(void **state)
 
 	_cleanup_(rig_freep) struct rig *rig = rig_new((struct rig_options){ 0 });
 	assert_null(rig_add_format(rig, "sched", fork_with_locations)->fallback);
-	check_in(rig, &raw, 32, "parent_comm=\"sh\" parent_pid=7 child_comm=\"make\" child_pid=8\n");
+	check_in(rig, &raw, 32,
+		 "parent_comm=\"sh\" parent_pid=7 child_comm=\"make\" child_pid=8\n");
 }
 
 static void the_size_is_trusted_over_the_type(void **state)
@@ -177,7 +178,8 @@ static void locations_are_read_within_the_record(void **state)
 
 	_cleanup_(rig_freep) struct rig *rig = rig_new((struct rig_options){ 0 });
 	rig_add_format(rig, "test", locations);
-	check_in(rig, &raw, 52, "relative=\"rel\" empty=\"\" blob=<010003> cpus=[13,1] name=\"full\"\n");
+	check_in(rig, &raw, 52,
+		 "relative=\"rel\" empty=\"\" blob=<010003> cpus=[13,1] name=\"full\"\n");
 
 	raw_set(&raw, 16, 4, LOC(50, 3));
 	rig_record(rig, 3000, raw.bytes, 52);
@@ -370,7 +372,8 @@ static void lifetime_events_leave_notes(void **state)
 
 static void a_cpu_outside_the_selection_keeps_only_lifetimes(void **state)
 {
-	_cleanup_(rig_freep) struct rig *rig = rig_new((struct rig_options){ .lifetimes_only = true });
+	_cleanup_(rig_freep) struct rig *rig =
+		rig_new((struct rig_options){ .lifetimes_only = true });
 	put_lifetime_events(rig);
 	assert_int_equal(rig->n_chunks, 1);
 	assert_int_equal(rig->chunks[0]->info.n_events, 4);
@@ -380,7 +383,23 @@ static void a_cpu_outside_the_selection_keeps_only_lifetimes(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-TESTS
+		cmocka_unit_test(a_fifth_common_field_changes_no_value),
+		cmocka_unit_test(a_wakeup_may_have_success),
+		cmocka_unit_test(a_name_may_move_to_a_location),
+		cmocka_unit_test(the_size_is_trusted_over_the_type),
+		cmocka_unit_test(a_constant_string_is_text_or_marked_unresolved),
+		cmocka_unit_test(locations_are_read_within_the_record),
+		cmocka_unit_test(system_call_arguments_keep_all_bits),
+		cmocka_unit_test(chars_that_the_kernel_dumps_are_bytes),
+		cmocka_unit_test(code_addresses_are_text_in_both_forms),
+		cmocka_unit_test(a_stack_is_as_deep_as_its_record_says),
+		cmocka_unit_test(bprint_is_rendered),
+		cmocka_unit_test(more_than_31_fields_all_come_back),
+		cmocka_unit_test(an_event_that_changed_too_much_falls_back_and_says_why),
+		cmocka_unit_test(bad_formats_are_refused_and_harm_no_other),
+		cmocka_unit_test(a_type_keeps_its_index_and_a_new_layout_gets_another),
+		cmocka_unit_test(lifetime_events_leave_notes),
+		cmocka_unit_test(a_cpu_outside_the_selection_keeps_only_lifetimes),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

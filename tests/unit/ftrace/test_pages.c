@@ -45,7 +45,8 @@ static void a_commit_past_the_end_is_a_gap_and_the_next_page_decodes(void **stat
 	tick(rig, 3000, 2);
 	rig_end_page(rig, 4096, 0);
 	tick(rig, 4000, 3);
-	assert_string_equal(rig_text(rig), LINE(2000, 1) "damaged 2000..4000 lost=0\n" LINE(4000, 3));
+	assert_string_equal(rig_text(rig),
+			    LINE(2000, 1) "damaged 2000..4000 lost=0\n" LINE(4000, 3));
 
 	const struct transcoder_counts *counts = transcoder_counts(rig->transcoder);
 	assert_int_equal(counts->n_bad_pages, 1);
@@ -77,7 +78,8 @@ static void sizes_come_from_header_page(void **state)
 		assert_int_equal(plan_set_page_bytes(rig->plans), layout->page_bytes);
 		for (uint32_t n = 0; n < 10000; n++) {
 			tick(rig, 2000 + n, n);
-			buffer_printf(&expected, "%u tid=7 flags=0/0 test/tick n=%u\n", 2000 + n, n);
+			buffer_printf(&expected, "%u tid=7 flags=0/0 test/tick n=%u\n", 2000 + n,
+				      n);
 		}
 		assert_string_equal(rig_text(rig), buffer_text(&expected));
 	}
@@ -144,8 +146,9 @@ static void missed_events_open_a_chunk_with_a_gap(void **state)
 		rig_end_page(rig, MISSED_EVENTS | MISSED_STORED, 41);
 		tick(rig, 3000, 2);
 		rig_end_page(rig, MISSED_EVENTS, 0);
-		assert_string_equal(rig_text(rig), "overrun 1000..2000 lost=41\n" LINE(
-							   2000, 1) "overrun 2000..3000 lost=0\n" LINE(3000, 2));
+		assert_string_equal(rig_text(rig),
+				    "overrun 1000..2000 lost=41\n" LINE(
+					    2000, 1) "overrun 2000..3000 lost=0\n" LINE(3000, 2));
 		assert_int_equal(rig->n_chunks, 2);
 	}
 }
@@ -172,7 +175,8 @@ static void unknown_and_short_records_make_one_counted_gap(void **state)
 	rig_record(rig, 2002, raw_new(60000, 7).bytes, 12);
 	tick_sized(rig, 2003, 2, 8);
 	tick(rig, 2004, 3);
-	assert_string_equal(rig_text(rig), LINE(2001, 1) LINE(2004, 3) "damaged 2000..2003 lost=3\n");
+	assert_string_equal(rig_text(rig),
+			    LINE(2001, 1) LINE(2004, 3) "damaged 2000..2003 lost=3\n");
 }
 
 static void chunks_are_sealed_as_they_fill(void **state)
@@ -204,7 +208,18 @@ static void the_fast_varint_equals_the_plain_one(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-TESTS
+		cmocka_unit_test(a_blank_page_is_counted_and_skipped),
+		cmocka_unit_test(a_commit_past_the_end_is_a_gap_and_the_next_page_decodes),
+		cmocka_unit_test(a_record_past_the_commit_keeps_those_before_it),
+		cmocka_unit_test(sizes_come_from_header_page),
+		cmocka_unit_test(an_unusable_header_page_is_refused),
+		cmocka_unit_test(extends_discards_and_long_records_keep_time),
+		cmocka_unit_test(absolute_stamps_take_their_top_bits_from_the_page),
+		cmocka_unit_test(missed_events_open_a_chunk_with_a_gap),
+		cmocka_unit_test(the_owner_may_supply_the_count),
+		cmocka_unit_test(unknown_and_short_records_make_one_counted_gap),
+		cmocka_unit_test(chunks_are_sealed_as_they_fill),
+		cmocka_unit_test(the_fast_varint_equals_the_plain_one),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

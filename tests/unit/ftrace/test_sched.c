@@ -5,21 +5,6 @@
 #include "tests/unit/ftrace/ftrace.pb-c.h"
 #include "tests/unit/ftrace/scheduler.h"
 
-#define N_VARIANTS 32
-
-static struct scheduler_options variant(unsigned bits)
-{
-	return (struct scheduler_options){
-		.seed = bits,
-		.n_steps = 3000,
-		.filtered = bits & 1,
-		.changing = bits & 2,
-		.lossy = bits & 4,
-		.coarse = bits & 8,
-		.old = bits & 16,
-	};
-}
-
 static void put_all_lines(struct rig *rig, struct buffer *out)
 {
 	_cleanup_buffer_ struct buffer plain = { 0 };
@@ -31,11 +16,11 @@ static void put_all_lines(struct rig *rig, struct buffer *out)
 
 static void filters_gaps_renames_and_priorities_round_trip(void **state)
 {
-	for (unsigned bits = 0; bits < N_VARIANTS; bits++) {
+	for (unsigned bits = 0; bits < SCHEDULER_VARIANTS; bits++) {
 		_cleanup_(rig_freep) struct rig *rig =
 			rig_new((struct rig_options){ .chunk_bytes = 8192 });
 		_cleanup_buffer_ struct buffer expected = { 0 }, found = { 0 };
-		scheduler_run(rig, variant(bits), &expected);
+		scheduler_run(rig, scheduler_variant(bits), &expected);
 		put_all_lines(rig, &found);
 		assert_true(rig->n_chunks > 1);
 		assert_string_equal(buffer_text(&found), buffer_text(&expected));
@@ -87,7 +72,8 @@ static void import_bundle(struct importer *importer, const Tracedd__Ftrace__Bund
 		    compact->n_waking_common_flags == n);
 	importer->n_wakings += n;
 	for (size_t i = 0; i < compact->n_intern_table; i++)
-		assert_true(text_is_utf8(compact->intern_table[i], strlen(compact->intern_table[i])));
+		assert_true(
+			text_is_utf8(compact->intern_table[i], strlen(compact->intern_table[i])));
 }
 
 /* Returns whether the packets report a loss. */
@@ -96,9 +82,13 @@ static bool import(struct importer *importer, const struct buffer *plain)
 	_cleanup_message_ Tracedd__Ftrace__Packets *packets =
 		tracedd__ftrace__packets__unpack(NULL, plain->size, plain->data);
 	assert_non_null(packets);
-	for (size_t i = 0; i < packets->n_packet; i++)
+
+	bool has_loss = false;
+	for (size_t i = 0; i < packets->n_packet; i++) {
 		import_bundle(importer, packets->packet[i]->bundle);
-	return packets->n_packet && packets->packet[0]->bundle->lost_events;
+		has_loss |= packets->packet[i]->bundle->lost_events;
+	}
+	return has_loss;
 }
 
 static struct importer import_all(struct rig *rig)
@@ -107,18 +97,19 @@ static struct importer import_all(struct rig *rig)
 	_cleanup_buffer_ struct buffer plain = { 0 };
 	for (size_t i = 0; i < rig->n_chunks; i++) {
 		rig_open(rig, i, &plain);
-		assert_int_equal(import(&importer, &plain), rig->chunks[i]->info.gap.reason != GAP_NONE);
+		assert_int_equal(import(&importer, &plain),
+				 rig->chunks[i]->info.gap.reason != GAP_NONE);
 	}
 	return importer;
 }
 
 static void a_typed_switch_never_contradicts_the_one_before(void **state)
 {
-	for (unsigned bits = 0; bits < N_VARIANTS; bits++) {
+	for (unsigned bits = 0; bits < SCHEDULER_VARIANTS; bits++) {
 		_cleanup_(rig_freep) struct rig *rig =
 			rig_new((struct rig_options){ .chunk_bytes = 8192 });
 		_cleanup_buffer_ struct buffer expected = { 0 };
-		struct scheduler_counts counts = scheduler_run(rig, variant(bits), &expected);
+		struct scheduler_counts counts = scheduler_run(rig, scheduler_variant(bits), &expected);
 
 		struct importer seen = import_all(rig);
 		assert_int_equal(seen.n_typed_switches + seen.n_switches, counts.n_switches);
@@ -135,19 +126,19 @@ static void a_resumed_stream_opens_with_a_compact_switch(void **state)
 {
 	_cleanup_(rig_freep) struct rig *rig = rig_new((struct rig_options){ .resumed = true });
 	_cleanup_buffer_ struct buffer expected = { 0 };
-	scheduler_run(rig, variant(0), &expected);
+	scheduler_run(rig, scheduler_variant(0), &expected);
 	assert_int_equal(import_all(rig).n_typed_switches, 0);
 	assert_string_equal(rig_text(rig), buffer_text(&expected));
 }
 
 static void adjacent_ranges_share_out_every_event(void **state)
 {
-	for (unsigned bits = 0; bits < N_VARIANTS; bits += 3) {
+	for (unsigned bits = 0; bits < SCHEDULER_VARIANTS; bits += 3) {
 		_cleanup_(rig_freep) struct rig *rig =
 			rig_new((struct rig_options){ .chunk_bytes = 8192 });
 		_cleanup_buffer_ struct buffer expected = { 0 }, found = { 0 };
 		_cleanup_buffer_ struct buffer plain = { 0 }, part = { 0 };
-		scheduler_run(rig, variant(bits), &expected);
+		scheduler_run(rig, scheduler_variant(bits), &expected);
 
 		struct importer earlier = { 0 };
 		for (size_t i = 0; i < rig->n_chunks; i++) {
@@ -188,9 +179,9 @@ static void a_rewrite_renumbers_into_another_catalog(void **state)
 	_cleanup_(rig_freep) struct rig *other = rig_new((struct rig_options){ 0 });
 	_cleanup_buffer_ struct buffer expected = { 0 }, found = { 0 }, plain = { 0 }, part = { 0 };
 	rig_add_format(other, "test", FORMAT("first", 9, "", "\"\""));
-	scheduler_run(other, variant(16), &expected);
+	scheduler_run(other, scheduler_variant(16), &expected);
 	buffer_clear(&expected);
-	scheduler_run(rig, variant(3), &expected);
+	scheduler_run(rig, scheduler_variant(3), &expected);
 
 	_cleanup_free_ size_t *indexes = NULL;
 	assert_ok(catalog_merge(other->catalog, rig->catalog, &indexes, &err));
@@ -215,7 +206,7 @@ static void a_cursor_passes_over_unwanted_types(void **state)
 {
 	_cleanup_(rig_freep) struct rig *rig = rig_new((struct rig_options){ 0 });
 	_cleanup_buffer_ struct buffer expected = { 0 }, plain = { 0 }, line = { 0 };
-	struct scheduler_counts counts = scheduler_run(rig, variant(3), &expected);
+	struct scheduler_counts counts = scheduler_run(rig, scheduler_variant(3), &expected);
 	rig_open(rig, 0, &plain);
 
 	_cleanup_(event_cursor_freep) struct event_cursor *cursor = event_cursor_new(rig->catalog);
@@ -239,7 +230,7 @@ static void a_damaged_chunk_is_an_error_and_never_a_crash(void **state)
 	_cleanup_(rig_freep) struct rig *rig = rig_new((struct rig_options){ 0 });
 	_cleanup_(event_cursor_freep) struct event_cursor *cursor = event_cursor_new(rig->catalog);
 	_cleanup_buffer_ struct buffer expected = { 0 }, plain = { 0 };
-	struct scheduler_options options = variant(19);
+	struct scheduler_options options = scheduler_variant(19);
 	options.n_steps = 200;
 	scheduler_run(rig, options, &expected);
 	rig_open(rig, 0, &plain);
@@ -261,7 +252,13 @@ static void a_damaged_chunk_is_an_error_and_never_a_crash(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-TESTS
+		cmocka_unit_test(filters_gaps_renames_and_priorities_round_trip),
+		cmocka_unit_test(a_typed_switch_never_contradicts_the_one_before),
+		cmocka_unit_test(a_resumed_stream_opens_with_a_compact_switch),
+		cmocka_unit_test(adjacent_ranges_share_out_every_event),
+		cmocka_unit_test(a_rewrite_renumbers_into_another_catalog),
+		cmocka_unit_test(a_cursor_passes_over_unwanted_types),
+		cmocka_unit_test(a_damaged_chunk_is_an_error_and_never_a_crash),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
