@@ -250,7 +250,8 @@ static struct foreign_cpu *find_cpu(struct foreign_reader *reader, uint32_t numb
 		return *cpu;
 	*cpu = calloc(1, sizeof(**cpu));
 	if (*cpu)
-		chunker_init(&(*cpu)->chunker, number, PAST_NONE, reader->compression, reader->sink, 0);
+		chunker_init(&(*cpu)->chunker, number, PAST_NONE, reader->compression, reader->sink,
+			     0);
 	return *cpu;
 }
 
@@ -296,7 +297,8 @@ static void follow_clocks(struct foreign_reader *reader, struct reader snapshot)
 {
 	uint64_t raw_ns = 0, boot_ns = 0;
 	for (struct wire_field clock, id, time; wire_next(&snapshot, &clock);) {
-		if (clock.tag != TAG_SNAPSHOT_CLOCK || !packet_find(clock.bytes, TAG_CLOCK_ID, &id) ||
+		if (clock.tag != TAG_SNAPSHOT_CLOCK ||
+		    !packet_find(clock.bytes, TAG_CLOCK_ID, &id) ||
 		    !packet_find(clock.bytes, TAG_CLOCK_TIME, &time))
 			continue;
 		raw_ns = id.value == SNAPSHOT_MONOTONIC_RAW ? time.value : raw_ns;

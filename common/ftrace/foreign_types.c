@@ -41,13 +41,17 @@ static int damaged(struct error *err)
 	return error_say(err, -EBADMSG, "an ftrace event, or its description, is damaged");
 }
 
-int foreign_types_add_symbols(struct foreign_types *types, struct reader interned, struct error *err)
+int foreign_types_add_symbols(struct foreign_types *types, struct reader interned,
+			      struct error *err)
 {
 	uint64_t iid;
 	for (struct name text; interned_next_symbol(&interned, &iid, &text);) {
-		const struct interned *kept = interner_add(&types->texts, text.data, text.size, NULL);
-		if (!kept || !payload_reader_set_symbol(&types->payload, iid, kept->bytes, kept->size))
-			return error_say(err, -ENOMEM, "no room for kernel symbol %ju", (uintmax_t)iid);
+		const struct interned *kept =
+			interner_add(&types->texts, text.data, text.size, NULL);
+		if (!kept ||
+		    !payload_reader_set_symbol(&types->payload, iid, kept->bytes, kept->size))
+			return error_say(err, -ENOMEM, "no room for kernel symbol %ju",
+					 (uintmax_t)iid);
 	}
 	return 0;
 }
@@ -142,10 +146,12 @@ static int add_typed(struct foreign_types *types, const struct schema *schema, u
 		if (!(seen_tags >> from->tag & 1) && from->type != SCHEMA_STRING)
 			continue;
 		place_field(&type, draft.type.n_fields, from->tag, readings[from->type].encoding);
-		Tracedd__EventField *field = draft_add(
-			&draft, from->name, from->is_signed ? VALUE_INT : readings[from->type].kind);
+		Tracedd__EventField *field =
+			draft_add(&draft, from->name,
+				  from->is_signed ? VALUE_INT : readings[from->type].kind);
 		field->typed_tag = from->tag;
-		field->typed_encoding = (Tracedd__EventField__Encoding)readings[from->type].encoding;
+		field->typed_encoding =
+			(Tracedd__EventField__Encoding)readings[from->type].encoding;
 	}
 	return keep_type(types, schema->tag, &draft, &type, err);
 }
@@ -161,7 +167,8 @@ static int find_typed(struct foreign_types *types, uint32_t tag, uint32_t seen_t
 	const struct schema *schema = schema_with_tag(tag);
 	if (!schema)
 		return 0;
-	for (uint32_t field_tag = 1; compact_holds(tag, 1) && field_tag <= SWITCH_NEXT_PRIO; field_tag++)
+	for (uint32_t field_tag = 1; compact_holds(tag, 1) && field_tag <= SWITCH_NEXT_PRIO;
+	     field_tag++)
 		seen_tags |= (uint32_t)compact_holds(tag, field_tag) << field_tag;
 	int r = add_typed(types, schema, seen_tags | (type ? type->seen_tags : 0), err);
 	*ret = id_map_get(&types->by_tag, tag);

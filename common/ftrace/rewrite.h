@@ -1,7 +1,7 @@
 /* Re-encodes the packets of one FTRACE chunk: for a range of time, or for another catalog. */
 #pragma once
 
-#include "common/ftrace/catalog.h"
+#include "common/ftrace/event_cursor.h"
 #include "common/trace/chunk.h"
 
 struct ftrace_rewrite {
@@ -12,6 +12,10 @@ struct ftrace_rewrite {
 	/* Optional: the catalog of the new file, and what catalog_merge() gave for the chunk's. */
 	const struct catalog *new_catalog;
 	const size_t *new_indexes;
+
+	/* Optional. Asked of each event in the range. */
+	bool (*keep)(void *userdata, const struct event *event);
+	void *userdata;
 
 	/* The new chunk opens with a gap, which Perfetto is to report. */
 	bool has_gap;

@@ -114,10 +114,11 @@ static void typed_events_get_their_symbols_and_late_fields(void **state)
 	PUT_EVENT(f, 103, 2000, "");
 	assert_ok(send_packet(f, &err));
 
-	assert_string_equal(read_all(f),
-			    "100 tid=7 flags=0/0 workqueue/workqueue_execute_start work=1 function=\"run\"\n"
-			    "101 tid=7 flags=0/0 raw_syscalls/sys_exit id=1\n"
-			    "102 tid=7 flags=0/0 raw_syscalls/sys_exit id=2 ret=3\n");
+	assert_string_equal(
+		read_all(f),
+		"100 tid=7 flags=0/0 workqueue/workqueue_execute_start work=1 function=\"run\"\n"
+		"101 tid=7 flags=0/0 raw_syscalls/sys_exit id=1\n"
+		"102 tid=7 flags=0/0 raw_syscalls/sys_exit id=2 ret=3\n");
 	assert_int_equal(foreign_reader_count_unknown(f->reader), 1);
 }
 
@@ -148,10 +149,14 @@ static void a_name_outside_the_table_is_refused(void **state)
 int main(void)
 {
 	const struct CMUnitTest cases[] = {
-		cmocka_unit_test_setup_teardown(the_previous_task_carries_over_until_a_loss, set_up, tear_down),
-		cmocka_unit_test_setup_teardown(typed_events_get_their_symbols_and_late_fields, set_up, tear_down),
-		cmocka_unit_test_setup_teardown(both_generic_forms_are_read_on_the_boot_clock, set_up, tear_down),
-		cmocka_unit_test_setup_teardown(a_name_outside_the_table_is_refused, set_up, tear_down),
+		cmocka_unit_test_setup_teardown(the_previous_task_carries_over_until_a_loss, set_up,
+						tear_down),
+		cmocka_unit_test_setup_teardown(typed_events_get_their_symbols_and_late_fields,
+						set_up, tear_down),
+		cmocka_unit_test_setup_teardown(both_generic_forms_are_read_on_the_boot_clock,
+						set_up, tear_down),
+		cmocka_unit_test_setup_teardown(a_name_outside_the_table_is_refused, set_up,
+						tear_down),
 	};
 	return cmocka_run_group_tests(cases, NULL, NULL);
 }

@@ -19,7 +19,8 @@ struct trial {
 
 static void trial_start(struct trial *trial, unsigned long_bytes)
 {
-	trial->rig = rig_new((struct rig_options){ .page_bytes = 16 * KIB, .long_bytes = long_bytes });
+	trial->rig =
+		rig_new((struct rig_options){ .page_bytes = 16 * KIB, .long_bytes = long_bytes });
 	trial->tep = tep_alloc();
 	tep_set_long_size(trial->tep, (int)long_bytes);
 	tep_set_file_bigendian(trial->tep, TEP_LITTLE_ENDIAN);
@@ -55,9 +56,11 @@ static bool elements_agree(struct tep_format_field *field, const uint8_t *bytes,
 		return size == 0;
 
 	/* A stack's record may end with half an address. */
-	size_t each = value->kind == VALUE_TEXTS ? field->elementsize : (size + value->n - 1) / value->n;
+	size_t each =
+		value->kind == VALUE_TEXTS ? field->elementsize : (size + value->n - 1) / value->n;
 	if (!(field->flags & TEP_FIELD_IS_DYNAMIC) && field->arraylen > 0 && field->size > 0 &&
-	    value->kind != VALUE_TEXTS && field->size % field->arraylen == 0 && value->n != field->arraylen)
+	    value->kind != VALUE_TEXTS && field->size % field->arraylen == 0 &&
+	    value->n != field->arraylen)
 		return false;
 
 	for (size_t i = 0; i < value->n; i++) {
@@ -75,7 +78,7 @@ static bool value_agrees(struct tep_format_field *field, struct tep_record *reco
 			 const struct value *value)
 {
 	unsigned long long number;
-	bool is_number = !(field->flags & TEP_FIELD_IS_ARRAY) &&
+	bool is_number = !(field->flags & (TEP_FIELD_IS_ARRAY | TEP_FIELD_IS_DYNAMIC)) &&
 			 tep_read_number_field(field, record->data, &number) == 0;
 	if (is_number && value->kind == VALUE_TEXT)
 		return shows_address(value, number);
@@ -86,7 +89,8 @@ static bool value_agrees(struct tep_format_field *field, struct tep_record *reco
 	}
 
 	int length;
-	const uint8_t *bytes = tep_get_field_raw(NULL, field->event, field->name, record, &length, 0);
+	const uint8_t *bytes =
+		tep_get_field_raw(NULL, field->event, field->name, record, &length, 0);
 	size_t size = field->size ? (size_t)length : (size_t)(record->size - field->offset);
 	if (value->kind == VALUE_TEXT)
 		size = strnlen((const char *)bytes, size);
@@ -105,14 +109,17 @@ static void check_event(struct tep_event *judge, const struct buffer *bytes,
 {
 	struct tep_record record = { .data = bytes->data, .size = (int)bytes->size };
 	unsigned long long number;
-	assert_int_equal(tep_get_common_field_val(NULL, judge, "common_pid", &record, &number, 0), 0);
+	assert_int_equal(tep_get_common_field_val(NULL, judge, "common_pid", &record, &number, 0),
+			 0);
 	assert_int_equal(event->tid, (int32_t)number);
-	assert_int_equal(tep_get_common_field_val(NULL, judge, "common_flags", &record, &number, 0), 0);
+	assert_int_equal(tep_get_common_field_val(NULL, judge, "common_flags", &record, &number, 0),
+			 0);
 	assert_int_equal(event->flags, number);
 	assert_int_equal(event->preempt_count, bytes->data[3]);
 
 	size_t at = 0;
-	for (struct tep_format_field *field = judge->format.fields; field; field = field->next, at++) {
+	for (struct tep_format_field *field = judge->format.fields; field;
+	     field = field->next, at++) {
 		assert_true(at < event->type->n_fields);
 		assert_string_equal(event->type->fields[at].name, field->name);
 
@@ -232,7 +239,8 @@ static void retype(struct format_field *field, uint64_t *seed)
 /* Moves, widens, removes, adds and retypes fields. */
 static void put_mutant(const struct format *format, uint64_t *seed, struct buffer *out)
 {
-	buffer_printf(out, "name: %s\nID: %u\nformat:\n" COMMON_FIELDS "\n", format->name, format->id);
+	buffer_printf(out, "name: %s\nID: %u\nformat:\n" COMMON_FIELDS "\n", format->name,
+		      format->id);
 	size_t n = format->n_fields - 4, first = random_next(seed) % 2 ? random_next(seed) : 0;
 	uint32_t offset = 8;
 	for (size_t i = 0; i < n; i++) {
@@ -333,7 +341,8 @@ static void the_formats_of_five_kernels_agree_with_libtraceevent(void **state)
 	struct trial trial = { .seed = 3 };
 	array_foreach(kernel, kernels) {
 		_cleanup_buffer_ struct buffer path = { 0 }, packed = { 0 }, tar = { 0 };
-		buffer_printf(&path, "%s/formats/%s.tar.zst", getenv("TRACEDD_SHARED") ?: ".", *kernel);
+		buffer_printf(&path, "%s/formats/%s.tar.zst", getenv("TRACEDD_SHARED") ?: ".",
+			      *kernel);
 		if (file_read(AT_FDCWD, buffer_text(&path), 64 * MIB, &packed, NULL) < 0) {
 			print_message("no formats of other kernels under TRACEDD_SHARED\n");
 			buffer_deinit(&path);
@@ -351,6 +360,9 @@ int main(void)
 {
 	tep_set_loglevel(TEP_LOG_NONE);
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(the_archive_agrees_with_libtraceevent_and_is_all_typed),
+		cmocka_unit_test(a_mutated_format_never_gives_a_wrong_value),
+		cmocka_unit_test(the_formats_of_five_kernels_agree_with_libtraceevent),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -109,7 +109,8 @@ static void a_typed_switch_never_contradicts_the_one_before(void **state)
 		_cleanup_(rig_freep) struct rig *rig =
 			rig_new((struct rig_options){ .chunk_bytes = 8192 });
 		_cleanup_buffer_ struct buffer expected = { 0 };
-		struct scheduler_counts counts = scheduler_run(rig, scheduler_variant(bits), &expected);
+		struct scheduler_counts counts =
+			scheduler_run(rig, scheduler_variant(bits), &expected);
 
 		struct importer seen = import_all(rig);
 		assert_int_equal(seen.n_typed_switches + seen.n_switches, counts.n_switches);

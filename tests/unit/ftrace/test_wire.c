@@ -19,7 +19,8 @@ static Tracedd__Ftrace__Packets *decode(struct rig *rig)
 	rig_flush(rig);
 	rig_open(rig, 0, &plain);
 	rig_drop_chunks(rig);
-	Tracedd__Ftrace__Packets *packets = tracedd__ftrace__packets__unpack(NULL, plain.size, plain.data);
+	Tracedd__Ftrace__Packets *packets =
+		tracedd__ftrace__packets__unpack(NULL, plain.size, plain.data);
 	assert_non_null(packets);
 	return packets;
 }
@@ -110,8 +111,8 @@ static void try_format(const char *group, const char *text, void *userdata)
 	_cleanup_message_ Tracedd__Ftrace__Packets *packets = decode(trial->rig);
 
 	const Tracedd__Ftrace__Event *event = packets->packet[0]->bundle->event[0];
-	const ProtobufCFieldDescriptor *member =
-		protobuf_c_message_descriptor_get_field(event->base.descriptor, event->payload_case);
+	const ProtobufCFieldDescriptor *member = protobuf_c_message_descriptor_get_field(
+		event->base.descriptor, event->payload_case);
 	assert_non_null(member);
 	assert_string_equal(member->name, format->name);
 	assert_int_equal(event->timestamp, 2000);
@@ -154,7 +155,8 @@ static void a_marker_is_typed_only_if_perfetto_parses_it(void **state)
 {
 	_cleanup_(rig_freep) struct rig *rig = rig_new((struct rig_options){ 0 });
 	rig_add_format(rig, "ftrace",
-		       FORMAT("print", 1, FIELD("unsigned long ip", 8, 8, 0) FIELD("char buf[]", 16, 0, 0),
+		       FORMAT("print", 1,
+			      FIELD("unsigned long ip", 8, 8, 0) FIELD("char buf[]", 16, 0, 0),
 			      "\"%ps: %s\", (void *)REC->ip, REC->buf"));
 	const char *const texts[] = { "B|7|work\n", "Exiting\n" };
 	array_foreach(text, texts) {
@@ -175,10 +177,12 @@ static void a_marker_is_typed_only_if_perfetto_parses_it(void **state)
 
 static void systrace_texts_are_told_from_others(void **state)
 {
-	const char *const parsed[] = { "B|1|a|b", "B|1",      "E",	 "E|1\n",     "C|1|n|-5",
+	const char *const parsed[] = { "B|1|a|b", "B|1",     "E",	"E|1\n",     "C|1|n|-5",
 				       "I|1|x",	  "S|1|n|9", "F|1|n|9", "G|1|t|n|9", "H|1|t|9" };
-	const char *const others[] = { "",	"B",	     "B|x|a",	  "B|-1|a", "Bye|1|a",
-				       "C|1|n", "C|1|n|1.5", "C|1||5", "I|1",	    "B|99999999999|a" };
+	const char *const others[] = {
+		"",	 "B",	      "B|x|a",	"B|-1|a", "Bye|1|a",
+		"C|1|n", "C|1|n|1.5", "C|1||5", "I|1",	  "B|99999999999|a"
+	};
 	array_foreach(text, parsed)
 		assert_true(marker_is_systrace(*text, strlen(*text)));
 	array_foreach(text, others)
@@ -188,6 +192,10 @@ static void systrace_texts_are_told_from_others(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(every_archived_event_decodes_as_its_message),
+		cmocka_unit_test(a_rename_without_a_pid_gets_the_common_one),
+		cmocka_unit_test(a_marker_is_typed_only_if_perfetto_parses_it),
+		cmocka_unit_test(systrace_texts_are_told_from_others),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
