@@ -1,2 +1,11 @@
+client_commands += ['import']
 client_libraries += dependency('libelf')
-client_sources += files('uprobe_binaries.c')
+client_sources += files(
+  'census.c',
+  'command.c',
+  'dat_file.c',
+  'dat_input.c',
+  'import.c',
+  'replay.c',
+  'uprobe_binaries.c',
+)
