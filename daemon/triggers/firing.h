@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/base/text.h"
+#include "common/spans/span.h"
 #include "common/trace/task_note.h"
 #include "daemon/cgroups/scope.h"
 #include "daemon/triggers/rule.h"
@@ -16,7 +17,7 @@ struct firing {
 	char detail[FIRING_DETAIL_BYTES];
 	char comm[TASK_COMM_BYTES];
 	char unit[UNIT_NAME_BYTES];
-	char span_id[64];
+	char span_id[SPAN_ID_MAX + 1];
 };
 
 static inline struct firing firing_of(const struct rule *rule, uint64_t ts_ns)
