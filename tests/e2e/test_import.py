@@ -1,0 +1,205 @@
+"""`tracectl import`, judged by trace-cmd's own libraries and by Perfetto."""
+
+import random
+import re
+import struct
+
+import pytest
+
+from lib import dat_writer, trace_processor
+from lib.dat_writer import DatWriter
+from lib.paths import SHARED
+from lib.process import run
+from lib.trace_cmd import Recording
+
+SECOND = 10**9
+SERVERS = ["server-6.1", "server-6.12"]
+
+
+def imported(tracectl, dat, *options):
+    tracectl("import", dat, "-o", "out.pftrace", *options)
+    return tracectl.cwd / "out.pftrace"
+
+
+def shared_recording(folder, name):
+    packed = SHARED / "traces" / f"{name}.dat.zst"
+    if not packed.exists():
+        pytest.skip(f"TRACEDD_SHARED has no traces/{packed.name}")
+    run("zstd", "-dq", packed, "-o", folder / "trace.dat")
+    return folder / "trace.dat"
+
+
+def sample(**layout):
+    """Two instances, an idle CPU, and every kind of field that depends on the size of a long."""
+    dat = DatWriter(**layout)
+    dat.instances = {
+        "": [[dat.page(SECOND, [dat.job(100, -1), dat.wakeup(100, 200, b"woken")]),
+              dat.page(2 * SECOND, [dat.job(200, 7)])],
+             [],
+             [dat.page(SECOND + 1, [dat.job(300, 0)])]],
+        "second": [[dat.page(SECOND + 5, [dat.job(100, 2), dat.job(100, 3)])], [], []],
+    }
+    return dat
+
+
+@pytest.mark.parametrize("name", [*SERVERS, "lisa-arm64"])
+def test_real_recordings_agree_with_trace_cmd(tracectl, tmp_path, name):
+    dat = shared_recording(tmp_path, name)
+    trace = imported(tracectl, dat)
+    events = tracectl.events(trace)
+    Recording(dat).assert_agrees(events)
+
+    for event in events:
+        if event["event"] == "sched/sched_switch" and event["tid"] != 0:
+            assert event["comm"] == event["fields"]["prev_comm"], event
+
+    if trace_processor.available():
+        assert trace_processor.problems(trace) == {}
+        assert trace_processor.scalar(trace, "select count(*) from ftrace_event") == len(events)
+
+
+@pytest.mark.parametrize("name", SERVERS)
+def test_perfetto_draws_its_tracks(tracectl, tmp_path, name):
+    trace = imported(tracectl, shared_recording(tmp_path, name))
+    [row] = trace_processor.query(trace, """
+        select sum(name glob 'IRQ (*') as irqs, sum(name = 'sys_read') as system_calls,
+               sum(category = 'workqueue' and name not glob '0x*') as work,
+               (select count(*) from counter join process_counter_track track
+                on track.id = track_id where name = 'mem.rss.anon') as rss
+        from slice where dur > 0""")
+    assert all(row.values()), row
+
+
+@pytest.mark.parametrize("name", SERVERS)
+def test_enums_and_flags_have_names(tracectl, tmp_path, name):
+    events = tracectl.events(imported(tracectl, shared_recording(tmp_path, name)))
+    names = {item for event in events for item in event["names"].items()}
+    assert names >= {("member", "MM_ANONPAGES"), ("vec", "TIMER"), ("prev_state", "I"),
+                     ("gfp_flags", "GFP_HIGHUSER_MOVABLE|__GFP_COMP")}
+
+
+@pytest.mark.parametrize("long_bytes", [4, 8])
+@pytest.mark.parametrize("version, compression",
+                         [(6, "none"), (7, "none"), (7, "zlib"), (7, "zstd")])
+def test_every_layout_is_read(tracectl, tmp_path, version, compression, long_bytes):
+    dat = sample(version=version, compression=compression, long_bytes=long_bytes)
+    events = tracectl.events(imported(tracectl, dat.save(tmp_path / "trace.dat")))
+
+    assert len(events) == 6
+    assert events[0]["fields"] == {"result": -1, "function": "do_more+0x4", "what": "a constant",
+                                   "args": [1, 2**(8 * long_bytes) - 1]}
+    assert events[0]["names"] == {"result": "FAILED"}
+    assert (events[0]["comm"], events[-1]["comm"]) == ("listed", "woken")
+
+    # Debian's trace-cmd is built without zlib.
+    dat.compression = compression.replace("zlib", "none")
+    Recording(dat.save(tmp_path / "trace.dat")).assert_agrees(events)
+
+
+def test_an_instance_may_have_larger_pages(tracectl, tmp_path):
+    dat = DatWriter(version=7, page_bytes=16384)
+    dat.instances[""] = [[dat.page(SECOND, [dat.job(100, n) for n in range(300)])]]
+    events = tracectl.events(imported(tracectl, dat.save(tmp_path / "trace.dat")))
+    assert [event["fields"]["result"] for event in events] == list(range(300))
+
+
+@pytest.mark.parametrize("long_bytes", [4, 8])
+def test_trace_printk_is_rendered(tracectl, tmp_path, long_bytes):
+    dat = DatWriter(long_bytes=long_bytes)
+    dat.instances[""] = [[dat.page(SECOND, [dat.bprint(100)])]]
+    path = dat.save(tmp_path / "trace.dat")
+    assert "abc took -5 ms" in tracectl("print", imported(tracectl, path)).stdout
+
+
+def test_one_instance_can_be_chosen(tracectl, tmp_path):
+    dat = sample().save(tmp_path / "trace.dat")
+    assert "are merged" in tracectl("import", dat, "-o", "all.pftrace").stderr
+    assert len(tracectl.events(imported(tracectl, dat, "--instance", "second"))) == 2
+    assert len(tracectl.events(imported(tracectl, dat, "--instance", ""))) == 4
+
+    refusal = tracectl("import", dat, "--instance", "third", check=False)
+    assert refusal.returncode == 1 and "'second'" in refusal.stderr
+
+
+@pytest.mark.parametrize("option", [
+    (dat_writer.OFFSET, b"-12345\0"),
+    (dat_writer.TSC_TO_NS, struct.pack("<IIQ", 894784853, 31, 0)),
+])
+def test_times_are_converted_as_trace_cmd_does(tracectl, tmp_path, option):
+    dat = DatWriter(options=[option])
+    dat.instances[""] = [[dat.page(2**50, [dat.job(100, 1), dat.job(100, 2)])]]
+    path = dat.save(tmp_path / "trace.dat")
+    events = tracectl.events(imported(tracectl, path))
+    assert events[0]["ts"] != 2**50 + 1000
+    Recording(path).assert_agrees(events)
+
+
+def test_the_date_gives_the_wall_clock(tracectl, tmp_path):
+    dat = sample(options=[(dat_writer.DATE, b"%#x\0" % (1_700_000_000 * 10**6))])
+    trace = imported(tracectl, dat.save(tmp_path / "trace.dat"))
+    assert tracectl.events(trace)[0]["ts"] == SECOND + 1000
+    assert "22:13:21" in tracectl("print", trace, env={"TZ": "UTC"}).stdout
+
+
+@pytest.mark.parametrize("statistics, lost", [
+    (b"", 40),
+    (b"CPU: 0\noverrun: 100\ncommit overrun: 0\ndropped events: 3\n", 103),
+    (b"\nBuffer: other\n\nCPU: 0\noverrun: 100\n", 40),
+])
+def test_losses_are_kept(tracectl, tmp_path, statistics, lost):
+    dat = DatWriter(options=[(dat_writer.CPU_STATS, statistics + b"\0")])
+    dat.instances[""] = [[dat.page(n * SECOND, [dat.job(100, n)], missed)
+                          for n, missed in enumerate([None, 0, 40], 1)]]
+    result = tracectl("import", "--json", dat.save(tmp_path / "trace.dat"), "-o", "out.pftrace")
+    assert result.json()["lost"] == tracectl.json("info", "out.pftrace")["lost"] == lost
+    assert f"lost while recording: {lost}" in result.stderr
+
+
+def test_a_damaged_page_is_a_gap_with_its_offset(tracectl, tmp_path):
+    dat = sample()
+    bad = dat.instances[""][0][0] = struct.pack("<QQ", SECOND, 0xffff).ljust(4096, b"\xee")
+    path = dat.save(tmp_path / "trace.dat")
+    result = tracectl("import", "--json", path, "-o", "out.pftrace")
+    assert f"at offset {path.read_bytes().index(bad)}" in result.stderr
+    assert (result.json()["events"], result.json()["gaps"]) == (4, 1)
+
+
+@pytest.mark.parametrize("version, compression", [(6, "none"), (7, "zlib")])
+def test_a_damaged_file_is_refused_with_an_offset(tracectl, tmp_path, version, compression):
+    dat = sample(version=version, compression=compression, page_bytes=256)
+    whole = dat.save(tmp_path / "trace.dat").read_bytes()
+    chance = random.Random(version)
+    cut = [whole[:size] for size in [0, 11, *chance.sample(range(len(whole)), 15)]]
+    changed = [whole[:at] + b"\xff" + whole[at + 1:]
+               for at in [*range(10, 34, 2), *chance.sample(range(len(whole)), 15)]]
+
+    for content in cut + changed:
+        (tmp_path / "trace.dat").write_bytes(content)
+        (tmp_path / "out.pftrace").write_text("precious")
+        result = tracectl("import", "trace.dat", "-o", "out.pftrace", check=False)
+        if result.returncode != 0 or content in cut:
+            assert result.returncode == 1, result
+            assert re.search(r"trace.dat: .*offset \d+", result.stderr), result
+            assert (tmp_path / "out.pftrace").read_text() == "precious"
+
+
+@pytest.mark.parametrize("how", ["zstd", "deflate", "none"])
+def test_a_trace_can_go_to_a_pipe(tracectl, tmp_path, how):
+    result = tracectl("import", sample().save(tmp_path / "trace.dat"), "--compress", how, "-o", "-")
+    (tmp_path / "out.pftrace").write_bytes(result.stdout_bytes)
+    info = tracectl.json("info", "out.pftrace")
+    assert (info["events"], info["truncated"]) == (6, False)
+    trace_processor.assert_clean(tmp_path / "out.pftrace")
+
+
+@pytest.mark.parametrize("arguments, status, words", [
+    (["trace.dat", "-o", "trace.dat"], 2, "would replace"),
+    (["trace.dat", "--compress", "lzma"], 2, "zstd"),
+    (["missing.dat"], 1, "No such file"),
+    (["-"], 1, "not a regular file"),
+])
+def test_mistakes_are_explained(tracectl, tmp_path, arguments, status, words):
+    before = sample().save(tmp_path / "trace.dat").read_bytes()
+    result = tracectl("import", *arguments, check=False)
+    assert result.returncode == status and words in result.stderr
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
