@@ -1,9 +1,13 @@
 client_sources += files(
   'copy_header.c',
   'copy_tasks.c',
+  'ctf.c',
+  'ctf_class.c',
+  'ctf_stream.c',
   'cut.c',
+  'export.c',
   'merge.c',
   'trace_copy.c',
   'trace_parts.c',
 )
-client_commands += ['cut', 'merge']
+client_commands += ['cut', 'merge', 'export']
