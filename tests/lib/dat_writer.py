@@ -73,7 +73,8 @@ class DatWriter:
                        "\tfield: int overwrite;\toffset:8;\tsize:1;\tsigned:1;\n"
                        f"\tfield: char data;\toffset:{8 + n};\tsize:{4088 - n};\tsigned:0;\n")
         bprint = format_text("bprint", 6, [("unsigned long ip", n), ("const char * fmt", n),
-                                           ("u32 buf[]", 0)], '"%ps: %s", (void *)REC->ip, REC->fmt')
+                                           ("u32 buf[]", 0)],
+                             '"%ps: %s", (void *)REC->ip, REC->fmt')
         job = format_text(
             "job", 20, [("long result", n), ("void * function", n), ("const char * what", n),
                         ("unsigned long args[2]", 2 * n)],
