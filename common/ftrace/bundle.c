@@ -9,10 +9,15 @@
 
 void bundle_writer_init(struct bundle_writer *writer, uint32_t cpu, enum switch_past past)
 {
-	*writer = (struct bundle_writer){ .cpu = cpu, .past = past, .start_ns = UINT64_MAX };
+	*writer = (struct bundle_writer){
+		.cpu = cpu,
+		.past = past,
+		.start_ns = UINT64_MAX,
+		.typed_switch_ns = UINT64_MAX,
+	};
 }
 
-static void reset_bundle(struct bundle_writer *writer)
+void bundle_restart(struct bundle_writer *writer)
 {
 	writer->room = 0;
 	writer->now = (struct bundle_state){ 0 };
@@ -25,11 +30,6 @@ static void reset_bundle(struct bundle_writer *writer)
 	interner_deinit(&writer->names);
 	interner_deinit(&writer->payload.symbols);
 	id_map_deinit(&writer->iids_by_address);
-}
-
-void bundle_restart(struct bundle_writer *writer)
-{
-	reset_bundle(writer);
 	thread_table_deinit(&writer->threads);
 	buffer_clear(&writer->out);
 	writer->last_tid_snippet = 0;
@@ -220,10 +220,6 @@ static void close_bundle(struct bundle_writer *writer)
 	if (writer->payload.symbols.n_items)
 		put_symbols(&writer->payload.symbols, out);
 	wire_end(out, writer->now.packet_begun);
-
-	writer->follows_loss = false;
-	reset_bundle(writer);
-	thread_table_forget_names(&writer->threads);
 }
 
 bool bundle_finish(struct bundle_writer *writer)
@@ -312,12 +308,19 @@ static void add_switch(struct bundle_writer *writer, struct event_head head,
 		     head.ts_ns > writer->last_switch_ns);
 	if (fits && !writer->now.has_switch) {
 		add_whole(writer, head, event);
-		writer->now.has_typed_switch = true;
-		writer->now.typed_switch_ns = writer->last_switch_ns = head.ts_ns;
+		writer->typed_switch_ns = writer->last_switch_ns = head.ts_ns;
 		writer->running_tid = next.tid;
 	} else {
+		/* Perfetto must not take it before a typed switch of the same time. */
+		bool is_nudged = head.ts_ns == writer->typed_switch_ns;
+		uint64_t start_ns = MIN(writer->start_ns, head.ts_ns);
+		uint64_t end_ns = MAX(writer->end_ns, head.ts_ns);
+		head.ts_ns += is_nudged;
 		bundle_add_switch(writer, head, prev, value_with_tag(event, SWITCH_PREV_STATE)->u,
-				  next, begin_compact(writer, event));
+				  next,
+				  begin_compact(writer, event) | (is_nudged ? ORDER_NUDGED : 0));
+		writer->start_ns = start_ns;
+		writer->end_ns = end_ns;
 	}
 	writer->now.has_switch = true;
 	writer->past = PAST_KNOWN;
@@ -338,20 +341,15 @@ static void add_waking(struct bundle_writer *writer, struct event_head head,
 void bundle_add(struct bundle_writer *writer, const struct event *event)
 {
 	const struct catalog_entry *entry = catalog_entry_of(event->type);
-	bool is_switch = entry->is_compact && entry->typed.tag == TAG_EVENT_SWITCH;
 	struct event_head head = {
 		.ts_ns = event->ts_ns,
 		.tid = event->tid,
 		.context = (uint16_t)(event->flags | event->preempt_count << 8),
 	};
 
-	/* Only a new bundle puts a compact switch behind a typed one of the same time. */
-	if (is_switch && writer->now.has_switch && !bundle_takes_compact(writer, head.ts_ns))
-		close_bundle(writer);
-
 	if (!bundle_has_room(writer))
 		bundle_count(writer, head.ts_ns);
-	else if (is_switch)
+	else if (entry->is_compact && entry->typed.tag == TAG_EVENT_SWITCH)
 		add_switch(writer, head, event);
 	else if (entry->is_compact)
 		add_waking(writer, head, event);

@@ -1,5 +1,5 @@
 /*
- * Writes one CPU's events as the packets of a chunk: nearly always one FtraceEventBundle. Switches
+ * Writes one CPU's events as the packet of a chunk, which holds one FtraceEventBundle. Switches
  * and wakings go into the columns of CompactSched where Perfetto reads them right, and the order
  * stream keeps all that those columns leave out. docs/events.md has the rules.
  *
@@ -33,9 +33,8 @@ enum switch_past {
 /* What starts from zero in each bundle. */
 struct bundle_state {
 	uint64_t switch_ns, waking_ns; /* the ends of the two chains of deltas */
-	uint64_t typed_switch_ns;
 	uint16_t contexts[ORDER_STREAM_MASK];
-	bool has_switch, has_typed_switch;
+	bool has_switch;
 	uint32_t n_corrections;
 
 	/* The running task's, once a compact switch has given them. */
@@ -54,7 +53,7 @@ struct bundle_writer {
 
 	enum switch_past past;
 	int32_t running_tid;
-	uint64_t last_switch_ns;
+	uint64_t last_switch_ns, typed_switch_ns;
 
 	struct thread_table threads;
 	int32_t last_tid; /* common_pid rarely changes from one event to the next */
@@ -64,7 +63,7 @@ struct bundle_writer {
 	uint32_t cpu;
 	bool follows_loss, failed;
 
-	struct buffer out; /* finished bundles, then the start and the events of the open one */
+	struct buffer out; /* the start of the packet, and the events that are not compact */
 	struct buffer columns[N_COLUMNS]; /* their sizes lag behind `at` */
 	struct buffer types, supplements;
 	struct interner names;
@@ -163,14 +162,10 @@ static _hot_inline_ void bundle_put_snippet(struct bundle_writer *writer, enum c
 	writer->at[column] = store_snippet(writer->at[column], snippet);
 }
 
-/*
- * Whether a compact event may follow. Perfetto takes a bundle's compact events before its others,
- * and keeps that order where times are equal.
- */
+/* Whether a compact event may follow. Perfetto may swap the two forms where times are equal. */
 static _hot_inline_ bool bundle_takes_compact(const struct bundle_writer *writer, uint64_t ts_ns)
 {
-	return writer->now.has_switch &&
-	       (ts_ns != writer->now.typed_switch_ns || !writer->now.has_typed_switch);
+	return writer->now.has_switch && ts_ns != writer->typed_switch_ns;
 }
 
 static _hot_inline_ void bundle_add_switch(struct bundle_writer *writer, struct event_head head,

@@ -180,7 +180,8 @@ static _hot_inline_ int read_switch(struct event_cursor *cursor, uint8_t lead)
 				    : cursor->running.tid;
 	set_task(form, SWITCH_PREV_COMM, cursor->running);
 
-	cursor->event.ts_ns = form->ts_ns += take_number(bundle, COLUMN_SWITCH_TIME);
+	form->ts_ns += take_number(bundle, COLUMN_SWITCH_TIME);
+	cursor->event.ts_ns = form->ts_ns - !!(lead & ORDER_NUDGED);
 	form->by_tag[SWITCH_PREV_STATE]->u = take_number(bundle, COLUMN_SWITCH_STATE);
 	cursor->running.tid = (int32_t)take_number(bundle, COLUMN_SWITCH_TID);
 	cursor->running.prio = (int32_t)take_number(bundle, COLUMN_SWITCH_PRIO);

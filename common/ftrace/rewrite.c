@@ -25,8 +25,8 @@ int ftrace_rewrite(const struct ftrace_rewrite *how, struct reader packets, stru
 	event_cursor_start(cursor, packets);
 
 	/* A chunk that loses its beginning is the first of its CPU in the new file. */
-	bool may_open_typed =
-		!how->resumed && !how->keep && (how->from_ns > info->start_ns || has_typed_switch(packets));
+	bool may_open_typed = !how->resumed && !how->keep &&
+			      (how->from_ns > info->start_ns || has_typed_switch(packets));
 	_cleanup_(bundle_writer_deinit) struct bundle_writer writer;
 	bundle_writer_init(&writer, (uint32_t)MAX(info->cpu, 0),
 			   may_open_typed ? PAST_NONE : PAST_UNKNOWN);
@@ -34,7 +34,8 @@ int ftrace_rewrite(const struct ftrace_rewrite *how, struct reader packets, stru
 
 	int r;
 	for (const struct event *event; (r = event_cursor_next(cursor, &event, err)) > 0;) {
-		if (event->ts_ns < how->from_ns || event->ts_ns >= how->to_ns || (how->keep && !how->keep(how->userdata, event)))
+		if (event->ts_ns < how->from_ns || event->ts_ns >= how->to_ns ||
+		    (how->keep && !how->keep(how->userdata, event)))
 			continue;
 
 		struct event renumbered = *event;

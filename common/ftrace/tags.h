@@ -79,6 +79,7 @@ enum {
 	ORDER_PREVIOUS = 1 << 3, /* a switch's previous task is not the implied one */
 	ORDER_TID = 1 << 4, /* a switch's common_pid is not its prev_pid */
 	ORDER_SUPPLEMENT = 1 << 5, /* the next of the bundle's supplements is this event's */
+	ORDER_NUDGED = 1 << 6, /* a switch came 1 ns before the time in its column */
 };
 
 /* FieldDescriptorProto.Type */

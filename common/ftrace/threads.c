@@ -57,12 +57,6 @@ struct thread *thread_table_add(struct thread_table *table, int32_t tid)
 	return slot;
 }
 
-void thread_table_forget_names(struct thread_table *table)
-{
-	for (size_t i = 0; i < count_slots(table); i++)
-		table->slots[i].name_snippet = 0;
-}
-
 int32_t *thread_table_list(const struct thread_table *table, size_t *ret_count)
 {
 	int32_t *tids = calloc((size_t)table->n_used + 1, sizeof(*tids));

@@ -33,8 +33,5 @@ static _hot_inline_ struct thread *thread_table_home(const struct thread_table *
 	return &table->slots[((uint32_t)tid * UINT32_C(0x9e3779b1) >> 12) & table->mask];
 }
 
-/* For a new bundle in the same chunk. */
-void thread_table_forget_names(struct thread_table *table);
-
 /* A heap array of the tids, without the idle task's. NULL when memory is out. */
 int32_t *thread_table_list(const struct thread_table *table, size_t *ret_count);

@@ -101,9 +101,8 @@ static void try_format(const char *group, const char *text, void *userdata)
 	struct trial *trial = userdata;
 	_cleanup_(format_freep) struct format *format = NULL;
 	assert_ok(format_parse(group, text, strlen(text), &format, &err));
-	if (text_equal(format->name, "print"))
+	if (text_equal(format->name, "print") || rig_add_format(trial->rig, group, text)->fallback)
 		return;
-	rig_add_format(trial->rig, group, text);
 
 	_cleanup_buffer_ struct buffer record = { 0 };
 	record_put_random(format, &trial->seed, &record);
