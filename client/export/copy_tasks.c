@@ -57,6 +57,12 @@ static int put_task(struct task_copy *copy, const struct task *original)
 	if (!task_table_add(copy->written, task.tid, task.start_ns))
 		return error_no_memory(copy->err);
 
+	const struct scope *scope = &copy->part->scope;
+	task.is_bystander |=
+		!scope_has_task(scope, task.tid, original, NULL,
+				MAX(scope->range.from_ns, task.start_ns)) &&
+		!scope_has_task(scope, task.tid, original, NULL, scope->range.to_ns - 1);
+
 	struct time_range reach = trace_part_reach(copy->part);
 	if (reach.from_ns == 0 && reach.to_ns == UINT64_MAX)
 		task_put_packets(&task, copy->part->scope.range.from_ns, &copy->packets);

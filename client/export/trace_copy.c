@@ -152,6 +152,27 @@ static int copy_edited(struct copy *copy, const struct trace_file *file,
 	return r < 0 ? r : 1;
 }
 
+static bool keep_thread(void *userdata, int32_t tid, uint64_t ts_ns)
+{
+	const struct trace_part *part = userdata;
+	return scope_has_task(&part->scope, tid, task_table_find(part->file->tasks, tid, ts_ns),
+			      NULL, ts_ns);
+}
+
+/* As under the kernel's own filter, being switched to or woken is part of a thread's story. */
+static bool keep_event(void *userdata, const struct event *event)
+{
+	if (keep_thread(userdata, event->tid, event->ts_ns))
+		return true;
+	const struct event_type *type = event->type;
+	int field = -1;
+	if (text_equal(type->name, "sched_switch"))
+		field = event_type_field(type, "next_pid");
+	else if (text_after(type->name, "sched_wak") || text_equal(type->name, "task_newtask"))
+		field = event_type_field(type, "pid");
+	return field >= 0 && keep_thread(userdata, (int32_t)event->values[field].i, event->ts_ns);
+}
+
 static int copy_chunk(struct copy *copy, size_t part_index, size_t index, struct error *err)
 {
 	const struct trace_part *part = &copy->parts[part_index];
@@ -171,6 +192,11 @@ static int copy_chunk(struct copy *copy, size_t part_index, size_t index, struct
 		.new_indexes = copy->indexes[part_index],
 		.resumed = copy->has_seam && stream->end_ns > 0,
 	};
+	if (scope_narrows_tasks(&part->scope)) {
+		change.keep_event = keep_event;
+		change.keep_thread = keep_thread;
+		change.userdata = (void *)part;
+	}
 	if (part->scope.range.from_ns + 1 < copy->end_ns)
 		change.range.from_ns = MAX(change.range.from_ns, stream->end_ns);
 	if (!time_range_touches(change.range, info->start_ns, info->end_ns))

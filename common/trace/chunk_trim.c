@@ -31,7 +31,7 @@ static int rewrite(const struct chunk_change *change, struct reader packets,
 		   struct chunk_info *info, struct buffer *out, struct error *err)
 {
 	if (info->kind != CHUNK_FTRACE)
-		return packets_filter(packets, change->range, info, out, err);
+		return packets_filter(packets, change, info, out, err);
 
 	struct ftrace_rewrite how = {
 		.catalog = change->catalog,
@@ -41,6 +41,8 @@ static int rewrite(const struct chunk_change *change, struct reader packets,
 		.new_indexes = change->new_indexes,
 		.has_gap = info->gap.reason != GAP_NONE,
 		.resumed = change->resumed,
+		.keep = change->keep_event,
+		.userdata = change->userdata,
 	};
 	return ftrace_rewrite(&how, packets, info, out, err);
 }
@@ -75,7 +77,8 @@ int trace_writer_add_changed(struct trace_writer *writer, const struct chunk_cha
 		return 0;
 
 	bool whole = time_range_has(range, info->start_ns) && time_range_has(range, info->end_ns);
-	bool reencode = info->kind == CHUNK_FTRACE && (change->new_catalog || change->resumed);
+	bool reencode = change->keep_event ||
+			(info->kind == CHUNK_FTRACE && (change->new_catalog || change->resumed));
 	struct error cause = { 0 };
 	int r = whole && !reencode ? trace_writer_add_copy(writer, info, bytes, size, &cause)
 				   : add_part(writer, change, *info, bytes, size, &cause);

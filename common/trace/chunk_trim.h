@@ -1,7 +1,7 @@
 /* Cuts a chunk down to a range of time, so that files can begin and end at exact moments. */
 #pragma once
 
-#include "common/ftrace/catalog.h"
+#include "common/ftrace/event_cursor.h"
 #include "common/trace/time_range.h"
 #include "common/trace/trace_writer.h"
 
@@ -15,13 +15,18 @@ _must_check_ int trace_writer_add_range(struct trace_writer *writer, const struc
 					const struct chunk_info *info, const void *bytes,
 					size_t size, struct time_range range, struct error *err);
 
-/* What else `merge` has to change; see struct ftrace_rewrite. */
+/* What else a copy may have to change; see struct ftrace_rewrite. */
 struct chunk_change {
 	const struct catalog *catalog;
 	struct time_range range;
 	const struct catalog *new_catalog;
 	const size_t *new_indexes;
 	bool resumed;
+
+	/* Optional, but only together: which events, and whose samples, to keep. */
+	bool (*keep_event)(void *userdata, const struct event *event);
+	bool (*keep_thread)(void *userdata, int32_t tid, uint64_t ts_ns);
+	void *userdata;
 };
 
 _must_check_ int trace_writer_add_changed(struct trace_writer *writer,

@@ -2,6 +2,7 @@
 
 #include "common/base/file.h"
 #include "common/base/text.h"
+#include "common/trace/perfetto_import.h"
 
 #define COPY_BYTES (64 * KIB)
 
@@ -66,5 +67,14 @@ int foreign_convert(int fd, uint64_t file_bytes, struct error *err)
 	array_foreach(known, known_files)
 		if (text_after(head, known->magic))
 			return error_say(err, -EBADMSG, "%s", known->message);
-	return error_say(err, -EBADMSG, "it is not a trace, or was cut short within its header");
+
+	_cleanup_close_ int converted = open_temporary(err);
+	if (converted < 0)
+		return converted;
+	r = perfetto_import(fd, file_bytes, converted, err);
+	if (r == -ENOMSG)
+		return error_say(
+			err, -EBADMSG,
+			"it is not a trace with kernel events, or was cut short at its start");
+	return r < 0 ? r : take_fd(converted);
 }

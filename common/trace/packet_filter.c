@@ -14,7 +14,7 @@ struct entry {
 	struct reader packet;
 	bool has_time, is_sample, is_event;
 	uint64_t ts_ns, deciding_ns;
-	uint64_t event_type, track;
+	uint64_t event_type, track, tid;
 	struct entry *outer; /* the slice that was open on its track when this one began */
 };
 
@@ -27,6 +27,7 @@ static struct entry entry_read(struct reader packet)
 			entry.ts_ns = entry.deciding_ns = field.value;
 		} else if (field.tag == PACKET_PERF_SAMPLE) {
 			entry.is_sample = packet_find(field.bytes, SAMPLE_TID, &inner);
+			entry.tid = entry.is_sample ? inner.value : 0;
 		} else if (field.tag == PACKET_TRACK_EVENT) {
 			entry.is_event = true;
 			if (packet_find(field.bytes, EVENT_TYPE, &inner))
@@ -79,8 +80,16 @@ static void put_state(const struct entry *entry, struct time_range range, struct
 		out->size = before;
 }
 
-int packets_filter(struct reader packets, struct time_range range, struct chunk_info *info,
-		   struct buffer *out, struct error *err)
+static bool is_kept(const struct entry *entry, const struct chunk_change *change)
+{
+	if (entry->has_time && !time_range_has(change->range, entry->deciding_ns))
+		return false;
+	return !entry->is_sample || !change->keep_thread ||
+	       change->keep_thread(change->userdata, (int32_t)entry->tid, entry->ts_ns);
+}
+
+int packets_filter(struct reader packets, const struct chunk_change *change,
+		   struct chunk_info *info, struct buffer *out, struct error *err)
 {
 	_cleanup_free_ struct entry *entries = NULL;
 	size_t n_entries = 0, capacity = 0;
@@ -100,8 +109,8 @@ int packets_filter(struct reader packets, struct time_range range, struct chunk_
 	uint64_t n_samples = 0, n_events = 0, n_timed = 0, first_ns = UINT64_MAX, last_ns = 0;
 	for (size_t i = 0; i < n_entries; i++) {
 		const struct entry *entry = &entries[i];
-		if (entry->has_time && !time_range_has(range, entry->deciding_ns)) {
-			put_state(entry, range, out);
+		if (!is_kept(entry, change)) {
+			put_state(entry, change->range, out);
 			continue;
 		}
 		wire_put_bytes(out, TRACE_PACKET, entry->packet.at, reader_left(&entry->packet));

@@ -5,12 +5,11 @@
  */
 #pragma once
 
-#include "common/trace/chunk.h"
-#include "common/trace/time_range.h"
+#include "common/trace/chunk_trim.h"
 
 /*
  * Replaces the content of `out`; it is empty if nothing of the range is there. `info` gets the new
  * count and, unless `out` is empty, the new times.
  */
-_must_check_ int packets_filter(struct reader packets, struct time_range range,
+_must_check_ int packets_filter(struct reader packets, const struct chunk_change *change,
 				struct chunk_info *info, struct buffer *out, struct error *err);

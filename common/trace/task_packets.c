@@ -42,6 +42,7 @@ static void put_record(const struct task *task, struct time_range range, struct 
 	record.ns_pid = task->ns_pid;
 	record.uid_plus_one = task->uid + 1;
 	record.is_kthread = task->is_kthread;
+	record.is_bystander = task->is_bystander;
 	record.cmdline.data = (uint8_t *)task->cmdline;
 	record.cmdline.len = task->cmdline ? task->cmdline_bytes : 0;
 
@@ -218,6 +219,7 @@ static int load_record(struct task_table *table, const Tracedd__Task *record)
 	task->ns_pid = record->ns_pid ? record->ns_pid : task->ns_pid;
 	task->uid = record->uid_plus_one ? record->uid_plus_one - 1 : task->uid;
 	task->is_kthread = record->is_kthread;
+	task->is_bystander = record->is_bystander;
 	task->changed = ~0U;
 
 	if (record->cmdline.len) {

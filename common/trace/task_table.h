@@ -36,6 +36,7 @@ struct task {
 	int32_t ns_tid, ns_pid; /* inside its own pid namespace; 0 if the host's, or unknown */
 	uint32_t uid;
 	bool is_kthread;
+	bool is_bystander; /* not traced itself: a narrowed trace only mentions it */
 	uint64_t start_ns; /* with the tid, the key */
 	uint64_t end_ns; /* when it exited, or 0. Its last switch comes a little later. */
 	struct task_history names, cgroups;
