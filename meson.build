@@ -53,7 +53,7 @@ foreach folder : [
   'protos/ftrace',
   'common/base', 'common/control', 'common/ftrace', 'common/kernel', 'common/trace',
   'common/stacks', 'common/spans', 'common/elf', 'common/host',
-  'daemon', 'daemon/config', 'daemon/control', 'daemon/drain', 'daemon/ftrace', 'daemon/session',
+  'daemon', 'daemon/config', 'daemon/control', 'daemon/drain', 'daemon/ftrace', 'daemon/session', 'daemon/store', 'daemon/output',
   'daemon/tasks', 'daemon/counters', 'daemon/probes', 'daemon/doctor', 'daemon/bpf', 'daemon/perf',
   'daemon/unwind', 'daemon/spans', 'daemon/cgroups', 'daemon/triggers', 'daemon/metrics',
   'client/commands', 'client/inspect', 'client/import', 'client/model', 'client/symbols',

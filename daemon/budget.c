@@ -47,6 +47,15 @@ static int check(uint64_t bytes, uint64_t used, uint64_t limit, const char *what
 			 format_size(limit).text, key);
 }
 
+void charge_force(struct charge *charge, uint64_t bytes)
+{
+	if (charge->bytes == 0 && bytes > 0) {
+		charge->next = charge->budget->charges;
+		charge->budget->charges = charge;
+	}
+	charge->bytes += bytes;
+}
+
 int charge_add(struct charge *charge, uint64_t bytes, const char *what, struct error *err)
 {
 	struct budget *budget = charge->budget;
@@ -59,15 +68,9 @@ int charge_add(struct charge *charge, uint64_t bytes, const char *what, struct e
 	if (r == 0 && charge->user != 0)
 		r = check(bytes, sum(budget, &charge->user), config->user_memory_budget_bytes, what,
 			  "UserMemoryBudget=", err);
-	if (r < 0)
-		return r;
-
-	if (charge->bytes == 0) {
-		charge->next = budget->charges;
-		budget->charges = charge;
-	}
-	charge->bytes += bytes;
-	return 0;
+	if (r == 0)
+		charge_force(charge, bytes);
+	return r;
 }
 
 void charge_release(struct charge *charge)

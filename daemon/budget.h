@@ -25,5 +25,7 @@ uint64_t budget_used_bytes(const struct budget *budget);
 /* Grows a charge, or refuses with the numbers. `what` names the use, as in "the ring". */
 _must_check_ int charge_add(struct charge *charge, uint64_t bytes, const char *what,
 			    struct error *err);
+/* For memory that is in use already. */
+void charge_force(struct charge *charge, uint64_t bytes);
 /* Gives all of it back. */
 void charge_release(struct charge *charge);

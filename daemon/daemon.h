@@ -8,6 +8,11 @@
 
 struct session;
 
+enum teardown {
+	TEARDOWN_STOP, /* for good: leave nothing behind */
+	TEARDOWN_HAND_OVER, /* for a restart: leave what the next daemon adopts */
+};
+
 struct daemon {
 	sd_event *loop;
 	struct config *config; /* replaced on reload: keep no pointer into it */
@@ -17,6 +22,7 @@ struct daemon {
 	bool is_private; /* started by tracectl for one command */
 
 	struct cpu_set possible_cpus, online_cpus;
+	uint64_t cpus_checked_ns;
 	struct budget *budget;
 	struct drain *drain;
 	struct tracefs *tracefs;
@@ -26,12 +32,11 @@ struct daemon {
 	struct session *sessions; /* linked by `next` */
 	struct output *outputs; /* the files being written */
 
-	void **services; /* the state of each daemon_service */
-};
+	sd_event_source *tick;
+	bool is_stopping;
+	enum teardown teardown;
 
-enum teardown {
-	TEARDOWN_STOP, /* for good: leave nothing behind */
-	TEARDOWN_HAND_OVER, /* for a restart: leave what the next daemon adopts */
+	void **services; /* the state of each daemon_service */
 };
 
 /* Something that runs for the daemon's whole life, beside the sessions. Hooks may be NULL. */
@@ -50,3 +55,8 @@ struct daemon_service {
 
 /* The state of a service, or NULL if it is not running. */
 void *daemon_service_state(const struct daemon *daemon, const struct daemon_service *service);
+
+/* Ends the event loop. The first reason given holds. */
+void daemon_stop(struct daemon *daemon, enum teardown how);
+/* Brings the next tick forward, for a session that needs them more often. */
+void daemon_tick_soon(struct daemon *daemon);

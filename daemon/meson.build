@@ -1,1 +1,1 @@
-daemon_sources += files('budget.c', 'fd_store.c')
+daemon_sources += files('budget.c', 'configured.c', 'fd_store.c', 'run.c', 'services.c')

@@ -19,7 +19,8 @@
 static struct {
 	const char *program;
 	bool to_journal;
-} logger = { .program = "tracedd" };
+	int least_priority;
+} logger = { .program = "tracedd", .least_priority = LOG_INFO };
 
 static bool stderr_is_journal(void)
 {
@@ -37,6 +38,11 @@ void log_init(const char *program)
 {
 	logger.program = program;
 	logger.to_journal = stderr_is_journal();
+}
+
+void log_hide_below(int priority)
+{
+	logger.least_priority = priority;
 }
 
 static struct iovec field(const char *text)
@@ -61,6 +67,9 @@ static bool send_to_journal(int priority, const char *const *fields, const char 
 static _printf_(3, 0) void emit(int priority, const char *const *fields, const char *format,
 				va_list arguments)
 {
+	if (priority > logger.least_priority)
+		return;
+
 	char raw[MESSAGE_MAX_BYTES], line[MESSAGE_MAX_BYTES];
 	vsnprintf(raw, sizeof(raw), format, arguments);
 	text_escape_into(line, sizeof(line), raw, strlen(raw));

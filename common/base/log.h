@@ -9,6 +9,8 @@
 #include "common/base/macros.h"
 
 void log_init(const char *program);
+/* Drops messages that matter less than this. */
+void log_hide_below(int priority);
 
 void log_write(int priority, const char *format, ...) _printf_(2, 3);
 

@@ -149,11 +149,21 @@ unsigned text_distance(const char *a, const char *b)
 	return row[n_b];
 }
 
-/* FNV-1a */
+static uint64_t mix(uint64_t hash, uint64_t word)
+{
+	hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+	return hash ^ hash >> 29;
+}
+
 uint64_t text_hash(const void *bytes, size_t size)
 {
-	uint64_t hash = UINT64_C(0xcbf29ce484222325);
-	for (size_t i = 0; i < size; i++)
-		hash = (hash ^ ((const uint8_t *)bytes)[i]) * UINT64_C(0x100000001b3);
-	return hash;
+	const uint8_t *at = bytes;
+	uint64_t hash = mix(1, size), word;
+	for (; size >= sizeof(word); at += sizeof(word), size -= sizeof(word)) {
+		memcpy(&word, at, sizeof(word));
+		hash = mix(hash, word);
+	}
+	for (word = 0; size > 0; size--)
+		word = word << 8 | at[size - 1];
+	return mix(hash, word);
 }

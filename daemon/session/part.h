@@ -5,6 +5,7 @@
 #pragma once
 
 #include "daemon/daemon.h"
+#include "protos/control.pb-c.h"
 
 struct status_notes;
 
@@ -28,6 +29,8 @@ struct session_part {
 	/* Stop reading, but leave the kernel recording for the next daemon; one more flush follows.
 	 */
 	void (*hand_over)(void *state);
+	/* Record these threads too. */
+	int (*widen)(void *state, const int32_t *tids, size_t n_tids, struct error *err);
 	/* daemon->online_cpus has changed. */
 	void (*cpus_changed)(void *state);
 	/* Report figures and notes, through status_count() and status_note(). */
@@ -39,4 +42,6 @@ struct session_part {
 
 /* `name` is a constant in snake case. */
 void status_count(struct status_notes *notes, const char *name, uint64_t value);
+/* The message being filled, for the fields that it has by name. Strings are borrowed. */
+Tracedd__SessionStatus *status_message(struct status_notes *notes);
 void status_note(struct status_notes *notes, const char *format, ...) _printf_(2, 3);

@@ -14,6 +14,16 @@
 
 #define SESSION_ID_BYTES 16
 
+struct session_request {
+	const Tracedd__SessionSpec *spec;
+	uid_t owner;
+	int32_t client_pid; /* 0 for a configured session */
+	int output_fd; /* borrowed; -1 for a named session */
+	bool live;
+	const int *uprobe_fds; /* borrowed */
+	size_t n_uprobe_fds;
+};
+
 struct session {
 	struct daemon *daemon;
 	struct session *next;
@@ -27,7 +37,13 @@ struct session {
 	bool adopted; /* taken over from an earlier daemon */
 	struct cpu_set cpus; /* --cpus, or all possible ones */
 	uint64_t start_ns;
+	char marker_path[128]; /* of its instance's trace_marker */
 
+	/* Only while the parts start. */
+	const struct session_request *request;
+	const struct selection *selection;
+
+	bool cutting; /* this flush is followed by cutting a file, and is not a mere tick */
 	struct chunk_sink *sink;
 	struct catalog *catalog;
 	struct kernel_names *kernel;

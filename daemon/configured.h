@@ -1,0 +1,13 @@
+/* Keeps the running sessions in step with the configuration. */
+#pragma once
+
+#include "daemon/daemon.h"
+
+/*
+ * Starts the sessions that are new or changed, and retires those that changed or went; the rest are
+ * not touched. A changed session that cannot start leaves the old one running.
+ */
+void configured_apply(struct daemon *daemon);
+
+/* config_load(), and the syntax of each trigger rule. */
+_must_check_ int configured_load(const char *path, struct config **ret, struct error *err);

@@ -1,0 +1,1 @@
+daemon_sources += files('connection.c', 'queries.c', 'requests.c', 'server.c')

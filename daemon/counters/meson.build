@@ -1,0 +1,2 @@
+daemon_sources += files('counters.c')
+session_parts += ['counters']

@@ -1,0 +1,36 @@
+/*
+ * One CPU's trace_pipe_raw as a drain source, with its transcoder. It also keeps the books: every
+ * record that the kernel wrote ends up in a chunk or in a gap's count, across restarts too.
+ */
+#pragma once
+
+#include "common/ftrace/transcoder.h"
+#include "daemon/drain/drain.h"
+
+/* As of the last flush. Stored state holds these as they are. */
+struct pipe_account {
+	uint32_t cpu;
+	uint32_t reserved;
+	uint64_t n_read, n_overrun; /* the kernel's totals, as far as we have covered them */
+	uint64_t last_ns; /* of the latest event */
+};
+
+struct cpu_pipe_setup {
+	int instance_fd; /* borrowed */
+	const void *group;
+	uint64_t watermark_bytes;
+	struct pipe_account account; /* an earlier daemon's, if `transcoder.resumed` */
+	struct transcoder_setup transcoder;
+};
+
+struct cpu_pipe;
+
+_must_check_ int cpu_pipe_new(const struct cpu_pipe_setup *setup, struct cpu_pipe **ret,
+			      struct error *err);
+void cpu_pipe_free(struct cpu_pipe *pipe);
+
+struct drain_source *cpu_pipe_source(struct cpu_pipe *pipe);
+const struct pipe_account *cpu_pipe_account(const struct cpu_pipe *pipe);
+
+/* Once it has left the drain and the kernel has stopped: marks what no page told of. */
+void cpu_pipe_close_books(struct cpu_pipe *pipe, uint64_t start_ns);

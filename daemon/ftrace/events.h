@@ -1,0 +1,9 @@
+/* Puts a session's selection into effect: a plan for each event, and its filter and switch. */
+#pragma once
+
+#include "common/ftrace/transcoder.h"
+#include "daemon/session/session.h"
+
+/* In an adopted instance, which is already recording, it only makes the plans. */
+_must_check_ int events_set_up(struct session *session, int instance_fd, struct plan_set **ret,
+			       struct error *err);

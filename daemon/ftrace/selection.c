@@ -1,0 +1,252 @@
+#include "daemon/ftrace/selection.h"
+
+#include <fnmatch.h>
+#include <limits.h>
+
+#include "common/base/file.h"
+#include "common/base/text.h"
+#include "daemon/probes/probes.h"
+#include "daemon/triggers/rule.h"
+
+#define LIST_MAX_BYTES (16 * MIB)
+#define WORD_BYTES 256
+#define SUGGESTIONS_MAX 3
+
+#define LIFETIME_EVENTS \
+	"task/task_newtask,task/task_rename,sched/sched_process_exec,sched/sched_process_exit," \
+	"sched/sched_process_free,cgroup/cgroup_attach_task"
+
+/* What the kernel writes without an `enable` file, and so leaves out of available_events. */
+#define BUILT_IN_EVENTS \
+	"\nftrace:print\nftrace:bprint\nftrace:bputs\nftrace:raw_data\nftrace:kernel_stack" \
+	"\nftrace:user_stack\nftrace:funcgraph_entry\nftrace:funcgraph_exit"
+
+/* A preset takes those of its events that the kernel has. */
+static const struct {
+	const char *name, *patterns;
+} presets[] = {
+	{ "sched", "sched/sched_switch,sched/sched_waking,sched/sched_wakeup_new" },
+	{ "irq", "irq/irq_handler_entry,irq/irq_handler_exit,irq/softirq_entry,irq/softirq_exit" },
+	{ "io", "block/block_rq_insert,block/block_rq_issue,block/block_rq_complete,"
+		"block/block_rq_error" },
+	{ "memory",
+	  "kmem/rss_stat,vmscan/mm_vmscan_direct_reclaim_*,vmscan/mm_vmscan_memcg_reclaim_*,"
+	  "vmscan/mm_vmscan_kswapd_wake,vmscan/mm_vmscan_kswapd_sleep,oom/mark_victim" },
+	{ "net", "net/net_dev_xmit,net/netif_receive_skb,tcp/tcp_retransmit_skb,"
+		 "sock/inet_sock_set_state" },
+	{ "power", "power/cpu_frequency,power/cpu_idle,power/suspend_resume" },
+	{ "syscalls", "raw_syscalls/sys_enter,raw_syscalls/sys_exit" },
+	{ "markers", "ftrace/print" },
+};
+
+bool spec_has_preset(const Tracedd__SessionSpec *spec, const char *preset)
+{
+	if (spec->n_events == 0 && spec->n_presets == 0)
+		return text_equal(preset, "sched") || text_equal(preset, "spans");
+	for (size_t i = 0; i < spec->n_presets; i++)
+		if (text_equal(spec->presets[i], preset))
+			return true;
+	return false;
+}
+
+static int compare_events(const void *a, const void *b)
+{
+	const struct kernel_event *x = a, *y = b;
+	return strcmp(x->group, y->group) ?: strcmp(x->name, y->name);
+}
+
+int selection_init_from(struct selection *selection, const char *text, struct error *err)
+{
+	*selection = (struct selection){ 0 };
+	buffer_put_text(&selection->names, text);
+	buffer_put_text(&selection->names, BUILT_IN_EVENTS);
+	if (!*buffer_text(&selection->names))
+		return error_no_memory(err);
+
+	char *rest = (char *)selection->names.data;
+	for (char *line; (line = strtok_r(rest, "\n", &rest));) {
+		char *colon = strchr(line, ':');
+		if (!colon || text_after(line, PROBES_GROUP_PREFIX))
+			continue;
+		if (!array_reserve(selection->events, selection->capacity, selection->n_events + 1))
+			return error_no_memory(err);
+		*colon = '\0';
+		selection->events[selection->n_events++] =
+			(struct kernel_event){ .group = line, .name = colon + 1 };
+	}
+	qsort(selection->events, selection->n_events, sizeof(*selection->events), compare_events);
+	return 0;
+}
+
+int selection_init(struct selection *selection, int tracefs_fd, struct error *err)
+{
+	_cleanup_buffer_ struct buffer text = { 0 };
+	int r = file_read(tracefs_fd, "available_events", LIST_MAX_BYTES, &text, err);
+	return r < 0 ? r : selection_init_from(selection, buffer_text(&text), err);
+}
+
+void selection_deinit(struct selection *selection)
+{
+	for (size_t i = 0; i < selection->n_events; i++)
+		free(selection->events[i].filter);
+	free(selection->events);
+	buffer_deinit(&selection->names);
+	*selection = (struct selection){ 0 };
+}
+
+/* One member of a comma list. */
+struct word {
+	char text[WORD_BYTES];
+	char group[WORD_BYTES]; /* empty if the word is a group or a name alone */
+	const char *name;
+	bool is_glob;
+};
+
+static bool next_word(const char **cursor, struct word *word)
+{
+	const char *at = *cursor + strspn(*cursor, ", ");
+	size_t length = strcspn(at, ", ");
+	*cursor = at + length;
+	text_copy(word->text, MIN(length + 1, sizeof(word->text)), at);
+
+	size_t split = strcspn(word->text, "/:");
+	text_copy(word->group, word->text[split] ? split + 1 : 1, word->text);
+	word->name = word->text[split] ? word->text + split + 1 : word->text;
+	word->is_glob = strpbrk(word->text, "*?[");
+	return length > 0;
+}
+
+static bool fits(const struct word *word, const char *pattern, const char *text)
+{
+	return word->is_glob ? fnmatch(pattern, text, 0) == 0 : text_equal(pattern, text);
+}
+
+static bool word_matches(const struct word *word, const struct kernel_event *event)
+{
+	if (!word->group[0])
+		return fits(word, word->name, event->group) || fits(word, word->name, event->name);
+	return fits(word, word->group, event->group) &&
+	       (!word->name[0] || fits(word, word->name, event->name));
+}
+
+bool kernel_event_matches(const struct kernel_event *event, const char *pattern)
+{
+	for (struct word word; next_word(&pattern, &word);)
+		if (word_matches(&word, event))
+			return true;
+	return false;
+}
+
+static unsigned distance_to(const struct word *word, const struct kernel_event *event)
+{
+	unsigned by_name = text_distance(word->name, event->name);
+	if (strstr(event->name, word->name))
+		by_name = MIN(by_name, 2);
+	if (word->group[0])
+		return by_name + !text_equal(word->group, event->group);
+	unsigned by_group = text_distance(word->name, event->group);
+	return MIN(by_name, by_group + 1);
+}
+
+static int refuse_unknown(const struct selection *selection, const struct word *word,
+			  struct error *err)
+{
+	unsigned best = UINT_MAX, n = 0;
+	for (size_t i = 0; i < selection->n_events; i++) {
+		unsigned distance = distance_to(word, &selection->events[i]);
+		best = MIN(best, distance);
+	}
+
+	_cleanup_buffer_ struct buffer nearest = { 0 };
+	for (unsigned wanted = best; wanted <= best + 1 && wanted <= 2 + strlen(word->name) / 3;
+	     wanted++)
+		for (size_t i = 0; i < selection->n_events && n < SUGGESTIONS_MAX; i++)
+			if (distance_to(word, &selection->events[i]) == wanted)
+				buffer_printf(&nearest, "%s%s/%s", n++ ? ", " : "did you mean ",
+					      selection->events[i].group,
+					      selection->events[i].name);
+	return error_say(err, -ENOENT,
+			 "this kernel has no event '%s'; %s%s`tracectl events` lists them all",
+			 word->text, buffer_text(&nearest), n ? "? " : "");
+}
+
+static int select_event(struct kernel_event *event, const char *filter)
+{
+	event->selected = true;
+	event->unfiltered |= text_is_empty(filter);
+	if (event->unfiltered) {
+		free(take_ptr(event->filter));
+		return 0;
+	}
+
+	char *joined;
+	if ((event->filter ? asprintf(&joined, "(%s) || (%s)", event->filter, filter)
+			   : asprintf(&joined, "%s", filter)) < 0)
+		return -ENOMEM;
+	free(event->filter);
+	event->filter = joined;
+	return 0;
+}
+
+/* With `optional`, a word may match nothing, and its events may fail. */
+static int add(struct selection *selection, const char *pattern, const char *filter, bool optional,
+	       struct error *err)
+{
+	for (struct word word; next_word(&pattern, &word);) {
+		size_t n = 0;
+		for (size_t i = 0; i < selection->n_events; i++) {
+			struct kernel_event *event = &selection->events[i];
+			if (!word_matches(&word, event))
+				continue;
+			if (select_event(event, filter) < 0)
+				return error_no_memory(err);
+			event->demanded |= !optional && (text_equal(word.name, event->name) ||
+							 !text_is_empty(filter));
+			n++;
+		}
+		if (n == 0 && !optional)
+			return refuse_unknown(selection, &word, err);
+	}
+	return 0;
+}
+
+int selection_add_pattern(struct selection *selection, const char *pattern, const char *filter,
+			  struct error *err)
+{
+	return add(selection, pattern, filter, false, err);
+}
+
+static void add_lifetimes(struct selection *selection)
+{
+	const char *pattern = LIFETIME_EVENTS;
+	for (struct word word; next_word(&pattern, &word);) {
+		struct kernel_event key = { .group = word.group, .name = word.name };
+		struct kernel_event *event = bsearch(&key, selection->events, selection->n_events,
+						     sizeof(key), compare_events);
+		if (event)
+			event->is_lifetime = event->selected = true;
+	}
+}
+
+int selection_add_spec(struct selection *selection, const Tracedd__SessionSpec *spec,
+		       struct error *err)
+{
+	int r = 0;
+	array_foreach(preset, presets)
+		if (r == 0 && spec_has_preset(spec, preset->name))
+			r = add(selection, preset->patterns, NULL, true, err);
+
+	for (size_t i = 0; r == 0 && i < spec->n_events; i++)
+		r = add(selection, spec->events[i]->pattern, spec->events[i]->filter, false, err);
+
+	/* A saved trace should hold the event that caused it. */
+	struct rule rule;
+	for (size_t i = 0; r == 0 && i < spec->n_triggers; i++)
+		if (rule_parse(spec->triggers[i], &rule, NULL) == 0 && rule.kind == RULE_EVENT)
+			r = add(selection, rule.subject, rule.filter, true, err);
+
+	if (r == 0 && spec->n_function_graphs > 0)
+		r = add(selection, "ftrace/funcgraph_*", NULL, true, err);
+	add_lifetimes(selection);
+	return r;
+}

@@ -1,0 +1,39 @@
+/* Which of this kernel's events a spec asks for, and with which filters. */
+#pragma once
+
+#include "common/base/buffer.h"
+#include "common/base/error.h"
+#include "protos/session.pb-c.h"
+
+struct kernel_event {
+	const char *group, *name;
+	bool selected;
+	bool demanded; /* named exactly, so that a failure refuses the session */
+	bool is_lifetime; /* always on, and never filtered */
+	bool unfiltered; /* selected at least once without a filter */
+	char *filter; /* otherwise: the alternatives, joined by || */
+};
+
+/* Every event that the kernel offers, sorted; without any session's probes. */
+struct selection {
+	struct kernel_event *events;
+	size_t n_events, capacity;
+	struct buffer names;
+};
+
+_must_check_ int selection_init(struct selection *selection, int tracefs_fd, struct error *err);
+/* From the text of available_events. */
+_must_check_ int selection_init_from(struct selection *selection, const char *text,
+				     struct error *err);
+void selection_deinit(struct selection *selection);
+
+/* A pattern that matches nothing is refused, with the nearest names. */
+_must_check_ int selection_add_pattern(struct selection *selection, const char *pattern,
+				       const char *filter, struct error *err);
+/* Its presets, its patterns, the events of its trigger rules, and the task-lifetime events. */
+_must_check_ int selection_add_spec(struct selection *selection, const Tracedd__SessionSpec *spec,
+				    struct error *err);
+
+/* `pattern` is as for -e, and may be a comma list. */
+bool kernel_event_matches(const struct kernel_event *event, const char *pattern);
+bool spec_has_preset(const Tracedd__SessionSpec *spec, const char *preset);

@@ -1,0 +1,97 @@
+#include <getopt.h>
+
+#include "common/base/log.h"
+#include "common/base/text.h"
+#include "common/control/frame.h"
+#include "daemon/configured.h"
+#include "daemon/run.h"
+
+#define STATE_DIR "/var/lib/tracedd"
+#define EXIT_USAGE 2
+
+static const char usage[] =
+	"Usage: tracedd [OPTION...]\n"
+	"Records the kernel's events for tracectl.\n\n"
+	"  --socket PATH     Listen here (" CONTROL_SOCKET_PATH ")\n"
+	"  --config FILE     Read this, and sessions.d beside it (" CONFIG_PATH ")\n"
+	"  --state-dir DIR   Save traces here (" STATE_DIR ")\n"
+	"  --check-config    Check the configuration and exit\n"
+	"  --private FD      Serve only this connected socket, as tracectl does it\n"
+	"  --version, --help\n";
+
+static const struct option options[] = {
+	{ "socket", required_argument, NULL, 's' },
+	{ "config", required_argument, NULL, 'c' },
+	{ "state-dir", required_argument, NULL, 'd' },
+	{ "check-config", no_argument, NULL, 'k' },
+	{ "private", required_argument, NULL, 'p' },
+	{ "version", no_argument, NULL, 'V' },
+	{ "help", no_argument, NULL, 'h' },
+	{ 0 },
+};
+
+static int check_config(const char *path)
+{
+	struct error err;
+	_cleanup_(config_freep) struct config *config = NULL;
+	if (configured_load(path, &config, &err) < 0) {
+		log_error("%s", err.text);
+		return EXIT_FAILURE;
+	}
+	return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+	/* Static, since an output's thread that the kernel holds in a write may outlive main(). */
+	static struct daemon daemon = {
+		.config_path = CONFIG_PATH,
+		.socket_path = CONTROL_SOCKET_PATH,
+		.state_dir = STATE_DIR,
+	};
+	bool only_check = false, well_formed = true;
+	uint64_t private_fd = 0;
+
+	log_init("tracedd");
+	for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) >= 0;) {
+		switch (option) {
+		case 's':
+			daemon.socket_path = optarg;
+			break;
+		case 'c':
+			daemon.config_path = optarg;
+			break;
+		case 'd':
+			daemon.state_dir = optarg;
+			break;
+		case 'k':
+			only_check = true;
+			break;
+		case 'p':
+			daemon.is_private = true;
+			well_formed &= text_to_uint(optarg, INT32_MAX, &private_fd);
+			break;
+		case 'V':
+		case 'h':
+			fputs(option == 'h' ? usage : "tracedd " TRACEDD_VERSION "\n", stdout);
+			return EXIT_SUCCESS;
+		default:
+			well_formed = false;
+		}
+	}
+	if (!well_formed || optind < argc) {
+		log_error("wrong usage; see `tracedd --help`");
+		return EXIT_USAGE;
+	}
+
+	if (only_check)
+		return check_config(daemon.config_path);
+	if (daemon.is_private) {
+		/* These would be meant for tracectl's own service. */
+		unsetenv("NOTIFY_SOCKET");
+		unsetenv("LISTEN_FDS");
+		daemon.config_path = NULL;
+		log_hide_below(LOG_WARNING);
+	}
+	return daemon_run(&daemon, (int)private_fd);
+}

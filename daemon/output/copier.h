@@ -1,0 +1,23 @@
+/* The work of an output's thread: from the ring and the spool to a trace writer. */
+#pragma once
+
+#include "daemon/output/output.h"
+
+struct copier {
+	const struct output_plan *plan;
+	struct spool *spool;
+	struct ring_pin *pin;
+	struct output_result *result;
+
+	int fd;
+	struct trace_writer *writer;
+	struct catalog *catalog;
+	struct buffer chunk;
+};
+
+/* Opens the file, and writes all that precedes the ring's chunks. */
+_must_check_ int copier_begin(struct copier *copier, struct error *err);
+_must_check_ int copier_write(struct copier *copier, const struct output_batch *batch,
+			      struct error *err);
+/* Commits a file for the spool if `code` is 0, and removes it otherwise. Returns the outcome. */
+int copier_end(struct copier *copier, int code, struct error *err);

@@ -1,0 +1,31 @@
+/* The part of a snapshot that has left the ring, and comes from the same run's saved traces. */
+#pragma once
+
+#include "common/trace/chunk_trim.h"
+#include "daemon/store/spool.h"
+
+struct history_piece {
+	char id[SPOOL_ID_BYTES];
+	struct time_range range;
+};
+
+struct history {
+	const struct spool *spool;
+	struct history_piece *pieces; /* in time order, and never overlapping */
+	size_t n_pieces, capacity;
+	uint64_t end_ns;
+	bool has_holes;
+};
+
+/* `header` names the session and its run. */
+_must_check_ int history_find(struct history *history, const struct spool *spool,
+			      const Tracedd__Header *header, struct time_range range,
+			      struct error *err);
+/* Marks as gaps the times that no saved trace covers. */
+_must_check_ int history_write(struct history *history, struct trace_writer *writer,
+			       struct error *err);
+void history_deinit(struct history *history);
+
+/* Writes a gap that concerns all CPUs. */
+_must_check_ int history_write_gap(struct trace_writer *writer, const struct gap *gap,
+				   struct error *err);

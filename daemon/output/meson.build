@@ -1,0 +1,1 @@
+daemon_sources += files('copier.c', 'history.c', 'output.c', 'saved.c')

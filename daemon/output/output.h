@@ -1,0 +1,80 @@
+/*
+ * An output writes one trace file from a ring, on a thread of its own, so that a slow disk or
+ * reader holds up nothing else. The control thread feeds it batches, and hears from it once, at the
+ * end.
+ */
+#pragma once
+
+#include "common/trace/chunk_trim.h"
+#include "daemon/daemon.h"
+#include "daemon/store/ring.h"
+#include "daemon/store/spool.h"
+
+/* How far a stream's reader may fall behind. */
+#define OUTPUT_BACKLOG_MAX_BYTES (64 * MIB)
+
+struct output_plan {
+	Tracedd__Header *header; /* the output takes it */
+	struct buffer catalog; /* as packets; the output takes it */
+
+	struct ring *ring;
+	uint64_t from_offset, end_offset; /* the end is UINT64_MAX for a stream */
+	struct time_range range;
+	/* If not 0: chunks from this offset on are in no earlier file, so their start is not cut.
+	 */
+	uint64_t unseen_offset;
+	/* If not empty: take this range, which precedes `range`, from the session's saved traces.
+	 */
+	struct time_range earlier;
+	struct gap gap; /* written first, if it has a reason */
+
+	int fd; /* duplicated; or -1 for the spool */
+	char spool_id[SPOOL_ID_BYTES];
+	mode_t spool_mode;
+	struct spool_limits spool_limits;
+};
+
+struct output_result {
+	int code; /* 0, or a negative errno that `error` describes */
+	struct error error;
+	struct trace_totals totals;
+	struct time_range range;
+	bool has_holes; /* the saved traces did not cover all of `earlier` */
+	const char *spool_id; /* "" if it went to a descriptor */
+};
+
+/* Runs on the control thread. The output is freed afterwards. */
+typedef void (*output_handler)(const struct output_result *result, void *userdata);
+
+struct output;
+
+/* Its memory counts against `user`. `handler` may be NULL. */
+_must_check_ int output_start(struct daemon *daemon, struct output_plan *plan, uid_t user,
+			      output_handler handler, void *userdata, struct output **ret,
+			      struct error *err);
+
+struct output_batch {
+	struct buffer meta; /* packets that go first */
+	uint64_t end_offset; /* then the ring up to here */
+	uint64_t settled_ns; /* then, if not 0, a mark for live readers */
+	uint64_t closing_ns; /* then, if not 0, the end of the file */
+};
+
+/* Copies the batch. */
+void output_feed(struct output *output, const struct output_batch *batch);
+
+/* The handler will not be called. The output ends as soon as it can. */
+void output_cancel(struct output *output);
+/* The handler will not be called. The output goes on. */
+void output_detach(struct output *output);
+
+/* Each tick: ends the outputs that hold more evicted memory than they may. */
+void outputs_police(struct daemon *daemon);
+/* Makes all of them fail, with this message. */
+void outputs_abort(struct daemon *daemon, const char *why);
+
+/* Refuses a descriptor to which the daemon must not write with its own privileges. */
+_must_check_ int output_check_fd(int fd, struct error *err);
+
+/* The clocks, now. */
+Tracedd__Clocks output_read_clocks(void);

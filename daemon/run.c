@@ -1,0 +1,259 @@
+#include "daemon/run.h"
+
+#include <malloc.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <systemd/sd-daemon.h>
+
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "daemon/budget.h"
+#include "daemon/configured.h"
+#include "daemon/control/server.h"
+#include "daemon/drain/drain.h"
+#include "daemon/fd_store.h"
+#include "daemon/ftrace/tracefs.h"
+#include "daemon/services.h"
+#include "daemon/session/lifecycle.h"
+
+/* Above the workload, or a busy machine is the one that loses events. */
+#define NICE (-10)
+#define TICK_ACCURACY_US 1000
+#define FIRST_TICK_US 100000
+/* How long a stop waits for files being written, and then for their threads to give up. */
+#define OUTPUTS_GRACE_NS (20 * NS_PER_S)
+#define OUTPUTS_ABORT_NS (5 * NS_PER_S)
+#define WAIT_STEP_US 100000
+
+void daemon_stop(struct daemon *daemon, enum teardown how)
+{
+	if (!daemon->is_stopping)
+		daemon->teardown = how;
+	daemon->is_stopping = true;
+}
+
+void daemon_tick_soon(struct daemon *daemon)
+{
+	sd_event_source_set_time_relative(daemon->tick, FIRST_TICK_US);
+}
+
+/* By polling, since a private network namespace gets no uevents. */
+static void follow_hotplug(struct daemon *daemon)
+{
+	struct cpu_set online;
+	uint64_t now_ns = clock_boot_ns();
+	if (cpu_set_load(&online, "online", NULL) < 0)
+		return;
+	daemon->cpus_checked_ns = now_ns;
+	if (memcmp(&online, &daemon->online_cpus, sizeof(online)) == 0)
+		return;
+	daemon->online_cpus = online;
+	sessions_cpus_changed(daemon);
+}
+
+static int on_tick(sd_event_source *source, uint64_t due_us, void *userdata)
+{
+	struct daemon *daemon = userdata;
+	follow_hotplug(daemon);
+	uint64_t interval_ns = sessions_tick(daemon);
+	outputs_police(daemon);
+	tracefs_tick(daemon->tracefs);
+
+	sd_event_source_set_time_relative(source, interval_ns / NS_PER_US);
+	sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
+	return 0;
+}
+
+static void reload(struct daemon *daemon)
+{
+	struct error err;
+	struct config *config;
+	if (daemon->is_private || daemon->is_stopping)
+		return;
+	if (configured_load(daemon->config_path, &config, &err) < 0) {
+		log_error("not reloading, and the sessions stay as they are: %s", err.text);
+		return;
+	}
+
+	config_free(daemon->config);
+	daemon->config = config;
+	configured_apply(daemon);
+	services_reloaded(daemon);
+	log_info("reloaded the configuration");
+}
+
+static int on_signal(sd_event_source *source, const struct signalfd_siginfo *info, void *userdata)
+{
+	if (info->ssi_signo == SIGHUP)
+		reload(userdata);
+	else if (info->ssi_signo == SIGUSR2 && fd_store_exists())
+		daemon_stop(userdata, TEARDOWN_HAND_OVER);
+	else
+		daemon_stop(userdata, TEARDOWN_STOP);
+	return 0;
+}
+
+/* Before any thread starts, so that all inherit the mask and the priority. */
+static int start_loop(struct daemon *daemon, struct error *err)
+{
+	static const int signals[] = { SIGTERM, SIGINT, SIGHUP, SIGUSR2 };
+	sigset_t mask;
+	sigemptyset(&mask);
+	array_foreach(number, signals)
+		sigaddset(&mask, *number);
+	pthread_sigmask(SIG_BLOCK, &mask, NULL);
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	if (getpriority(PRIO_PROCESS, 0) > NICE)
+		setpriority(PRIO_PROCESS, 0, NICE);
+
+	struct rlimit files;
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+
+	int r = sd_event_new(&daemon->loop);
+	array_foreach(number, signals)
+		if (r >= 0)
+			r = sd_event_add_signal(daemon->loop, NULL, *number, on_signal, daemon);
+	if (r >= 0)
+		r = sd_event_add_time_relative(daemon->loop, &daemon->tick, CLOCK_MONOTONIC,
+					       FIRST_TICK_US, TICK_ACCURACY_US, on_tick, daemon);
+	/* However many clients knock, the tick comes first. */
+	if (r >= 0)
+		r = sd_event_source_set_priority(daemon->tick, SD_EVENT_PRIORITY_IMPORTANT);
+	if (r >= 0 && !daemon->is_private)
+		r = sd_event_set_watchdog(daemon->loop, true);
+	return r < 0 ? error_set(err, r, "setting up the event loop") : 0;
+}
+
+/* Returns 1 if the defaults stand in: a bad file must not cost running sessions their history. */
+static int load_config(struct daemon *daemon, struct error *err)
+{
+	int r = configured_load(daemon->config_path, &daemon->config, err);
+	if (r == 0 || !fd_store_find(daemon->store, "state."))
+		return r;
+
+	log_error("%s; the sessions go on as they were, under the default limits", err->text);
+	r = configured_load(NULL, &daemon->config, err);
+	return r < 0 ? r : 1;
+}
+
+static int start_machinery(struct daemon *daemon, int private_fd, struct error *err)
+{
+	int r = cpu_set_load(&daemon->possible_cpus, "possible", err);
+	if (r == 0)
+		r = cpu_set_load(&daemon->online_cpus, "online", err);
+	if (r == 0)
+		r = start_loop(daemon, err);
+	if (r == 0)
+		r = daemon->is_private ? control_serve_one(daemon, private_fd, err)
+				       : control_listen(daemon, err);
+	if (r < 0)
+		return r;
+
+	daemon->budget = budget_new(&daemon->config);
+	daemon->spool = spool_new(daemon->state_dir);
+	if (!daemon->budget || !daemon->spool)
+		return error_no_memory(err);
+
+	struct drain_setup drain = { daemon->online_cpus, daemon->config->use_io_uring };
+	r = drain_new(&drain, &daemon->drain, err);
+	return r < 0 ? r : services_start(daemon, err);
+}
+
+/* Returns an exit status. */
+static int start(struct daemon *daemon, int private_fd, struct error *err)
+{
+	if (fd_store_new(&daemon->store, err) < 0)
+		return EXIT_FAILURE;
+	int use_defaults = load_config(daemon, err);
+	if (use_defaults < 0 || tracefs_new(&daemon->tracefs, err) < 0)
+		return EXIT_DO_NOT_RESTART;
+	if (start_machinery(daemon, private_fd, err) < 0)
+		return EXIT_FAILURE;
+
+	if (!daemon->is_private)
+		spool_tidy(daemon->spool);
+	sessions_adopt(daemon);
+	tracefs_reclaim(daemon->tracefs);
+	if (!use_defaults)
+		configured_apply(daemon);
+
+	malloc_trim(0);
+	log_info("tracedd " TRACEDD_VERSION " is ready, and drains with %s",
+		 drain_method(daemon->drain));
+	sd_notify(false, "READY=1");
+	return EXIT_SUCCESS;
+}
+
+static void await_outputs(struct daemon *daemon, uint64_t patience_ns)
+{
+	uint64_t until_ns = clock_boot_ns() + patience_ns;
+	while (daemon->outputs && clock_boot_ns() < until_ns)
+		if (sd_event_run(daemon->loop, WAIT_STEP_US) < 0)
+			break;
+}
+
+static void end_sessions(struct daemon *daemon)
+{
+	control_close_doors(daemon->control);
+	for (struct session *session = daemon->sessions, *next; session; session = next) {
+		next = session->next;
+		if (daemon->teardown == TEARDOWN_HAND_OVER)
+			session_hand_over(session);
+		else
+			session_retire(session, FATE_SHUTDOWN);
+	}
+
+	await_outputs(daemon, OUTPUTS_GRACE_NS);
+	outputs_abort(daemon, "tracedd had to stop before the trace was written");
+	await_outputs(daemon, OUTPUTS_ABORT_NS);
+}
+
+static void free_all(struct daemon *daemon, enum teardown how)
+{
+	control_free(take_ptr(daemon->control), how);
+	while (daemon->sessions)
+		session_free(daemon->sessions, how);
+	/* A thread that the kernel holds in a write still uses what follows. */
+	if (daemon->outputs)
+		return;
+
+	services_free(daemon, how);
+	drain_free(daemon->drain);
+	spool_free(daemon->spool);
+	budget_free(daemon->budget);
+	tracefs_free(daemon->tracefs);
+	sd_event_source_disable_unref(daemon->tick);
+	sd_event_unref(daemon->loop);
+	config_free(daemon->config);
+	fd_store_free(daemon->store);
+}
+
+int daemon_run(struct daemon *daemon, int private_fd)
+{
+	struct error err;
+	int status = start(daemon, private_fd, &err);
+	if (status != EXIT_SUCCESS) {
+		if (daemon->is_private && !daemon->control)
+			control_turn_away(private_fd, &err);
+		else
+			log_error("%s", err.text);
+		free_all(daemon, fd_store_exists() ? TEARDOWN_HAND_OVER : TEARDOWN_STOP);
+		return status;
+	}
+
+	while (!daemon->is_stopping) {
+		int r = sd_event_run(daemon->loop, UINT64_MAX);
+		if (r < 0) {
+			log_error("the event loop failed: %s", strerror(-r));
+			daemon_stop(daemon, fd_store_exists() ? TEARDOWN_HAND_OVER : TEARDOWN_STOP);
+			status = EXIT_FAILURE;
+		}
+	}
+
+	end_sessions(daemon);
+	log_info("%s", daemon->teardown == TEARDOWN_STOP ? "stopped" : "handed the sessions over");
+	free_all(daemon, daemon->teardown);
+	return status;
+}

@@ -1,0 +1,152 @@
+/* What the files of this folder share about a session. */
+#pragma once
+
+#include "common/base/interner.h"
+#include "common/base/log.h"
+#include "daemon/budget.h"
+#include "daemon/session/inbox.h"
+#include "daemon/session/lifecycle.h"
+#include "daemon/tasks/tracker.h"
+#include "protos/state.pb-c.h"
+
+#define PARTS_MAX 8
+#define SESSION_NOTES_MAX 64
+#define SAVES_PENDING_MAX 8
+
+enum session_kind {
+	SESSION_STREAM,
+	SESSION_RING,
+	SESSION_ROTATING,
+};
+
+/* Where the next rotated file begins. */
+struct rotation_cursor {
+	uint64_t from_ns, from_offset, unseen_offset;
+	uint64_t n_dropped; /* events that left the ring before any file had them */
+};
+
+struct rotation {
+	struct rotation_cursor cursor, next;
+	char pending_id[SPOOL_ID_BYTES];
+	struct output *output;
+	uint64_t retry_ns, n_failures;
+	bool is_hurried; /* due now, whatever its size and age */
+};
+
+struct pending_save {
+	Tracedd__Header *firings; /* a header that holds nothing else */
+	struct time_range range;
+};
+
+struct ending {
+	bool is_under_way, has_rotated;
+	enum session_fate fate;
+	int fd;
+	struct output *output;
+};
+
+struct session_core {
+	enum session_kind kind;
+	bool live;
+	bool halted; /* its parts are gone */
+	bool retired; /* its name no longer finds it */
+	bool in_hooks;
+	unsigned sensitive; /* enum sensitive_kind */
+	struct interner notes;
+	struct charge charge;
+
+	void *parts[PARTS_MAX];
+	struct inbox inbox;
+	struct tracker *tracker;
+	struct ring *ring;
+	uint64_t settled_offset; /* the ring's end when the last flush began */
+	struct trace_totals totals;
+	uint64_t rate_since_ns, rate_since_events, events_per_second;
+	uint64_t pruned_ns, expired_ns, clocked_ns, tasks_charged_bytes;
+	sd_event_source *deadline;
+
+	struct memlog state; /* of a named session under systemd; else its fd is -1 */
+	uint64_t checkpoint_bytes; /* 0 asks for a new checkpoint */
+	struct log_limit store_warnings;
+	const Tracedd__StoredEntry *stored; /* while adopting */
+
+	struct output *stream;
+	struct waiter *waiter;
+	struct rotation rotation;
+	struct ending ending;
+	struct pending_save saves[SAVES_PENDING_MAX];
+	size_t n_saves;
+};
+
+/* session.c */
+struct session *session_alloc(struct daemon *daemon, const Tracedd__SessionSpec *spec, uid_t owner,
+			      bool configured);
+/* Everything from resolving the events to recording. The ring exists by then. */
+_must_check_ int session_launch(struct session *session, const struct session_request *request,
+				struct error *err);
+/* Returns how many there are. */
+size_t session_list_notes(const struct session *session, char *notes[static SESSION_NOTES_MAX + 1]);
+uint64_t session_ring_bytes(const struct session *session);
+uint64_t session_history_start_ns(const struct session *session);
+
+/* parts.c: each calls that hook of every part. */
+_must_check_ int parts_start(struct session *session, struct error *err);
+_must_check_ int parts_enable(struct session *session, struct error *err);
+#define parts_call(session, hook) parts_call_at(session, offsetof(struct session_part, hook))
+void parts_call_at(struct session *session, size_t hook_offset);
+void parts_status(struct session *session, struct status_notes *notes);
+/* Appends the `parts` of a StoredEntry. */
+void parts_store(struct session *session, struct buffer *out);
+void parts_free(struct session *session, enum teardown how);
+
+/* sync.c */
+int session_on_inbox(sd_event_source *source, int fd, uint32_t events, void *userdata);
+/* Flushes every part, and brings the ring, the tasks, the stored state and the stream up to now. */
+void session_sync(struct session *session, bool cutting);
+
+/* cut.c */
+struct cut {
+	const char *reason;
+	struct time_range range;
+	int fd; /* -1 for the spool */
+	uid_t user;
+	const Tracedd__Header *firings;
+	const struct rotation *rotation;
+	output_handler handler;
+	void *userdata;
+};
+/* An open-ended range starts a stream. */
+_must_check_ int session_cut(struct session *session, const struct cut *cut, struct output **ret,
+			     struct error *err);
+void session_start_saves(struct session *session);
+
+/* rotation.c */
+uint64_t rotation_file_bytes(const struct session *session);
+uint64_t rotation_backlog_max_bytes(const struct session *session);
+bool rotation_is_due(const struct session *session);
+_must_check_ int rotation_start(struct session *session, struct error *err);
+/* Evicts from a rotating session's ring, sparing what no file has yet for as long as it can. */
+void rotation_evict(struct session *session, uint64_t keep_bytes);
+
+/* ending.c */
+void ending_on_written(const struct output_result *result, void *userdata);
+/* `last` is the result of the rotation that has just ended, if one has. */
+void ending_advance(struct session *session, const struct output_result *last);
+
+/* state.c */
+_must_check_ int state_create(struct session *session, struct error *err);
+void state_store(struct session *session);
+void state_forget(const uint8_t id[static SESSION_ID_BYTES]);
+struct stored_name {
+	char text[48];
+};
+/* The descriptor's name in systemd's store; `what` is "ring" or "state". */
+struct stored_name state_name(const char *what, const uint8_t id[static SESSION_ID_BYTES]);
+
+/*
+ * adopt.c: rebuilds a session, not yet launched, from its state log and ring. The caller frees both
+ * results, after a failure too.
+ */
+_must_check_ int session_load(struct daemon *daemon, const struct memlog *log, int ring_fd,
+			      struct session **ret, Tracedd__StoredEntry **ret_last,
+			      struct error *err);

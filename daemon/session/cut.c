@@ -1,0 +1,193 @@
+/* Turns a range of a session's history into the plan for an output. */
+#include <sys/utsname.h>
+
+#include "common/base/file.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
+#include "common/base/wire.h"
+#include "daemon/session/core.h"
+#include "daemon/session/policy.h"
+
+#define KEEP_DEFAULT_BYTES (1 * GIB)
+
+static Tracedd__Header *make_header(const struct session *session, const struct cut *cut)
+{
+	const struct session_core *core = session->core;
+	struct utsname system = { 0 };
+	uname(&system);
+	_cleanup_buffer_ struct buffer boot_id = { 0 };
+	bool has_boot_id =
+		file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", KIB, &boot_id, NULL) == 0 &&
+		*buffer_text(&boot_id);
+
+	Tracedd__Host host = TRACEDD__HOST__INIT;
+	host.hostname = system.nodename;
+	host.kernel_release = system.release;
+	host.kernel_version = system.version;
+	host.machine = system.machine;
+	host.boot_id = has_boot_id ? text_trim((char *)boot_id.data) : "";
+	cpu_set_foreach(cpu, &session->daemon->online_cpus)
+		host.n_cpus = cpu + 1;
+	host.page_bytes = (uint32_t)sysconf(_SC_PAGESIZE);
+
+	Tracedd__Clocks clocks = output_read_clocks();
+	Tracedd__Header header = TRACEDD__HEADER__INIT;
+	if (cut->firings)
+		header = *cut->firings;
+	header.host = &host;
+	header.clocks = &clocks;
+	header.session_id = (ProtobufCBinaryData){ SESSION_ID_BYTES, (uint8_t *)session->id };
+	header.spec = session->spec;
+	header.start_ns = cut->range.from_ns;
+	header.end_ns = cut->range.to_ns == UINT64_MAX ? 0 : cut->range.to_ns;
+	header.reason = (char *)cut->reason;
+	header.narrowed = session->narrowed;
+	header.owner_uid = session->owner;
+	header.configured = session->configured;
+
+	char *sensitive[SENSITIVE_KINDS], *notes[SESSION_NOTES_MAX + 1];
+	header.sensitive = sensitive;
+	for (unsigned bit = 0; bit < SENSITIVE_KINDS; bit++)
+		if (core->sensitive >> bit & 1)
+			sensitive[header.n_sensitive++] = (char *)sensitive_kind_name(bit);
+	header.notes = notes;
+	header.n_notes = session_list_notes(session, notes);
+	return message_copy(&header.base);
+}
+
+static void plan_for_spool(const struct session *session, const struct cut *cut,
+			   struct output_plan *plan)
+{
+	const struct config *config = session->daemon->config;
+	if (cut->rotation)
+		text_copy(plan->spool_id, sizeof(plan->spool_id), cut->rotation->pending_id);
+	else
+		spool_make_id(session->daemon->spool, session->name, cut->reason, plan->spool_id);
+
+	/* The group may read only what each of its members could have had from the daemon. */
+	plan->spool_mode = session->core->sensitive && !session->configured ? 0600 : 0640;
+	plan->spool_limits = (struct spool_limits){
+		.session_bytes = session->spec->keep_bytes ?: KEEP_DEFAULT_BYTES,
+		.session_ns = session->spec->keep_ns,
+		.total_bytes = config->spool_bytes,
+		.free_bytes = config->spool_free_bytes,
+	};
+}
+
+static void plan_for_rotation(const struct rotation_cursor *cursor, struct output_plan *plan)
+{
+	uint64_t whole_from_ns = plan->ring->log.tail_ns;
+	plan->from_offset = MAX(cursor->from_offset, plan->from_offset);
+	plan->unseen_offset = cursor->unseen_offset;
+	plan->range.from_ns = cursor->from_ns;
+	plan->earlier = (struct time_range){ 0 };
+	if (cursor->from_offset < plan->ring->log.tail)
+		plan->gap = (struct gap){ GAP_DROPPED, 0, cursor->from_ns,
+					  MAX(cursor->from_ns, whole_from_ns), cursor->n_dropped };
+}
+
+int session_cut(struct session *session, const struct cut *cut, struct output **ret,
+		struct error *err)
+{
+	struct session_core *core = session->core;
+	bool is_stream = cut->range.to_ns == UINT64_MAX;
+	uint64_t split_ns = MAX(cut->range.from_ns, session_history_start_ns(session));
+	split_ns = MIN(split_ns, cut->range.to_ns);
+
+	struct output_plan plan = {
+		.header = make_header(session, cut),
+		.ring = core->ring,
+		.from_offset = core->ring->log.tail,
+		.end_offset = is_stream ? UINT64_MAX : core->ring->log.end,
+		.range = { split_ns, cut->range.to_ns },
+		.earlier = { cut->range.from_ns, split_ns },
+		.fd = cut->fd,
+	};
+	catalog_put_packets(session->catalog, &plan.catalog);
+	if (cut->fd < 0)
+		plan_for_spool(session, cut, &plan);
+	if (cut->rotation)
+		plan_for_rotation(&cut->rotation->cursor, &plan);
+	else if (plan.header)
+		plan.header->start_ns = split_ns; /* unless the spool turns out to reach further */
+
+	int r = output_start(session->daemon, &plan, cut->user, cut->handler, cut->userdata, ret,
+			     err);
+	if (r < 0 || is_stream)
+		return r;
+
+	struct output_batch batch = { .end_offset = plan.end_offset,
+				      .closing_ns = cut->range.to_ns };
+	tracker_put_mentioned(core->tracker, plan.range, 0, &batch.meta);
+	output_feed(*ret, &batch);
+	buffer_deinit(&batch.meta);
+	return 0;
+}
+
+static void on_snapshot_written(const struct output_result *result, void *userdata)
+{
+	struct waiter *waiter = userdata;
+	waiter->output = NULL;
+	waiter->done(waiter, result);
+}
+
+int session_snapshot(struct session *session, struct time_range range, int fd, uid_t user,
+		     struct waiter *waiter, struct error *err)
+{
+	struct cut cut = {
+		.reason = "snapshot",
+		.range = range,
+		.fd = fd,
+		.user = user,
+		.handler = on_snapshot_written,
+		.userdata = waiter,
+	};
+	return session_cut(session, &cut, &waiter->output, err);
+}
+
+int session_save(struct session *session, struct time_range range, Tracedd__Firing **firings,
+		 size_t n_firings, struct error *err)
+{
+	struct session_core *core = session->core;
+	if (core->n_saves == SAVES_PENDING_MAX)
+		return error_say(err, -EBUSY, "%d traces are waiting to be saved",
+				 SAVES_PENDING_MAX);
+
+	Tracedd__Header holder = TRACEDD__HEADER__INIT;
+	holder.firings = firings;
+	holder.n_firings = n_firings;
+	core->saves[core->n_saves] = (struct pending_save){ message_copy(&holder.base), range };
+	if (!core->saves[core->n_saves].firings)
+		return error_no_memory(err);
+
+	core->n_saves++;
+	if (!core->in_hooks)
+		session_sync(session, true);
+	return 0;
+}
+
+static int start_save(struct session *session, const struct pending_save *save, struct error *err)
+{
+	struct cut cut = { "trigger", save->range, -1, session->owner, save->firings };
+	cut.range.to_ns = MIN(MAX(cut.range.to_ns, session->start_ns), session->settled_ns);
+	cut.range.from_ns = MIN(MAX(cut.range.from_ns, session->start_ns), cut.range.to_ns);
+
+	/* A victim that is stuck has no events. */
+	for (size_t i = 0; i < save->firings->n_firings; i++)
+		tracker_mention(session->core->tracker, save->firings->firings[i]->victim_tid,
+				cut.range.to_ns - 1);
+	struct output *output;
+	return session_cut(session, &cut, &output, err);
+}
+
+void session_start_saves(struct session *session)
+{
+	struct session_core *core = session->core;
+	struct error err;
+	for (size_t i = 0; i < core->n_saves; i++) {
+		if (start_save(session, &core->saves[i], &err) < 0)
+			log_error("could not save a trace of %s: %s", session->name, err.text);
+		message_free(core->saves[i].firings);
+	}
+	core->n_saves = 0;
+}

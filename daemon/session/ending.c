@@ -1,0 +1,174 @@
+/* The end of a session: halt it, finish rotating, write the history out, free it. */
+#include <fcntl.h>
+
+#include "common/base/log.h"
+#include "daemon/session/core.h"
+
+static void halt(struct session *session)
+{
+	struct session_core *core = session->core;
+	if (core->halted)
+		return;
+	parts_call(session, disable);
+	session_sync(session, true);
+	core->halted = true;
+
+	/* The file is finished while the kernel takes its time over removing the instance. */
+	if (core->stream)
+		output_feed(core->stream,
+			    &(struct output_batch){ .end_offset = core->ring->log.end,
+						    .closing_ns = session->settled_ns });
+	state_store(session);
+	parts_free(session, TEARDOWN_STOP);
+}
+
+static void conclude(struct session *session, const struct output_result *result)
+{
+	struct session_core *core = session->core;
+	struct waiter *waiter = take_ptr(core->waiter);
+	closep(&core->ending.fd);
+	core->ending = (struct ending){ .fd = -1 };
+
+	struct output_result outcome = *result;
+	bool stays = result->code < 0 && waiter && core->kind != SESSION_STREAM && !core->retired;
+	if (stays)
+		error_append(
+			&outcome.error,
+			"the session has stopped and keeps its history: run `tracectl stop %s` "
+			"again with another output, or with --discard",
+			session->name);
+	else if (result->code < 0 && !waiter)
+		log_error("the history of %s is lost: %s", session->name, result->error.text);
+
+	/* Before the client hears of it, so that no instance outlives the command. */
+	if (waiter) {
+		waiter->session = NULL;
+		if (core->kind == SESSION_STREAM)
+			waiter->progress(waiter, session);
+	}
+	if (!stays)
+		session_free(session, TEARDOWN_STOP);
+	if (waiter)
+		waiter->done(waiter, &outcome);
+}
+
+void ending_on_written(const struct output_result *result, void *userdata)
+{
+	struct session *session = userdata;
+	session->core->stream = session->core->ending.output = NULL;
+	conclude(session, result);
+}
+
+static int write_history(struct session *session, struct error *err)
+{
+	struct cut cut = {
+		.reason = "stop",
+		.range = { session_history_start_ns(session), session->settled_ns },
+		.fd = session->core->ending.fd,
+		.user = session->owner,
+		.handler = ending_on_written,
+		.userdata = session,
+	};
+	return session_cut(session, &cut, &session->core->ending.output, err);
+}
+
+void ending_advance(struct session *session, const struct output_result *last)
+{
+	struct session_core *core = session->core;
+	struct ending *ending = &core->ending;
+	if (core->stream || core->rotation.output)
+		return;
+
+	struct output_result result = { .spool_id = "" };
+	if (core->kind == SESSION_ROTATING && ending->fate != FATE_DISCARD &&
+	    !ending->has_rotated && core->rotation.cursor.from_ns < session->settled_ns) {
+		ending->has_rotated = true;
+		result.code = rotation_start(session, &result.error);
+		if (result.code == 0)
+			return;
+	} else if (last) {
+		result = *last;
+	}
+
+	if (ending->fate == FATE_DESCRIPTOR ||
+	    (ending->fate == FATE_SPOOL && core->kind == SESSION_RING)) {
+		result.code = write_history(session, &result.error);
+		if (result.code == 0)
+			return;
+	}
+	if (ending->fate == FATE_DISCARD)
+		result = (struct output_result){ .spool_id = "" };
+	conclude(session, &result);
+}
+
+static void begin(struct session *session, enum session_fate fate)
+{
+	session->core->ending.is_under_way = true;
+	session->core->ending.fate = fate;
+	halt(session);
+	ending_advance(session, NULL);
+}
+
+int session_end(struct session *session, enum session_fate fate, int fd, struct waiter *waiter,
+		struct error *err)
+{
+	struct session_core *core = session->core;
+	if (core->ending.is_under_way)
+		return error_say(err, -EALREADY, "the session '%s' is being stopped already",
+				 session->name);
+	if (fate == FATE_DESCRIPTOR) {
+		core->ending.fd = fcntl(fd, F_DUPFD_CLOEXEC, 3);
+		if (core->ending.fd < 0)
+			return error_set(err, -errno, "keeping the output's descriptor");
+	}
+
+	core->waiter = waiter;
+	waiter->session = session;
+	begin(session, fate);
+	return 0;
+}
+
+void session_retire(struct session *session, enum session_fate fate)
+{
+	session->core->retired = true;
+	if (!session->core->ending.is_under_way)
+		begin(session, fate);
+}
+
+void session_hand_over(struct session *session)
+{
+	struct session_core *core = session->core;
+	if (core->state.fd < 0) {
+		session_retire(session, FATE_SHUTDOWN);
+		return;
+	}
+	if (core->halted)
+		return; /* it is ending, or else stays as it is stored */
+
+	parts_call(session, hand_over);
+	session_sync(session, true);
+	parts_free(session, TEARDOWN_HAND_OVER);
+	/* What is stored now is the last word: the next daemon carries on from it. */
+	core->halted = true;
+	memlog_deinit(&core->state);
+}
+
+void waiter_abandon(struct waiter *waiter)
+{
+	if (waiter->output)
+		output_cancel(take_ptr(waiter->output));
+
+	struct session *session = take_ptr(waiter->session);
+	if (!session)
+		return;
+	struct session_core *core = session->core;
+	core->waiter = NULL;
+	if (core->kind == SESSION_STREAM) {
+		session_free(session, TEARDOWN_STOP);
+	} else if (core->ending.fate == FATE_DESCRIPTOR) {
+		if (core->ending.output)
+			output_cancel(core->ending.output);
+		closep(&core->ending.fd);
+		core->ending = (struct ending){ .fd = -1 };
+	}
+}

@@ -1,0 +1,73 @@
+/* Starting, ticking and ending sessions: what the daemon and its control server do with them. */
+#pragma once
+
+#include "daemon/output/output.h"
+#include "daemon/session/session.h"
+
+/*
+ * Someone who waits for a file. The result comes through `done`, exactly once, unless the waiter is
+ * abandoned first. Embed it, zeroed but for the callbacks.
+ */
+struct waiter {
+	void (*done)(struct waiter *waiter, const struct output_result *result);
+	/* Of a stream, on each tick and before `done`. It must not abandon the waiter. */
+	void (*progress)(struct waiter *waiter, const struct session *session);
+
+	struct session *session; /* whose end it waits for */
+	struct output *output; /* or whose snapshot */
+};
+
+/* A stream's session ends, a snapshot is cancelled, and a stop leaves its session halted. */
+void waiter_abandon(struct waiter *waiter);
+
+/* `waiter` is for a stream, and NULL otherwise. The name may be in use only by a configured one. */
+_must_check_ int session_start(struct daemon *daemon, const struct session_request *request,
+			       struct waiter *waiter, struct session **ret, struct error *err);
+
+/* Takes over the sessions that the previous daemon left in the descriptor store. */
+void sessions_adopt(struct daemon *daemon);
+
+/* Each tick. Returns how long the next may wait. */
+uint64_t sessions_tick(struct daemon *daemon);
+void sessions_cpus_changed(struct daemon *daemon);
+
+struct session *session_find(const struct daemon *daemon, const char *name);
+
+/* Brings the ring up to now, and returns the time that it covers. */
+struct time_range session_catch_up(struct session *session);
+
+/* Writes a range to `fd`. What precedes the ring comes from the spool. */
+_must_check_ int session_snapshot(struct session *session, struct time_range range, int fd,
+				  uid_t user, struct waiter *waiter, struct error *err);
+
+enum session_fate {
+	FATE_SPOOL, /* a stream's file is finished instead */
+	FATE_DESCRIPTOR,
+	FATE_DISCARD,
+	FATE_SHUTDOWN, /* only what was bound for a file is written */
+};
+
+/*
+ * Stops recording, writes the history out and frees the session. Should the writing fail, a waiter
+ * is told, and the session stays, halted, for another try.
+ */
+_must_check_ int session_end(struct session *session, enum session_fate fate, int fd,
+			     struct waiter *waiter, struct error *err);
+/* The same into the spool, with nobody waiting. Its name is free at once. */
+void session_retire(struct session *session, enum session_fate fate);
+
+/* Stores the session for the next daemon, or if it is a stream retires it. */
+void session_hand_over(struct session *session);
+void session_free(struct session *session, enum teardown how);
+
+/* Whether the user may see it and take snapshots; and whether stop and trigger it. */
+bool session_is_visible_to(const struct session *session, uid_t user);
+bool session_is_managed_by(const struct session *session, uid_t user);
+
+/* For message_free(); NULL when memory is out. An empty name means all that `user` may see. */
+Tracedd__Status *sessions_status(struct daemon *daemon, const char *name, uid_t user);
+Tracedd__Totals totals_message(const struct trace_totals *totals, uint64_t duration_ns);
+Tracedd__Totals session_totals(const struct session *session);
+
+/* The notes from `*n_told` on, which is then advanced. */
+const char *session_next_note(const struct session *session, size_t *n_told);

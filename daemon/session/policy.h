@@ -1,0 +1,30 @@
+/* Who may record what. docs/security.md gives the reasons. */
+#pragma once
+
+#include "daemon/ftrace/selection.h"
+#include "daemon/session/session.h"
+
+/* Stored state holds these bits. */
+enum sensitive_kind {
+	SENSITIVE_SYSCALLS = 1 << 0,
+	SENSITIVE_ARGUMENTS = 1 << 1,
+	SENSITIVE_STACKS = 1 << 2,
+	SENSITIVE_USER_MEMORY = 1 << 3,
+	SENSITIVE_PROBES = 1 << 4,
+};
+#define SENSITIVE_KINDS 5
+
+const char *sensitive_kind_name(unsigned bit_number);
+
+unsigned policy_find_sensitive(const Tracedd__SessionSpec *spec, const struct selection *selection);
+
+/* Refuses a member what needs root. */
+_must_check_ int policy_check_content(const struct session *session, unsigned sensitive,
+				      struct error *err);
+
+/* Refuses a session past the limits on their number, or whose name holds another's traces. */
+_must_check_ int policy_check_admission(const struct daemon *daemon,
+					const struct session_request *request, struct error *err);
+
+/* Whether a user may list and fetch the saved trace with this header. */
+bool policy_may_read(const Tracedd__Header *header, uid_t user);

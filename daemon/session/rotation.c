@@ -1,0 +1,104 @@
+/*
+ * A rotated file is a range of time cut from the ring. What no file has yet stays in the ring, so
+ * it survives a restart, and a full disk loses nothing until the backlog is used up.
+ */
+#include "common/base/clock.h"
+#include "daemon/session/core.h"
+
+#define FILE_DEFAULT_BYTES (16 * MIB)
+#define BACKLOG_SPARE_BYTES (16 * MIB)
+#define RETRY_INTERVAL_NS (2 * NS_PER_S)
+
+uint64_t rotation_file_bytes(const struct session *session)
+{
+	return session->spec->rotate_bytes ?: FILE_DEFAULT_BYTES;
+}
+
+uint64_t rotation_backlog_max_bytes(const struct session *session)
+{
+	uint64_t ring_bytes = session_ring_bytes(session),
+		 file_bytes = rotation_file_bytes(session);
+	return MAX(ring_bytes, file_bytes + BACKLOG_SPARE_BYTES);
+}
+
+void rotation_evict(struct session *session, uint64_t keep_bytes)
+{
+	struct ring *ring = session->core->ring;
+	struct rotation *rotation = &session->core->rotation;
+	struct rotation_cursor *cursors[] = { &rotation->cursor, &rotation->next };
+	ring_evict(ring, keep_bytes, rotation->cursor.from_offset);
+
+	/* Whether the file being written succeeds is not known yet, so count for both outcomes. */
+	struct memlog_entry entry;
+	while (ring_used_bytes(ring) > rotation_backlog_max_bytes(session) &&
+	       memlog_peek(&ring->log, ring->log.tail, &entry, NULL) == 0) {
+		array_foreach(cursor, cursors)
+			if (entry.data_offset > (*cursor)->unseen_offset)
+				(*cursor)->n_dropped += entry.label.n_events;
+		ring_evict(ring, 0, entry.next_offset);
+	}
+}
+
+bool rotation_is_due(const struct session *session)
+{
+	const struct session_core *core = session->core;
+	const struct rotation *rotation = &core->rotation;
+	uint64_t now_ns = clock_boot_ns(), age_ns = session->spec->rotate_ns;
+	if (core->kind != SESSION_ROTATING || rotation->output || now_ns < rotation->retry_ns)
+		return false;
+
+	uint64_t from_offset = MAX(rotation->cursor.from_offset, rotation->cursor.unseen_offset);
+	return rotation->is_hurried ||
+	       core->ring->log.end - from_offset >= rotation_file_bytes(session) ||
+	       (age_ns && now_ns >= rotation->cursor.from_ns + age_ns);
+}
+
+static void on_written(const struct output_result *result, void *userdata)
+{
+	struct session *session = userdata;
+	struct rotation *rotation = &session->core->rotation;
+	rotation->output = NULL;
+	rotation->pending_id[0] = '\0';
+
+	if (result->code < 0) {
+		rotation->retry_ns = clock_boot_ns() + RETRY_INTERVAL_NS;
+		rotation->n_failures++;
+	} else {
+		session->core->totals.n_lost += rotation->cursor.n_dropped;
+		rotation->cursor = rotation->next;
+		rotation->is_hurried = false;
+	}
+	if (session->core->ending.is_under_way)
+		ending_advance(session, result);
+}
+
+int rotation_start(struct session *session, struct error *err)
+{
+	struct session_core *core = session->core;
+	struct rotation *rotation = &core->rotation;
+	rotation->next = (struct rotation_cursor){
+		.from_ns = session->settled_ns,
+		.from_offset = MAX(core->settled_offset, core->ring->log.tail),
+		.unseen_offset = core->ring->log.end,
+	};
+	spool_make_id(session->daemon->spool, session->name, "rotation", rotation->pending_id);
+	/* First, so that the next daemon can tell by the file's presence whether it was written. */
+	state_store(session);
+
+	struct cut cut = {
+		.reason = "rotation",
+		.range = { rotation->cursor.from_ns, session->settled_ns },
+		.fd = -1,
+		.user = session->owner,
+		.rotation = rotation,
+		.handler = on_written,
+		.userdata = session,
+	};
+	int r = session_cut(session, &cut, &rotation->output, err);
+	if (r < 0) {
+		rotation->pending_id[0] = '\0';
+		rotation->retry_ns = clock_boot_ns() + RETRY_INTERVAL_NS;
+		rotation->n_failures++;
+	}
+	return r;
+}

@@ -1,0 +1,1 @@
+daemon_sources += files('memlog.c', 'ring.c', 'spool.c')

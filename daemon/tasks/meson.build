@@ -1,0 +1,1 @@
+daemon_sources += files('observer.c', 'proc.c', 'tracker.c')

@@ -1,0 +1,384 @@
+#include "daemon/tasks/tracker.h"
+
+#include "common/base/clock.h"
+#include "common/base/id_map.h"
+#include "common/base/text.h"
+#include "daemon/tasks/observer.h"
+#include "daemon/tasks/proc.h"
+
+/* Notes between two settlings. Past this they are dropped, and treated as a gap is. */
+#define NOTES_MAX 131072
+/* Reads of /proc in one settling; what is left over stays unknown, or waits for its next mention.
+ */
+#define LOOKS_MAX 2048
+/* An exited task's last switch, and samples that wait for the unwinder, come within this time. */
+#define LINGER_NS (5 * NS_PER_S)
+#define RESCAN_INTERVAL_NS (5 * NS_PER_S)
+
+struct tracker {
+	struct tracker_setup setup;
+	bool has_proc;
+	struct id_map covered; /* of a narrowed session; used as a set */
+	uint64_t settled_ns;
+
+	struct task_note *notes;
+	size_t n_notes, notes_capacity;
+	struct id_map mentioned; /* used as a set */
+	uint64_t mentions_from_ns, mentions_to_ns;
+
+	uint64_t scanned_ns; /* when the latest read of many tasks ended */
+	uint64_t doubt_ns; /* if not 0: lifetime events may be missing from then on */
+	uint64_t rechecked_ns;
+	unsigned n_looks;
+};
+
+struct tracker *tracker_new(const struct tracker_setup *setup)
+{
+	struct tracker *tracker = calloc(1, sizeof(*tracker));
+	if (tracker)
+		*tracker = (struct tracker){
+			.setup = *setup,
+			.has_proc = proc_shows_host_pids(),
+			.mentions_from_ns = UINT64_MAX,
+		};
+	return tracker;
+}
+
+void tracker_free(struct tracker *tracker)
+{
+	if (!tracker)
+		return;
+	id_map_deinit(&tracker->covered);
+	id_map_deinit(&tracker->mentioned);
+	free(tracker->notes);
+	free(tracker);
+}
+
+static void doubt(struct tracker *tracker, uint64_t since_ns)
+{
+	since_ns = MAX(since_ns, 1);
+	tracker->doubt_ns = tracker->doubt_ns ? MIN(tracker->doubt_ns, since_ns) : since_ns;
+}
+
+static void add_to_set(struct tracker *tracker, struct id_map *set, int32_t tid)
+{
+	if (tid > 0 && !id_map_put(set, (uint64_t)tid, tracker))
+		doubt(tracker, tracker->settled_ns);
+}
+
+bool tracker_covers(const struct tracker *tracker, int32_t tid)
+{
+	return !tracker->setup.narrowed || id_map_get(&tracker->covered, (uint64_t)tid);
+}
+
+static struct task *look_at(struct tracker *tracker, int32_t tid, struct observation how)
+{
+	how.with_cmdline = tracker->setup.cmdlines && tracker_covers(tracker, tid);
+	return tracker->has_proc ? observe_task(tracker->setup.table, tid, &how) : NULL;
+}
+
+void tracker_cover(struct tracker *tracker, const int32_t *tids, size_t n_tids, bool look)
+{
+	struct observation how = { .born_by_ns = UINT64_MAX, .vouched_ns = tracker->settled_ns };
+	for (size_t i = 0; i < n_tids; i++) {
+		add_to_set(tracker, &tracker->covered, tids[i]);
+		struct task *task = look ? look_at(tracker, tids[i], how) : NULL;
+		if (task)
+			observe_details(tracker->setup.table, task, tracker->setup.cmdlines);
+	}
+	if (look)
+		tracker->scanned_ns = clock_boot_ns();
+}
+
+void tracker_scan(struct tracker *tracker)
+{
+	_cleanup_(tid_list_deinit) struct tid_list processes = { 0 }, threads = { 0 };
+	if (tracker->setup.narrowed || !tracker->has_proc || proc_list_processes(&processes) < 0)
+		return;
+
+	struct observation how = { .born_by_ns = clock_boot_ns() };
+	for (size_t i = 0; i < processes.n; i++) {
+		threads.n = 0;
+		if (proc_list_threads(processes.tids[i], &threads) == 0)
+			for (size_t j = 0; j < threads.n; j++)
+				look_at(tracker, threads.tids[j], how);
+	}
+	tracker->scanned_ns = clock_boot_ns();
+}
+
+static void hold_note(struct tracker *tracker, const struct task_note *note)
+{
+	if (tracker->n_notes < NOTES_MAX &&
+	    array_reserve(tracker->notes, tracker->notes_capacity, tracker->n_notes + 1))
+		tracker->notes[tracker->n_notes++] = *note;
+	else
+		doubt(tracker, note->ts_ns);
+}
+
+void tracker_take(struct tracker *tracker, const struct chunk *chunk)
+{
+	const struct chunk_info *info = &chunk->info;
+	if (info->kind == CHUNK_FTRACE && info->gap.reason != GAP_NONE &&
+	    info->gap.reason != GAP_OFFLINE && info->gap.tid == 0)
+		doubt(tracker, info->gap.from_ns);
+
+	for (size_t i = 0; i < chunk->n_notes; i++)
+		hold_note(tracker, &chunk->notes[i]);
+	for (size_t i = 0; i < chunk->n_tids; i++)
+		add_to_set(tracker, &tracker->mentioned, chunk->tids[i]);
+	if (chunk->n_tids > 0) {
+		tracker->mentions_from_ns = MIN(tracker->mentions_from_ns, info->start_ns);
+		tracker->mentions_to_ns = MAX(tracker->mentions_to_ns, info->end_ns);
+	}
+}
+
+static void stamp(struct task *task, uint64_t from_ns, uint64_t to_ns)
+{
+	if (!task->last_mention_ns || from_ns < task->first_mention_ns)
+		task->first_mention_ns = from_ns;
+	task->last_mention_ns = MAX(task->last_mention_ns, to_ns);
+}
+
+/* A thread's process takes its name from the first thread, so that one is needed too. */
+static void mention(struct tracker *tracker, struct task *task, uint64_t from_ns, uint64_t to_ns)
+{
+	stamp(task, from_ns, to_ns);
+	if (task->pid == 0 || task->pid == task->tid)
+		return;
+
+	struct task *leader = task_table_find(tracker->setup.table, task->pid, task->start_ns);
+	if (!leader && tracker->n_looks++ < LOOKS_MAX)
+		leader = look_at(
+			tracker, task->pid,
+			(struct observation){ .born_by_ns = task->start_ns, .since_ns = from_ns });
+	if (leader)
+		stamp(leader, from_ns, to_ns);
+}
+
+void tracker_mention(struct tracker *tracker, int32_t tid, uint64_t ts_ns)
+{
+	struct task *task = task_table_find(tracker->setup.table, tid, ts_ns);
+	if (task)
+		mention(tracker, task, ts_ns, ts_ns);
+}
+
+/* A scan that ran after this note has dated what it saw back to before it. */
+static void undo_early_scan(struct tracker *tracker, const struct task_note *note)
+{
+	struct task *task = task_table_find(tracker->setup.table, note->tid, note->ts_ns);
+	if (!task || task->end_ns || !task->inspected || note->ts_ns > tracker->scanned_ns)
+		return;
+
+	struct task_label *first = task->names.n_labels == 1 ? &task->names.labels[0] : NULL;
+	if (note->kind == TASK_NOTE_NEW) {
+		task->end_ns = task->start_ns; /* the same life, which the note now begins */
+	} else if (note->kind == TASK_NOTE_RENAME && first && text_equal(first->text, note->text)) {
+		first->since_ns = note->ts_ns;
+		task->changed = ~0U;
+	}
+}
+
+static int compare_notes(const void *a, const void *b)
+{
+	const struct task_note *x = a, *y = b;
+	return x->ts_ns != y->ts_ns ? COMPARE(x->ts_ns, y->ts_ns) : COMPARE(x->kind, y->kind);
+}
+
+static void apply_note(struct tracker *tracker, const struct task_note *note)
+{
+	undo_early_scan(tracker, note);
+	if (task_table_apply(tracker->setup.table, note) < 0)
+		doubt(tracker, note->ts_ns);
+	/* Under the kernel's pid filter only a recorded task's children are seen to be born. */
+	if (note->kind == TASK_NOTE_NEW && tracker->setup.narrowed)
+		add_to_set(tracker, &tracker->covered, note->tid);
+	tracker_mention(tracker, note->tid, note->ts_ns);
+}
+
+/* Most new tasks are gone by now; those that are not are worth a look. */
+static void follow_up(struct tracker *tracker, const struct task_note *note)
+{
+	if (note->kind != TASK_NOTE_NEW && note->kind != TASK_NOTE_EXEC && !note->text_is_cut)
+		return;
+	struct task *task = task_table_find(tracker->setup.table, note->tid, note->ts_ns);
+	if (task && !task->end_ns && tracker->has_proc && tracker->n_looks++ < LOOKS_MAX)
+		observe_details(tracker->setup.table, task, tracker->setup.cmdlines);
+}
+
+static void apply_notes(struct tracker *tracker)
+{
+	if (tracker->n_notes == 0)
+		return;
+	qsort(tracker->notes, tracker->n_notes, sizeof(*tracker->notes), compare_notes);
+
+	size_t n = 0;
+	for (; n < tracker->n_notes && tracker->notes[n].ts_ns < tracker->settled_ns; n++)
+		apply_note(tracker, &tracker->notes[n]);
+	for (size_t i = 0; i < n; i++)
+		follow_up(tracker, &tracker->notes[i]);
+
+	tracker->n_notes -= n;
+	memmove(tracker->notes, tracker->notes + n, tracker->n_notes * sizeof(*tracker->notes));
+	if (tracker->n_notes == 0) {
+		free(take_ptr(tracker->notes));
+		tracker->notes_capacity = 0;
+	}
+}
+
+static bool birth_is_held(const struct tracker *tracker, int32_t tid)
+{
+	for (size_t i = 0; i < tracker->n_notes; i++)
+		if (tracker->notes[i].tid == tid && tracker->notes[i].kind == TASK_NOTE_NEW)
+			return true;
+	return false;
+}
+
+static void resolve_mention(struct tracker *tracker, int32_t tid)
+{
+	uint64_t from_ns = tracker->mentions_from_ns, to_ns = tracker->mentions_to_ns;
+	struct task *task = task_table_find(tracker->setup.table, tid, UINT64_MAX);
+
+	/* No event tells us of a task outside a narrowed session, so each mention checks on it. */
+	bool unknown = !task || (task->end_ns && task->end_ns + LINGER_NS < from_ns);
+	if ((unknown || !tracker_covers(tracker, tid)) && !birth_is_held(tracker, tid) &&
+	    tracker->n_looks++ < LOOKS_MAX) {
+		struct observation how = { to_ns, from_ns, task ? task->last_mention_ns : 0 };
+		task = look_at(tracker, tid, how) ?: task;
+	}
+
+	for (; task; task = task->earlier) {
+		if (task->start_ns <= to_ns && task->end_ns != task->start_ns)
+			mention(tracker, task, from_ns, to_ns);
+		if (task->start_ns + LINGER_NS < from_ns)
+			break;
+	}
+}
+
+static bool list_living(struct task *task, void *userdata)
+{
+	if (!task->end_ns && tid_list_add(userdata, task->tid) < 0)
+		((struct tid_list *)userdata)->n = 0;
+	return true;
+}
+
+/* After a gap: who has exited unseen, and who has another name? Newcomers are met when mentioned.
+ */
+static void recheck(struct tracker *tracker)
+{
+	_cleanup_(tid_list_deinit) struct tid_list living = { 0 };
+	task_table_visit(tracker->setup.table, list_living, &living);
+
+	struct observation how = { tracker->settled_ns, tracker->doubt_ns, tracker->doubt_ns };
+	for (size_t i = 0; i < living.n; i++) {
+		struct task *task =
+			task_table_find(tracker->setup.table, living.tids[i], UINT64_MAX);
+		if (!look_at(tracker, task->tid, how) && !task->end_ns) {
+			task->end_ns = clock_boot_ns();
+			task->changed = ~0U;
+		}
+	}
+	tracker->doubt_ns = 0;
+	tracker->rechecked_ns = clock_boot_ns();
+}
+
+void tracker_settle(struct tracker *tracker, uint64_t settled_ns)
+{
+	tracker->settled_ns = settled_ns;
+	tracker->n_looks = 0;
+	apply_notes(tracker);
+	if (tracker->doubt_ns && tracker->has_proc &&
+	    settled_ns >= tracker->rechecked_ns + RESCAN_INTERVAL_NS)
+		recheck(tracker);
+
+	id_map_foreach(slot, &tracker->mentioned)
+		resolve_mention(tracker, (int32_t)slot->id);
+	id_map_deinit(&tracker->mentioned);
+	tracker->mentions_from_ns = UINT64_MAX;
+	tracker->mentions_to_ns = 0;
+}
+
+struct pruning {
+	struct tracker *tracker;
+	uint64_t horizon_ns;
+	size_t n_exited;
+};
+
+static bool keep_if_needed(struct task *task, void *userdata)
+{
+	struct pruning *pruning = userdata;
+	struct tracker *tracker = pruning->tracker;
+	bool followed = tracker_covers(tracker, task->tid);
+	if (!task->end_ns && followed)
+		return true;
+	if (task->end_ns && task->end_ns + LINGER_NS > tracker->settled_ns)
+		return true;
+
+	if (task->end_ns && task_table_find(tracker->setup.table, task->tid, UINT64_MAX) == task)
+		id_map_remove(&tracker->covered, (uint64_t)task->tid);
+	bool needed = task->last_mention_ns && task->last_mention_ns >= pruning->horizon_ns;
+	pruning->n_exited += needed;
+	return needed;
+}
+
+size_t tracker_prune(struct tracker *tracker, uint64_t horizon_ns)
+{
+	struct pruning pruning = { .tracker = tracker, .horizon_ns = horizon_ns };
+	task_table_visit(tracker->setup.table, keep_if_needed, &pruning);
+	task_table_forget(tracker->setup.table, clock_minus(horizon_ns, LINGER_NS));
+	return pruning.n_exited;
+}
+
+struct putting {
+	struct time_range range; /* empty for all tasks, mentioned or not */
+	unsigned changed;
+	struct buffer *out;
+};
+
+static bool put_task(struct task *task, void *userdata)
+{
+	const struct putting *putting = userdata;
+	struct time_range range = putting->range;
+	if (putting->changed && !(task->changed & putting->changed))
+		return true;
+	if (range.to_ns && (!task->last_mention_ns || task->last_mention_ns < range.from_ns ||
+			    task->first_mention_ns >= range.to_ns))
+		return true;
+
+	task->changed &= ~putting->changed;
+	task_put_packets(task, range.from_ns, putting->out);
+	return true;
+}
+
+void tracker_put_mentioned(struct tracker *tracker, struct time_range range, unsigned changed,
+			   struct buffer *out)
+{
+	task_table_visit(tracker->setup.table, put_task, &(struct putting){ range, changed, out });
+}
+
+void tracker_store(struct tracker *tracker, bool all, struct buffer *tasks, struct buffer *notes)
+{
+	tracker_put_mentioned(tracker, (struct time_range){ 0 }, all ? 0 : TASK_UNSTORED, tasks);
+	buffer_put(notes, tracker->notes, tracker->n_notes * sizeof(*tracker->notes));
+}
+
+/* Mentions are not stored, so a task counts as mentioned all its life. */
+static bool resume_task(struct task *task, void *userdata)
+{
+	const struct tracker *tracker = userdata;
+	task->inspected = true;
+	stamp(task, task->start_ns, task->end_ns ? task->end_ns + LINGER_NS : tracker->settled_ns);
+	return true;
+}
+
+void tracker_resume(struct tracker *tracker, struct reader notes, uint64_t settled_ns)
+{
+	tracker->settled_ns = settled_ns;
+	task_table_visit(tracker->setup.table, resume_task, tracker);
+
+	struct task_note note;
+	for (const void *bytes; (bytes = reader_bytes(&notes, sizeof(note)));) {
+		memcpy(&note, bytes, sizeof(note));
+		note.text[sizeof(note.text) - 1] = '\0';
+		hold_note(tracker, &note);
+	}
+}
