@@ -24,23 +24,29 @@ static inline int error_code(int code)
 	return code < 0 ? code : -EIO;
 }
 
-#define ERROR_RETURNING(code, action) \
+#define ERROR_DESCRIBED(err, code, ...) \
 	({ \
 		int code_ = error_code(code); \
-		action; \
+		error_describe(err, code_, __VA_ARGS__); \
 		code_; \
 	})
 
-/* Each of these yields `code`. */
+#define ERROR_EDITED(code, edit) \
+	({ \
+		int edited_code_ = error_code(code); \
+		edit; \
+		edited_code_; \
+	})
+
+/* Each of these yields `code`, which for the last two may be a call of the first two. */
 
 /* "opening x: No such file or directory" */
-#define error_set(err, code, ...) \
-	ERROR_RETURNING(code, error_describe(err, code_, true, __VA_ARGS__))
+#define error_set(err, code, ...) ERROR_DESCRIBED(err, code, true, __VA_ARGS__)
 /* A whole sentence, without the errno's text. */
-#define error_say(err, code, ...) \
-	ERROR_RETURNING(code, error_describe(err, code_, false, __VA_ARGS__))
+#define error_say(err, code, ...) ERROR_DESCRIBED(err, code, false, __VA_ARGS__)
 /* "context: what was there" */
-#define error_prefix(err, code, ...) ERROR_RETURNING(code, error_prepend(err, __VA_ARGS__))
+#define error_prefix(err, code, ...) ERROR_EDITED(code, error_prepend(err, __VA_ARGS__))
 /* "what was there; the cure" */
-#define error_cure(err, code, ...) ERROR_RETURNING(code, error_append(err, __VA_ARGS__))
+#define error_cure(err, code, ...) ERROR_EDITED(code, error_append(err, __VA_ARGS__))
+
 #define error_no_memory(err) error_say(err, -ENOMEM, "out of memory")

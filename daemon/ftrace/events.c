@@ -8,8 +8,6 @@
 #include "daemon/ftrace/tracefs.h"
 #include "daemon/probes/probes.h"
 
-#define FORMAT_MAX_BYTES (1 * MIB)
-
 struct setup {
 	struct session *session;
 	int fd;

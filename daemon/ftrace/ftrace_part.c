@@ -273,6 +273,26 @@ static int ftrace_widen(void *state, const int32_t *tids, size_t n_tids, struct 
 	return r;
 }
 
+static int compare_tids(const void *a, const void *b)
+{
+	return COMPARE(*(const int32_t *)a, *(const int32_t *)b);
+}
+
+size_t session_drop_filtered(struct session *session, int32_t *tids, size_t n_tids)
+{
+	const struct ftrace *ftrace = session_part_state(session, &ftrace_part);
+	_cleanup_(tid_list_deinit) struct tid_list filtered = { 0 };
+	if (instance_read_tids(ftrace->fd, &filtered, NULL) < 0 || filtered.n == 0)
+		return n_tids;
+
+	/* The kernel lists them in order. */
+	size_t n_left = 0;
+	for (size_t i = 0; i < n_tids; i++)
+		if (!bsearch(&tids[i], filtered.tids, filtered.n, sizeof(*tids), compare_tids))
+			tids[n_left++] = tids[i];
+	return n_left;
+}
+
 static void mark_pause(struct ftrace *ftrace)
 {
 	struct gap gap = { GAP_PAUSED, 0, ftrace->paused_ns, clock_boot_ns() };

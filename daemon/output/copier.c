@@ -37,6 +37,8 @@ static int write_opening(struct copier *copier, struct error *err)
 					  err);
 	if (r == 0 && plan->gap.reason != GAP_NONE)
 		r = history_write_gap(copier->writer, &plan->gap, err);
+	for (const struct chunk *chunk = plan->extra; r == 0 && chunk; chunk = chunk->next)
+		r = trace_writer_add(copier->writer, &chunk->info, chunk->bytes, chunk->size, err);
 	return r;
 }
 

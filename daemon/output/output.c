@@ -129,6 +129,17 @@ static void *output_main(void *userdata)
 	return NULL;
 }
 
+static void plan_deinit(struct output_plan *plan)
+{
+	message_free(take_ptr(plan->header));
+	buffer_deinit(&plan->catalog);
+	while (plan->extra) {
+		struct chunk *chunk = plan->extra;
+		plan->extra = chunk->next;
+		chunk_free(chunk);
+	}
+}
+
 static void output_free(struct output *output)
 {
 	sd_event_source_disable_unref(output->ended);
@@ -136,8 +147,7 @@ static void output_free(struct output *output)
 	closep(&output->plan.fd);
 	ring_unpin(output->plan.ring, &output->pin);
 	charge_release(&output->charge);
-	message_free(output->plan.header);
-	buffer_deinit(&output->plan.catalog);
+	plan_deinit(&output->plan);
 	buffer_deinit(&output->pending.meta);
 	pthread_cond_destroy(&output->fed);
 	pthread_mutex_destroy(&output->lock);
@@ -201,8 +211,7 @@ int output_start(struct daemon *daemon, struct output_plan *plan, uid_t user,
 {
 	_cleanup_(output_freep) struct output *output = malloc(sizeof(*output));
 	if (!output) {
-		message_free(take_ptr(plan->header));
-		buffer_deinit(&plan->catalog);
+		plan_deinit(plan);
 		return error_no_memory(err);
 	}
 
@@ -251,14 +260,16 @@ static void interrupt(struct output *output)
 	pthread_kill(output->thread, INTERRUPT_SIGNAL);
 }
 
-void output_detach(struct output *output)
+void outputs_detach(struct daemon *daemon, const void *userdata)
 {
-	output->handler = NULL;
+	for (struct output *output = daemon->outputs; output; output = output->next)
+		if (output->userdata == userdata)
+			output->handler = NULL;
 }
 
 void output_cancel(struct output *output)
 {
-	output_detach(output);
+	output->handler = NULL;
 	error_describe(&output->abort_reason, -ECANCELED, false, "writing was cancelled");
 	interrupt(output);
 }

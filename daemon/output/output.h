@@ -27,6 +27,7 @@ struct output_plan {
 	 */
 	struct time_range earlier;
 	struct gap gap; /* written first, if it has a reason */
+	struct chunk *extra; /* a list for this file alone; the output takes it */
 
 	int fd; /* duplicated; or -1 for the spool */
 	char spool_id[SPOOL_ID_BYTES];
@@ -65,11 +66,11 @@ void output_feed(struct output *output, const struct output_batch *batch);
 
 /* The handler will not be called. The output ends as soon as it can. */
 void output_cancel(struct output *output);
-/* The handler will not be called. The output goes on. */
-void output_detach(struct output *output);
 
 /* Each tick: ends the outputs that hold more evicted memory than they may. */
 void outputs_police(struct daemon *daemon);
+/* The handlers that would be given this will not be called. Their outputs go on. */
+void outputs_detach(struct daemon *daemon, const void *userdata);
 /* Makes all of them fail, with this message. */
 void outputs_abort(struct daemon *daemon, const char *why);
 

@@ -29,7 +29,7 @@ struct rotation {
 	struct rotation_cursor cursor, next;
 	char pending_id[SPOOL_ID_BYTES];
 	struct output *output;
-	uint64_t retry_ns, n_failures;
+	uint64_t retry_ns;
 	bool is_hurried; /* due now, whatever its size and age */
 };
 
@@ -76,6 +76,7 @@ struct session_core {
 	struct ending ending;
 	struct pending_save saves[SAVES_PENDING_MAX];
 	size_t n_saves;
+	uint64_t n_saves_failed; /* rotated files included */
 };
 
 /* session.c */
@@ -94,6 +95,7 @@ _must_check_ int parts_start(struct session *session, struct error *err);
 _must_check_ int parts_enable(struct session *session, struct error *err);
 #define parts_call(session, hook) parts_call_at(session, offsetof(struct session_part, hook))
 void parts_call_at(struct session *session, size_t hook_offset);
+void parts_unfinished(struct session *session, struct time_range range, struct chunk_sink *sink);
 void parts_status(struct session *session, struct status_notes *notes);
 /* Appends the `parts` of a StoredEntry. */
 void parts_store(struct session *session, struct buffer *out);

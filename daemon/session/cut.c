@@ -86,6 +86,21 @@ static void plan_for_rotation(const struct rotation_cursor *cursor, struct outpu
 					  MAX(cursor->from_ns, whole_from_ns), cursor->n_dropped };
 }
 
+struct extras {
+	struct chunk_sink sink;
+	struct tracker *tracker;
+	struct output_plan *plan;
+};
+
+static void put_extra(struct chunk_sink *sink, struct chunk *chunk)
+{
+	struct extras *extras = container_of(sink, struct extras, sink);
+	for (size_t i = 0; i < chunk->n_tids; i++)
+		tracker_mention(extras->tracker, chunk->tids[i], extras->plan->range.to_ns - 1);
+	chunk->next = extras->plan->extra;
+	extras->plan->extra = chunk;
+}
+
 int session_cut(struct session *session, const struct cut *cut, struct output **ret,
 		struct error *err)
 {
@@ -104,6 +119,9 @@ int session_cut(struct session *session, const struct cut *cut, struct output **
 		.fd = cut->fd,
 	};
 	catalog_put_packets(session->catalog, &plan.catalog);
+	if (!is_stream && !cut->rotation)
+		parts_unfinished(session, cut->range,
+				 &(struct extras){ { put_extra }, core->tracker, &plan }.sink);
 	if (cut->fd < 0)
 		plan_for_spool(session, cut, &plan);
 	if (cut->rotation)
@@ -166,9 +184,17 @@ int session_save(struct session *session, struct time_range range, Tracedd__Firi
 	return 0;
 }
 
+static void on_saved(const struct output_result *result, void *userdata)
+{
+	struct session *session = userdata;
+	session->core->n_saves_failed += result->code < 0;
+}
+
 static int start_save(struct session *session, const struct pending_save *save, struct error *err)
 {
 	struct cut cut = { "trigger", save->range, -1, session->owner, save->firings };
+	cut.handler = on_saved;
+	cut.userdata = session;
 	cut.range.to_ns = MIN(MAX(cut.range.to_ns, session->start_ns), session->settled_ns);
 	cut.range.from_ns = MIN(MAX(cut.range.from_ns, session->start_ns), cut.range.to_ns);
 
@@ -185,8 +211,10 @@ void session_start_saves(struct session *session)
 	struct session_core *core = session->core;
 	struct error err;
 	for (size_t i = 0; i < core->n_saves; i++) {
-		if (start_save(session, &core->saves[i], &err) < 0)
+		if (start_save(session, &core->saves[i], &err) < 0) {
 			log_error("could not save a trace of %s: %s", session->name, err.text);
+			core->n_saves_failed++;
+		}
 		message_free(core->saves[i].firings);
 	}
 	core->n_saves = 0;

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "common/trace/chunk_trim.h"
 #include "daemon/daemon.h"
 #include "protos/control.pb-c.h"
 
@@ -22,8 +23,14 @@ struct session_part {
 	 * briefly.
 	 */
 	void (*flush)(void *state);
-	/* After the flush, with the session's tasks and ring up to date. */
+	/* After the flush, with the tasks up to date. What it puts into the sink joins that flush.
+	 */
 	void (*tick)(void *state);
+	/*
+	 * For a snapshot or a trigger's trace, after the flush: what has begun by the end of the
+	 * range but is in no chunk yet. These chunks go into that one file, and not into the ring.
+	 */
+	void (*unfinished)(void *state, struct time_range range, struct chunk_sink *sink);
 	/* Stop recording for good; one more flush follows. */
 	void (*disable)(void *state);
 	/* Stop reading, but leave the kernel recording for the next daemon; one more flush follows.

@@ -62,6 +62,13 @@ int session_widen(struct session *session, const int32_t *tids, size_t n_tids, s
 	return 0;
 }
 
+void parts_unfinished(struct session *session, struct time_range range, struct chunk_sink *sink)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+		if (session->core->parts[i] && parts[i]->unfinished)
+			parts[i]->unfinished(session->core->parts[i], range, sink);
+}
+
 void parts_status(struct session *session, struct status_notes *notes)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)

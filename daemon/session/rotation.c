@@ -62,7 +62,7 @@ static void on_written(const struct output_result *result, void *userdata)
 
 	if (result->code < 0) {
 		rotation->retry_ns = clock_boot_ns() + RETRY_INTERVAL_NS;
-		rotation->n_failures++;
+		session->core->n_saves_failed++;
 	} else {
 		session->core->totals.n_lost += rotation->cursor.n_dropped;
 		rotation->cursor = rotation->next;
@@ -98,7 +98,7 @@ int rotation_start(struct session *session, struct error *err)
 	if (r < 0) {
 		rotation->pending_id[0] = '\0';
 		rotation->retry_ns = clock_boot_ns() + RETRY_INTERVAL_NS;
-		rotation->n_failures++;
+		core->n_saves_failed++;
 	}
 	return r;
 }

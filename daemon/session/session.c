@@ -74,6 +74,7 @@ void session_free(struct session *session, enum teardown how)
 	array_foreach(output, outputs)
 		if (*output)
 			output_cancel(*output);
+	outputs_detach(session->daemon, session);
 	for (size_t i = 0; i < core->n_saves; i++)
 		message_free(core->saves[i].firings);
 

@@ -83,6 +83,9 @@ void session_add_gap(struct session *session, enum chunk_kind kind, int32_t cpu,
 /* Whether a thread is one of those that the session records, as far as is known by now. */
 bool session_covers(const struct session *session, int32_t tid);
 
+/* Removes from the array the threads that the kernel's filter has already. Returns what is left. */
+size_t session_drop_filtered(struct session *session, int32_t *tids, size_t n_tids);
+
 /* Adds threads to a narrowed session's ftrace filter and to its task histories. */
 _must_check_ int session_widen(struct session *session, const int32_t *tids, size_t n_tids,
 			       struct error *err);

@@ -82,10 +82,9 @@ static void put_session(struct session *session, struct buffer *out)
 		status_note(&notes, "%s", note);
 	if (core->halted)
 		status_note(&notes, "it has stopped recording, and its history is not written yet");
-	if (core->kind == SESSION_ROTATING) {
-		totals.lost += core->rotation.cursor.n_dropped;
-		status_count(&notes, "failed_rotations", core->rotation.n_failures);
-	}
+	totals.lost += core->rotation.cursor.n_dropped;
+	if (core->kind != SESSION_STREAM)
+		status_count(&notes, "saves_failed", core->n_saves_failed);
 	parts_status(session, &notes);
 	wire_put_fields(out, &status->base);
 	wire_end(out, begun);

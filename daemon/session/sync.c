@@ -126,6 +126,8 @@ void session_sync(struct session *session, bool cutting)
 	tracker_settle(core->tracker, session->settled_ns);
 	measure_rate(session);
 	parts_call(session, tick);
+	take_chunks(session);
+	tracker_settle(core->tracker, session->settled_ns);
 
 	if (core->stream)
 		feed_stream(session);

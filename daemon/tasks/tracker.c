@@ -74,7 +74,13 @@ bool tracker_covers(const struct tracker *tracker, int32_t tid)
 static struct task *look_at(struct tracker *tracker, int32_t tid, struct observation how)
 {
 	how.with_cmdline = tracker->setup.cmdlines && tracker_covers(tracker, tid);
-	return tracker->has_proc ? observe_task(tracker->setup.table, tid, &how) : NULL;
+	struct task *task =
+		tracker->has_proc ? observe_task(tracker->setup.table, tid, &how) : NULL;
+	if (task && task->is_bystander == tracker_covers(tracker, tid)) {
+		task->is_bystander = !task->is_bystander;
+		task->changed = ~0U;
+	}
+	return task;
 }
 
 void tracker_cover(struct tracker *tracker, const int32_t *tids, size_t n_tids, bool look)
@@ -192,7 +198,12 @@ static void apply_note(struct tracker *tracker, const struct task_note *note)
 	/* Under the kernel's pid filter only a recorded task's children are seen to be born. */
 	if (note->kind == TASK_NOTE_NEW && tracker->setup.narrowed)
 		add_to_set(tracker, &tracker->covered, note->tid);
-	tracker_mention(tracker, note->tid, note->ts_ns);
+
+	struct task *task = task_table_find(tracker->setup.table, note->tid, note->ts_ns);
+	if (task) {
+		task->is_bystander = !tracker_covers(tracker, note->tid);
+		mention(tracker, task, note->ts_ns, note->ts_ns);
+	}
 }
 
 /* Most new tasks are gone by now; those that are not are worth a look. */
