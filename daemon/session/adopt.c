@@ -108,8 +108,8 @@ static int load_progress(struct session *session, const Tracedd__StoredEntry *en
 		.n_gaps = entry->totals->gaps,
 		.size_bytes = entry->totals->bytes,
 	};
-	tracker_resume(core->tracker, reader_over(entry->held_notes.data, entry->held_notes.len),
-		       entry->settled_ns);
+	keeper_resume(core->keeper, reader_over(entry->held_notes.data, entry->held_notes.len),
+		      entry->settled_ns);
 	return load_rotation(session, entry->rotation, err);
 }
 

@@ -6,7 +6,7 @@
 #include "daemon/budget.h"
 #include "daemon/session/inbox.h"
 #include "daemon/session/lifecycle.h"
-#include "daemon/tasks/tracker.h"
+#include "daemon/tasks/keeper.h"
 #include "protos/state.pb-c.h"
 
 #define PARTS_MAX 8
@@ -57,7 +57,7 @@ struct session_core {
 
 	void *parts[PARTS_MAX];
 	struct inbox inbox;
-	struct tracker *tracker;
+	struct keeper *keeper;
 	struct ring *ring;
 	uint64_t settled_offset; /* the ring's end when the last flush began */
 	struct trace_totals totals;

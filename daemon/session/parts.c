@@ -58,7 +58,7 @@ int session_widen(struct session *session, const int32_t *tids, size_t n_tids, s
 		if (r < 0)
 			return r;
 	}
-	tracker_cover(session->core->tracker, tids, n_tids, true);
+	keeper_cover(session->core->keeper, tids, n_tids, true);
 	return 0;
 }
 

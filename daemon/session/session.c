@@ -47,10 +47,10 @@ struct session *session_alloc(struct daemon *daemon, const Tracedd__SessionSpec 
 		.core = core,
 	};
 	text_copy(session->name, sizeof(session->name), spec->name);
-	core->tracker = tracker_new(
-		&(struct tracker_setup){ session->tasks, session->narrowed, spec->cmdlines });
+	core->keeper = keeper_new(
+		&(struct keeper_setup){ session->tasks, session->narrowed, spec->cmdlines });
 
-	if (session->spec && session->catalog && session->kernel && session->tasks && core->tracker)
+	if (session->spec && session->catalog && session->kernel && session->tasks && core->keeper)
 		return take_ptr(session);
 	session_free(take_ptr(session), TEARDOWN_STOP);
 	return NULL;
@@ -87,7 +87,7 @@ void session_free(struct session *session, enum teardown how)
 	memlog_deinit(&core->state);
 	inbox_deinit(&core->inbox);
 	ring_unref(core->ring);
-	tracker_free(core->tracker);
+	keeper_free(core->keeper);
 	interner_deinit(&core->notes);
 	charge_release(&core->charge);
 	free(core);
@@ -187,7 +187,7 @@ static int start_recording(struct session *session, struct error *err)
 	if (r < 0)
 		return r;
 
-	tracker_cover(core->tracker, session->scope_tids, session->n_scope_tids, !session->adopted);
+	keeper_cover(core->keeper, session->scope_tids, session->n_scope_tids, !session->adopted);
 	if (!session->adopted) {
 		session->start_ns = session->settled_ns = clock_boot_ns();
 		core->rotation.cursor =
@@ -197,7 +197,7 @@ static int start_recording(struct session *session, struct error *err)
 	if (r < 0)
 		return r;
 	if (!session->adopted)
-		tracker_scan(core->tracker);
+		keeper_scan(core->keeper);
 	return set_deadline(session, err);
 }
 
@@ -331,7 +331,7 @@ bool session_has_preset(const struct session *session, const char *preset)
 
 bool session_covers(const struct session *session, int32_t tid)
 {
-	return tracker_covers(session->core->tracker, tid);
+	return keeper_covers(session->core->keeper, tid);
 }
 
 int session_charge(struct session *session, uint64_t bytes, const char *what, struct error *err)

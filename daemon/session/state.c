@@ -59,7 +59,7 @@ static void put_progress(struct session *session, bool all_tasks, struct buffer 
 {
 	struct session_core *core = session->core;
 	_cleanup_buffer_ struct buffer tasks = { 0 }, notes = { 0 };
-	tracker_store(core->tracker, all_tasks, &tasks, &notes);
+	keeper_store(core->keeper, all_tasks, &tasks, &notes);
 	out->failed |= tasks.failed || notes.failed;
 
 	Tracedd__StoredCursor cursor = stored_cursor(&core->rotation.cursor);

@@ -38,7 +38,7 @@ static void take_chunks(struct session *session)
 	struct session_core *core = session->core;
 	for (struct chunk *chunk = inbox_take(&core->inbox), *next; chunk; chunk = next) {
 		next = chunk->next;
-		tracker_take(core->tracker, chunk);
+		keeper_take(core->keeper, chunk);
 		if (ring_append(core->ring, chunk, NULL) == 0)
 			trace_totals_add(&core->totals, &chunk->info, chunk->size);
 		else
@@ -61,7 +61,7 @@ static void prune_tasks(struct session *session)
 		return;
 	core->pruned_ns = session->settled_ns;
 
-	size_t n_exited = tracker_prune(core->tracker, session_history_start_ns(session));
+	size_t n_exited = keeper_prune(core->keeper, session_history_start_ns(session));
 	uint64_t bytes = task_table_count(session->tasks) * TASK_BYTES;
 	bool fits =
 		bytes <= core->tasks_charged_bytes ||
@@ -84,8 +84,8 @@ static void feed_stream(struct session *session)
 		.end_offset = core->ring->log.end,
 		.settled_ns = core->live ? session->settled_ns : 0,
 	};
-	tracker_put_mentioned(core->tracker, (struct time_range){ session->start_ns, UINT64_MAX },
-			      TASK_UNSTREAMED, &batch.meta);
+	keeper_put_mentioned(core->keeper, (struct time_range){ session->start_ns, UINT64_MAX },
+			     TASK_UNSTREAMED, &batch.meta);
 	if (session->settled_ns > MAX(core->clocked_ns, session->start_ns) + CLOCKS_INTERVAL_NS) {
 		Tracedd__Clocks clocks = output_read_clocks();
 		trace_put_clocks(&clocks, &batch.meta);
@@ -123,11 +123,11 @@ void session_sync(struct session *session, bool cutting)
 	session->settled_ns = core->ending.is_under_way ? clock_boot_ns() : now_ns;
 
 	take_chunks(session);
-	tracker_settle(core->tracker, session->settled_ns);
+	keeper_settle(core->keeper, session->settled_ns);
 	measure_rate(session);
 	parts_call(session, tick);
 	take_chunks(session);
-	tracker_settle(core->tracker, session->settled_ns);
+	keeper_settle(core->keeper, session->settled_ns);
 
 	if (core->stream)
 		feed_stream(session);
