@@ -1,0 +1,1 @@
+unit_tests += {'name': 'config', 'sources': files('test_config.c'), 'dependencies': [daemon_dep]}

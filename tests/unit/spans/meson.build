@@ -1,0 +1,1 @@
+unit_tests += {'name': 'spans', 'sources': files('test_spans.c'), 'dependencies': [daemon_dep]}
