@@ -1,0 +1,171 @@
+#include "client/model/model.h"
+
+#include "common/base/cpu_set.h"
+
+#define SLICE_EVENTS_MIN 200000
+/* A chunk that straddles a cut is opened twice. This keeps such chunks a small part of a slice. */
+#define SLICE_TO_STRADDLE_RATIO 12
+
+static int compare_by_time(const void *left, const void *right)
+{
+	const struct lane_chunk *a = left, *b = right;
+	return COMPARE(a->start_ns, b->start_ns) ?: COMPARE(a->index, b->index);
+}
+
+static int compare_by_lane(const void *left, const void *right)
+{
+	const struct lane_chunk *a = left, *b = right;
+	return COMPARE(a->cpu, b->cpu) ?: compare_by_time(a, b);
+}
+
+static bool has_events(const struct chunk_info *info)
+{
+	return info->kind == CHUNK_FTRACE && info->n_events > 0 && info->cpu >= 0 &&
+	       info->cpu < CPUS_MAX;
+}
+
+static void group_lanes(struct model *model)
+{
+	for (size_t i = 0; i < model->n_chunks; i++) {
+		struct lane_chunk *chunk = &model->by_lane[i];
+		if (i == 0 || chunk[-1].cpu != chunk->cpu)
+			model->lanes[model->n_lanes++] = (struct lane){ chunk->cpu, chunk, 0 };
+		else
+			chunk->start_ns = MAX(chunk->start_ns, chunk[-1].end_ns);
+		chunk->end_ns = MAX(chunk->end_ns, chunk->start_ns);
+		model->lanes[model->n_lanes - 1].n_chunks++;
+		model->n_cpus = chunk->cpu + 1;
+	}
+}
+
+static int index_chunks(struct model *model, struct error *err)
+{
+	const struct trace_file *file = model->file;
+	model->by_lane = calloc(file->n_chunks + 1, sizeof(*model->by_lane));
+	model->by_time = calloc(file->n_chunks + 1, sizeof(*model->by_time));
+	model->lanes = calloc(CPUS_MAX, sizeof(*model->lanes));
+	if (!model->by_lane || !model->by_time || !model->lanes)
+		return error_no_memory(err);
+
+	for (size_t i = 0; i < file->n_chunks; i++) {
+		const struct chunk_info *info = &file->chunks[i].info;
+		if (has_events(info))
+			model->by_lane[model->n_chunks++] =
+				(struct lane_chunk){ i, (uint32_t)info->cpu, info->start_ns,
+						     info->end_ns, info->n_events };
+	}
+	qsort(model->by_lane, model->n_chunks, sizeof(*model->by_lane), compare_by_lane);
+	group_lanes(model);
+	for (size_t i = 0; i < model->n_chunks; i++)
+		model->by_time[i] = model->by_lane[i];
+	qsort(model->by_time, model->n_chunks, sizeof(*model->by_time), compare_by_time);
+	return 0;
+}
+
+int model_new(const struct trace_file *file, unsigned n_threads, struct model **ret,
+	      struct error *err)
+{
+	_cleanup_(model_freep) struct model *model = calloc(1, sizeof(*model));
+	if (!model)
+		return error_no_memory(err);
+	model->file = file;
+	model->n_threads = n_threads;
+	model->slice_events = SLICE_EVENTS_MIN;
+	threads_init(&model->threads, file);
+
+	int r = adapter_new(file, &model->adapter, err);
+	if (r >= 0)
+		r = gaps_init(&model->gaps, file, err);
+	if (r >= 0)
+		r = index_chunks(model, err);
+	if (r < 0)
+		return r;
+
+	*ret = take_ptr(model);
+	return 0;
+}
+
+void model_free(struct model *model)
+{
+	if (!model)
+		return;
+	adapter_free(model->adapter);
+	gaps_deinit(&model->gaps);
+	threads_deinit(&model->threads);
+	free(model->lanes);
+	free(model->by_lane);
+	free(model->by_time);
+	free(model);
+}
+
+bool model_knows(const struct model *model, uint32_t kinds)
+{
+	return adapter_kinds(model->adapter) & kinds;
+}
+
+struct time_range model_whole_range(const struct model *model)
+{
+	const struct trace_file *file = model->file;
+	return (struct time_range){ file->start_ns, MIN(file->end_ns, UINT64_MAX - 1) + 1 };
+}
+
+struct time_range model_context(const struct model *model, struct time_range range)
+{
+	struct time_range context = model_whole_range(model);
+	uint64_t n_before = 0, n_after = 0;
+
+	for (size_t i = model->n_chunks; i-- > 0 && n_before <= MODEL_CONTEXT_EVENTS;) {
+		const struct lane_chunk *chunk = &model->by_time[i];
+		n_before += chunk->end_ns < range.from_ns ? chunk->n_events : 0;
+		if (n_before > MODEL_CONTEXT_EVENTS)
+			context.from_ns = MAX(context.from_ns, chunk->start_ns);
+	}
+	for (size_t i = 0; i < model->n_chunks && n_after <= MODEL_CONTEXT_EVENTS; i++) {
+		const struct lane_chunk *chunk = &model->by_time[i];
+		n_after += chunk->start_ns >= range.to_ns ? chunk->n_events : 0;
+		if (n_after > MODEL_CONTEXT_EVENTS)
+			context.to_ns = MIN(context.to_ns, chunk->start_ns);
+	}
+	return context;
+}
+
+static uint64_t events_across(const struct model *model, const struct lane_chunk *const *latest,
+			      uint64_t cut_ns)
+{
+	uint64_t n_events = 0;
+	for (size_t i = 0; i < model->n_lanes; i++) {
+		const struct lane_chunk *chunk = latest[model->lanes[i].cpu];
+		n_events += chunk && chunk->end_ns >= cut_ns ? chunk->n_events : 0;
+	}
+	return n_events;
+}
+
+int model_slice(const struct model *model, struct time_range range, uint64_t **ret_cuts,
+		size_t *ret_n_slices, struct error *err)
+{
+	uint64_t *cuts = calloc(model->n_chunks + 2, sizeof(*cuts));
+	if (!cuts)
+		return error_no_memory(err);
+
+	const struct lane_chunk *latest[CPUS_MAX] = { 0 };
+	uint64_t ratio = model->slice_events ? SLICE_TO_STRADDLE_RATIO : 0, n_events = 0;
+	size_t n_cuts = 0;
+	cuts[n_cuts++] = range.from_ns;
+	for (size_t i = 0; i < model->n_chunks && model->by_time[i].start_ns < range.to_ns; i++) {
+		const struct lane_chunk *chunk = &model->by_time[i];
+		if (chunk->end_ns < range.from_ns)
+			continue;
+		if (chunk->start_ns > cuts[n_cuts - 1] && n_events >= model->slice_events &&
+		    n_events >= ratio * events_across(model, latest, chunk->start_ns)) {
+			cuts[n_cuts++] = chunk->start_ns;
+			n_events = 0;
+		}
+		n_events += chunk->n_events;
+		latest[chunk->cpu] = chunk;
+	}
+	cuts[n_cuts] = MAX(range.to_ns, range.from_ns);
+
+	*ret_cuts = cuts;
+	*ret_n_slices = n_cuts;
+	return 0;
+}

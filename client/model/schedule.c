@@ -1,0 +1,453 @@
+/*
+ * A worker begins its slice knowing nothing. A thread's state becomes known at its first switch,
+ * and a CPU's likewise. The worker puts that first step aside, with a wake-up before it; the stitch
+ * replays them against the state carried over from earlier slices, through the same functions.
+ */
+#include "client/model/schedule.h"
+
+#include "client/model/fact_stream.h"
+#include "common/base/cpu_set.h"
+#include "common/base/text.h"
+
+/* Something that happens to one thread. */
+struct step {
+	uint64_t ts_ns;
+	enum {
+		STEP_NONE,
+		STEP_WAKE,
+		STEP_IN,
+		STEP_OUT,
+		STEP_BIRTH,
+	} kind;
+	int16_t cpu;
+	uint8_t state; /* after STEP_OUT */
+	bool realtime; /* at STEP_IN */
+	struct waker waker;
+};
+
+struct thread_track {
+	struct thread *thread; /* NULL while unused */
+	uint64_t since_ns;
+	uint8_t state;
+	bool preempted, realtime;
+	int16_t cpu;
+};
+
+/* What a slice leaves to the stitch for one thread. */
+struct thread_opening {
+	struct step wake, first;
+	char name[TASK_COMM_BYTES + 1];
+};
+
+struct cpu_track {
+	const struct thread *thread; /* NULL before the first switch */
+	uint64_t since_ns;
+	bool realtime;
+};
+
+struct scan {
+	struct model *model;
+	const struct interval_observer *observer;
+	struct time_range range, context;
+	uint64_t end_ns; /* the last moment of the context */
+
+	/* As of the end of the last slice that was stitched. */
+	struct thread_track *tracks;
+	size_t n_tracks;
+	struct cpu_track cpus[CPUS_MAX];
+};
+
+struct worker {
+	const struct scan *scan;
+	bool failed; /* memory ran out */
+	struct thread_cache cache;
+	struct thread_track *tracks; /* these two by the thread's index */
+	struct thread_opening *openings;
+	size_t n_tracks, n_openings;
+	uint32_t *touched;
+	size_t n_touched, touched_capacity;
+	struct cpu_track cpus[CPUS_MAX];
+	struct cpu_track left_first[CPUS_MAX]; /* who left at the CPU's first switch, and when */
+	max_align_t inner[];
+};
+
+int interval_compare_length(const void *left, const void *right)
+{
+	const struct interval *a = left, *b = right;
+	return COMPARE(interval_ns(b), interval_ns(a))	?:
+	       COMPARE(a->from_ns, b->from_ns)		?:
+	       thread_compare(a->thread, b->thread)	?:
+	       COMPARE(a->cpu, b->cpu)			?:
+							  COMPARE(a->kind, b->kind);
+}
+
+static inline void emit(struct worker *worker, struct interval *interval)
+{
+	const struct scan *scan = worker->scan;
+	if (unlikely(interval->from_ns < scan->range.from_ns)) {
+		if (interval->to_ns <= scan->range.from_ns)
+			return;
+		interval->from_ns = scan->range.from_ns;
+		interval->began_earlier = true;
+	}
+	if (unlikely(interval->to_ns >= scan->range.to_ns)) {
+		if (interval->from_ns >= scan->range.to_ns)
+			return;
+		interval->to_ns = scan->range.to_ns;
+	}
+	if (unlikely(!scan->observer->see(scan->observer->userdata, worker->inner, interval)))
+		worker->failed = true;
+}
+
+/* Emits what is certain of an interval that has a gap inside: its two ends. */
+static void emit_around(struct worker *worker, const struct interval *whole, struct time_range gap)
+{
+	struct interval head = *whole, tail = *whole;
+	head.to_ns = gap.from_ns;
+	head.open_end = true;
+	head.waker.context = CONTEXT_UNKNOWN;
+	if (!head.open_start)
+		emit(worker, &head);
+
+	tail.from_ns = gap.to_ns;
+	tail.open_start = true;
+	tail.preempted = false;
+	tail.queue_cpu = -1;
+	tail.state = STATE_UNKNOWN;
+	/* A switch in with no wake-up since the gap does not tell a wait from a block. */
+	if (!tail.open_end && tail.kind == INTERVAL_BLOCK && tail.waker.context != CONTEXT_UNKNOWN)
+		emit(worker, &tail);
+}
+
+static inline void emit_off_cpu(struct worker *worker, struct interval *interval)
+{
+	const struct gaps *gaps = &worker->scan->model->gaps;
+	struct time_range gap;
+	if (unlikely(gaps->n_spans) &&
+	    gaps_hide_thread(gaps, interval->thread->tid, interval->from_ns, interval->to_ns, &gap))
+		emit_around(worker, interval, gap);
+	else
+		emit(worker, interval);
+}
+
+/* Ends the wait or block that a thread is in, at a step or, with STEP_NONE, at the scan's end. */
+static inline void close_off_cpu(struct worker *worker, const struct thread_track *track,
+				 const struct step *step)
+{
+	bool unknown = track->state == STATE_UNKNOWN, switched = step->kind == STEP_IN;
+	bool waited = track->state == STATE_RUNNABLE || (unknown && switched);
+	struct interval interval = {
+		.thread = track->thread,
+		.from_ns = unknown ? worker->scan->context.from_ns : track->since_ns,
+		.to_ns = step->ts_ns,
+		.kind = waited ? INTERVAL_WAIT : INTERVAL_BLOCK,
+		.state = track->state,
+		.open_start = unknown,
+		.open_end = step->kind == STEP_NONE,
+		.preempted = track->preempted,
+		.realtime = switched ? step->realtime : track->realtime,
+		.cpu = switched	 ? step->cpu
+		       : unknown ? -1
+				 : track->cpu,
+		.queue_cpu = unknown ? -1 : track->cpu,
+		.waker = step->waker,
+	};
+	if (unlikely(unknown))
+		interval.from_ns = MAX(interval.from_ns, track->thread->since_ns);
+	emit_off_cpu(worker, &interval);
+}
+
+static inline void open_state(struct thread_track *track, const struct step *step)
+{
+	track->since_ns = step->ts_ns;
+	track->cpu = step->cpu;
+	track->preempted = step->kind == STEP_OUT;
+	track->state = step->kind == STEP_IN	? STATE_RUNNING
+		       : step->kind == STEP_OUT ? step->state
+						: STATE_RUNNABLE;
+	if (step->kind == STEP_IN)
+		track->realtime = step->realtime;
+}
+
+/* Whether a gap since the thread's last step may hide that it went to sleep. */
+static bool state_is_stale(const struct worker *worker, const struct thread_track *track,
+			   uint64_t ts_ns)
+{
+	return gaps_hide_thread(&worker->scan->model->gaps, track->thread->tid, track->since_ns,
+				ts_ns, NULL);
+}
+
+static inline void take_step(struct worker *worker, struct thread_track *track,
+			     const struct step *step)
+{
+	if (step->kind == STEP_WAKE) {
+		/* The kernel also wakes threads that have not got as far as sleeping. */
+		if (track->state == STATE_RUNNING || track->state == STATE_RUNNABLE) {
+			if (!state_is_stale(worker, track, step->ts_ns) ||
+			    track->state == STATE_RUNNING)
+				return;
+			close_off_cpu(worker, track, &(struct step){ .ts_ns = step->ts_ns });
+		} else if (track->state != STATE_DEAD) {
+			close_off_cpu(worker, track, step);
+		}
+	} else if (step->kind == STEP_IN && track->state != STATE_RUNNING &&
+		   track->state != STATE_DEAD) {
+		close_off_cpu(worker, track, step);
+	}
+	open_state(track, step);
+}
+
+/* Ends what ran on a CPU. `leaving` is who the switch says it was, or NULL at the scan's end. */
+static inline void close_run(struct worker *worker, uint32_t cpu, const struct cpu_track *track,
+			     const struct thread *leaving, uint64_t ts_ns)
+{
+	const struct scan *scan = worker->scan;
+	struct interval run = {
+		.thread = track->thread,
+		.from_ns = track->thread ? track->since_ns : scan->context.from_ns,
+		.to_ns = ts_ns,
+		.kind = INTERVAL_RUN,
+		.realtime = track->realtime,
+		.cpu = (int16_t)cpu,
+	};
+	struct time_range gap = { ts_ns, run.from_ns };
+	bool has_gap = unlikely(scan->model->gaps.n_spans) &&
+		       gaps_on_cpu(&scan->model->gaps, cpu, run.from_ns, ts_ns, &gap);
+	if (likely(!has_gap && leaving && leaving == track->thread)) {
+		emit(worker, &run);
+		return;
+	}
+
+	/* Two switches that disagree leave all the time between them unaccounted for. */
+	if (!has_gap && leaving && track->thread)
+		gap = (struct time_range){ run.from_ns, ts_ns };
+	struct interval head = run, tail = run;
+	head.to_ns = gap.from_ns;
+	head.open_end = true;
+	if (track->thread)
+		emit(worker, &head);
+	if (!leaving)
+		return;
+	tail.thread = leaving;
+	tail.from_ns = MAX(gap.to_ns, leaving->since_ns);
+	tail.open_start = true;
+	tail.realtime = false;
+	if (tail.from_ns < tail.to_ns)
+		emit(worker, &tail);
+}
+
+/* Makes room for element `index`, and zeroes what is new. */
+static bool grow_zeroed(void *array, size_t *n_items, size_t index, size_t item_bytes)
+{
+	size_t had = *n_items;
+	if (!array_reserve_sized(array, n_items, index + 1, item_bytes))
+		return false;
+	memset(*(char **)array + had * item_bytes, 0, (*n_items - had) * item_bytes);
+	return true;
+}
+
+static bool start_track(struct worker *worker, struct thread *thread)
+{
+	if (!grow_zeroed(&worker->tracks, &worker->n_tracks, thread->index,
+			 sizeof(*worker->tracks)) ||
+	    !grow_zeroed(&worker->openings, &worker->n_openings, thread->index,
+			 sizeof(*worker->openings)) ||
+	    !array_reserve(worker->touched, worker->touched_capacity, worker->n_touched + 1))
+		return false;
+	worker->touched[worker->n_touched++] = thread->index;
+	worker->tracks[thread->index].thread = thread;
+	return true;
+}
+
+/* Takes a step within the slice, or puts it aside. Gives the thread; NULL when memory is out. */
+static inline const struct thread *follow(struct worker *worker, int32_t tid,
+					  const struct fact_text *name, const struct step *step)
+{
+	struct thread *thread =
+		thread_cache_find(&worker->cache, &worker->scan->model->threads, tid, step->ts_ns);
+	if (unlikely(!thread) || tid == 0)
+		return thread;
+	if (unlikely(thread->index >= worker->n_tracks || !worker->tracks[thread->index].thread) &&
+	    !start_track(worker, thread))
+		return NULL;
+
+	struct thread_track *track = &worker->tracks[thread->index];
+	struct thread_opening *opening = &worker->openings[thread->index];
+	if (unlikely(thread->needs_name) && name->size) {
+		size_t size = MIN(name->size, TASK_COMM_BYTES);
+		memcpy(opening->name, name->bytes, size);
+		opening->name[size] = '\0';
+	}
+
+	if (likely(track->state != STATE_UNKNOWN)) {
+		take_step(worker, track, step);
+	} else if (step->kind != STEP_WAKE) {
+		opening->first = *step;
+		open_state(track, step);
+	} else if (opening->wake.kind == STEP_NONE) {
+		opening->wake = *step;
+	}
+	return thread;
+}
+
+static inline bool follow_switch(struct worker *worker, const struct fact *fact)
+{
+	struct step step = {
+		.ts_ns = fact->ts_ns,
+		.kind = STEP_OUT,
+		.cpu = (int16_t)fact->cpu,
+		.state = fact->change.prev_state,
+		.realtime = fact->change.next_is_realtime,
+		.waker.context = CONTEXT_UNKNOWN,
+	};
+	const struct thread *prev =
+		follow(worker, fact->change.prev_tid, &fact->change.prev_name, &step);
+	step.kind = STEP_IN;
+	const struct thread *next =
+		follow(worker, fact->change.next_tid, &fact->change.next_name, &step);
+	if (unlikely(!prev || !next))
+		return false;
+
+	struct cpu_track *cpu = &worker->cpus[fact->cpu];
+	if (likely(cpu->thread))
+		close_run(worker, fact->cpu, cpu, prev, fact->ts_ns);
+	else
+		worker->left_first[fact->cpu] = (struct cpu_track){ prev, fact->ts_ns };
+	*cpu = (struct cpu_track){ next, fact->ts_ns, step.realtime };
+	return true;
+}
+
+static inline bool follow_wake(struct worker *worker, const struct fact *fact)
+{
+	struct step step = {
+		.ts_ns = fact->ts_ns,
+		.kind = fact->kind == FACT_BIRTH ? STEP_BIRTH : STEP_WAKE,
+		.cpu = (uint32_t)fact->wake.cpu < CPUS_MAX ? (int16_t)fact->wake.cpu : -1,
+		.waker = { fact->tid, (uint16_t)fact->cpu, fact->context },
+	};
+	return follow(worker, fact->wake.tid, &fact->wake.name, &step);
+}
+
+static int run_slice(void *userdata, void *state, struct fact_stream *stream, struct error *err)
+{
+	struct worker *worker = state;
+	worker->scan = userdata;
+
+	const struct fact *fact;
+	int r;
+	while ((r = fact_stream_next(stream, &fact, err)) > 0)
+		if (unlikely(fact->kind == FACT_SWITCH ? !follow_switch(worker, fact)
+						       : !follow_wake(worker, fact)))
+			return error_no_memory(err);
+	return r;
+}
+
+static bool stitch_thread(struct scan *scan, struct worker *worker, uint32_t index)
+{
+	if (!grow_zeroed(&scan->tracks, &scan->n_tracks, index, sizeof(*scan->tracks)))
+		return false;
+	struct thread_track *carried = &scan->tracks[index], *local = &worker->tracks[index];
+	struct thread_opening *opening = &worker->openings[index];
+
+	carried->thread = local->thread;
+	if (opening->wake.kind != STEP_NONE)
+		take_step(worker, carried, &opening->wake);
+	if (opening->first.kind != STEP_NONE) {
+		take_step(worker, carried, &opening->first);
+		*carried = *local;
+	}
+	if (*opening->name)
+		memcpy(local->thread->seen_name, opening->name, sizeof(opening->name));
+
+	*local = (struct thread_track){ 0 };
+	*opening = (struct thread_opening){ 0 };
+	return true;
+}
+
+static void close_all(const struct scan *scan, struct worker *worker)
+{
+	for (uint32_t cpu = 0; cpu < scan->model->n_cpus; cpu++)
+		if (scan->cpus[cpu].thread)
+			close_run(worker, cpu, &scan->cpus[cpu], NULL, scan->end_ns);
+
+	struct step end = { .ts_ns = scan->end_ns, .waker.context = CONTEXT_UNKNOWN };
+	for (size_t i = 0; i < scan->n_tracks; i++) {
+		const struct thread_track *track = &scan->tracks[i];
+		if (track->state == STATE_UNKNOWN || track->state == STATE_RUNNING ||
+		    track->state == STATE_DEAD)
+			continue;
+		/* It is gone: the last switches of an exiting task may have been filtered out. */
+		const struct task *task = track->thread->task;
+		if (track->thread->until_ns > scan->end_ns &&
+		    !(task && task->end_ns && task->end_ns <= scan->end_ns))
+			close_off_cpu(worker, track, &end);
+	}
+}
+
+static int stitch_slice(void *userdata, void *state, bool is_last, struct error *err)
+{
+	struct scan *scan = userdata;
+	struct worker *worker = state;
+
+	for (size_t i = 0; i < worker->n_touched; i++)
+		if (!stitch_thread(scan, worker, worker->touched[i]))
+			return error_no_memory(err);
+	worker->n_touched = 0;
+
+	for (uint32_t cpu = 0; cpu < scan->model->n_cpus; cpu++) {
+		if (!worker->cpus[cpu].thread)
+			continue;
+		const struct cpu_track *first = &worker->left_first[cpu];
+		close_run(worker, cpu, &scan->cpus[cpu], first->thread, first->since_ns);
+		scan->cpus[cpu] = worker->cpus[cpu];
+		worker->cpus[cpu].thread = NULL;
+	}
+
+	if (is_last)
+		close_all(scan, worker);
+	return worker->failed ? error_no_memory(err) : 0;
+}
+
+static int finish_worker(void *userdata, void *state, struct error *err)
+{
+	const struct interval_observer *observer = ((struct scan *)userdata)->observer;
+	struct worker *worker = state;
+	return observer->finish(observer->userdata, worker->inner) ? 0 : error_no_memory(err);
+}
+
+static void deinit_worker(void *state)
+{
+	struct worker *worker = state;
+	if (worker->scan && worker->scan->observer->deinit)
+		worker->scan->observer->deinit(worker->inner);
+	free(worker->tracks);
+	free(worker->openings);
+	free(worker->touched);
+}
+
+int schedule_scan(struct model *model, struct time_range range,
+		  const struct interval_observer *observer, struct error *err)
+{
+	if (!model_knows(model, FACT_BIT(FACT_SWITCH)))
+		return 0;
+
+	struct scan scan = {
+		.model = model,
+		.observer = observer,
+		.range = range,
+		.context = model_context(model, range),
+	};
+	scan.end_ns = MAX(scan.context.to_ns, scan.context.from_ns + 1) - 1;
+	struct slice_work work = {
+		.kinds = FACTS_SCHEDULE,
+		.userdata = &scan,
+		.worker_bytes = sizeof(struct worker) + observer->worker_bytes,
+		.run = run_slice,
+		.commit = stitch_slice,
+		.finish = finish_worker,
+		.deinit = deinit_worker,
+	};
+	int r = model_run_slices(model, scan.context, &work, err);
+	free(scan.tracks);
+	return r;
+}
