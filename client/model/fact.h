@@ -1,7 +1,7 @@
 /* A fact is what an event means, whichever kernel and tracer wrote it. Reports see only these. */
 #pragma once
 
-#include "common/base/macros.h"
+#include "common/base/buffer.h"
 
 enum fact_kind {
 	FACT_NONE,
@@ -119,3 +119,7 @@ struct fact {
 		int32_t victim_tid;
 	};
 };
+
+const char *fact_operation_name(char operation);
+/* Appends "read of 4 KiB on disk 259:0". */
+void fact_describe_request(const struct fact *fact, struct buffer *out);

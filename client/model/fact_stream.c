@@ -16,6 +16,7 @@ struct fact_stream {
 	const struct model *model;
 	uint32_t kinds;
 	struct time_range range;
+	bool *wanted; /* by event type */
 	struct chunk_codec *codec;
 	struct lane_reader *readers;
 	struct lane_reader **heap; /* those with a fact; the earliest first */
@@ -33,14 +34,20 @@ struct fact_stream *fact_stream_new(const struct model *model, uint32_t kinds)
 	stream->codec = chunk_codec_new();
 	stream->readers = calloc(model->n_lanes + 1, sizeof(*stream->readers));
 	stream->heap = calloc(model->n_lanes + 1, sizeof(*stream->heap));
-	if (!stream->codec || !stream->readers || !stream->heap)
+	size_t n_types = catalog_count(model->file->catalog);
+	stream->wanted = calloc(n_types + 1, sizeof(*stream->wanted));
+	if (!stream->codec || !stream->readers || !stream->heap || !stream->wanted)
 		return NULL;
+
+	for (size_t i = 0; i < n_types; i++)
+		stream->wanted[i] = kinds & FACT_BIT(adapter_kind_of(model->adapter, i));
 
 	for (size_t i = 0; i < model->n_lanes; i++) {
 		stream->readers[i].lane = &model->lanes[i];
 		stream->readers[i].cursor = event_cursor_new(model->file->catalog);
 		if (!stream->readers[i].cursor)
 			return NULL;
+		event_cursor_want(stream->readers[i].cursor, stream->wanted);
 	}
 	return take_ptr(stream);
 }
@@ -56,6 +63,7 @@ void fact_stream_free(struct fact_stream *stream)
 	chunk_codec_freep(&stream->codec);
 	free(stream->readers);
 	free(stream->heap);
+	free(stream->wanted);
 	free(stream);
 }
 

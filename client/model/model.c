@@ -103,6 +103,12 @@ bool model_knows(const struct model *model, uint32_t kinds)
 	return adapter_kinds(model->adapter) & kinds;
 }
 
+bool model_has_some_cpus(const struct model *model)
+{
+	const Tracedd__SessionSpec *spec = model->file->header->spec;
+	return spec && *spec->cpus;
+}
+
 struct time_range model_whole_range(const struct model *model)
 {
 	const struct trace_file *file = model->file;

@@ -50,6 +50,9 @@ DEFINE_CLEANUP(struct model *, model_free);
 /* Whether the file describes an event that gives any of these kinds. */
 bool model_knows(const struct model *model, uint32_t kinds);
 
+/* Whether the recording left out some CPUs. */
+bool model_has_some_cpus(const struct model *model);
+
 /* From the trace's start to just past its end. */
 struct time_range model_whole_range(const struct model *model);
 

@@ -11,6 +11,9 @@ enum group_by {
 	BY_UNIT,
 };
 
+struct model;
+struct sentences;
+
 struct report_request {
 	const struct invocation *call;
 	const struct trace_file *file;
@@ -18,6 +21,9 @@ struct report_request {
 	enum group_by by;
 	unsigned n_threads; /* for the pool */
 	size_t max_rows; /* of each table: --top; SIZE_MAX for all, the default with --json */
+
+	struct model *model;
+	struct sentences *notes; /* what the reader should know; printed last */
 
 	struct buffer *out;
 	/* With --json, writes to `out`, inside an object that the caller opens and closes. */

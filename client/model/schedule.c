@@ -29,7 +29,7 @@ struct thread_track {
 	struct thread *thread; /* NULL while unused */
 	uint64_t since_ns;
 	uint8_t state;
-	bool preempted, realtime;
+	bool preempted, realtime, woken_early;
 	int16_t cpu;
 };
 
@@ -50,6 +50,7 @@ struct scan {
 	const struct interval_observer *observer;
 	struct time_range range, context;
 	uint64_t end_ns; /* the last moment of the context */
+	bool some_cpus;
 
 	/* As of the end of the last slice that was stitched. */
 	struct thread_track *tracks;
@@ -84,11 +85,11 @@ int interval_compare_length(const void *left, const void *right)
 static inline void emit(struct worker *worker, struct interval *interval)
 {
 	const struct scan *scan = worker->scan;
+	interval->extent = (struct time_range){ interval->from_ns, interval->to_ns };
 	if (unlikely(interval->from_ns < scan->range.from_ns)) {
 		if (interval->to_ns <= scan->range.from_ns)
 			return;
 		interval->from_ns = scan->range.from_ns;
-		interval->began_earlier = true;
 	}
 	if (unlikely(interval->to_ns >= scan->range.to_ns)) {
 		if (interval->from_ns >= scan->range.to_ns)
@@ -105,6 +106,7 @@ static void emit_around(struct worker *worker, const struct interval *whole, str
 	struct interval head = *whole, tail = *whole;
 	head.to_ns = gap.from_ns;
 	head.open_end = true;
+	head.woken_early = false;
 	head.waker.context = CONTEXT_UNKNOWN;
 	if (!head.open_start)
 		emit(worker, &head);
@@ -144,7 +146,8 @@ static inline void close_off_cpu(struct worker *worker, const struct thread_trac
 		.state = track->state,
 		.open_start = unknown,
 		.open_end = step->kind == STEP_NONE,
-		.preempted = track->preempted,
+		.woken_early = !waited && switched && track->woken_early,
+		.preempted = waited && track->preempted,
 		.realtime = switched ? step->realtime : track->realtime,
 		.cpu = switched	 ? step->cpu
 		       : unknown ? -1
@@ -154,6 +157,10 @@ static inline void close_off_cpu(struct worker *worker, const struct thread_trac
 	};
 	if (unlikely(unknown))
 		interval.from_ns = MAX(interval.from_ns, track->thread->since_ns);
+	/* Where only some CPUs were recorded, the thread may have run on another meanwhile. */
+	if (unlikely(worker->scan->some_cpus) && waited &&
+	    (!switched || interval.cpu != interval.queue_cpu))
+		return;
 	emit_off_cpu(worker, &interval);
 }
 
@@ -165,6 +172,7 @@ static inline void open_state(struct thread_track *track, const struct step *ste
 	track->state = step->kind == STEP_IN	? STATE_RUNNING
 		       : step->kind == STEP_OUT ? step->state
 						: STATE_RUNNABLE;
+	track->woken_early &= step->kind == STEP_OUT;
 	if (step->kind == STEP_IN)
 		track->realtime = step->realtime;
 }
@@ -180,18 +188,17 @@ static bool state_is_stale(const struct worker *worker, const struct thread_trac
 static inline void take_step(struct worker *worker, struct thread_track *track,
 			     const struct step *step)
 {
-	if (step->kind == STEP_WAKE) {
+	bool is_awake = track->state == STATE_RUNNING || track->state == STATE_RUNNABLE;
+	if (step->kind == STEP_WAKE && is_awake) {
 		/* The kernel also wakes threads that have not got as far as sleeping. */
-		if (track->state == STATE_RUNNING || track->state == STATE_RUNNABLE) {
-			if (!state_is_stale(worker, track, step->ts_ns) ||
-			    track->state == STATE_RUNNING)
-				return;
-			close_off_cpu(worker, track, &(struct step){ .ts_ns = step->ts_ns });
-		} else if (track->state != STATE_DEAD) {
-			close_off_cpu(worker, track, step);
+		if (!state_is_stale(worker, track, step->ts_ns)) {
+			track->woken_early = track->state == STATE_RUNNING;
+			return;
 		}
-	} else if (step->kind == STEP_IN && track->state != STATE_RUNNING &&
-		   track->state != STATE_DEAD) {
+		if (track->state == STATE_RUNNABLE)
+			close_off_cpu(worker, track, &(struct step){ .ts_ns = step->ts_ns });
+	} else if ((step->kind == STEP_WAKE || step->kind == STEP_IN) &&
+		   track->state != STATE_RUNNING && track->state != STATE_DEAD) {
 		close_off_cpu(worker, track, step);
 	}
 	open_state(track, step);
@@ -232,8 +239,7 @@ static inline void close_run(struct worker *worker, uint32_t cpu, const struct c
 	tail.from_ns = MAX(gap.to_ns, leaving->since_ns);
 	tail.open_start = true;
 	tail.realtime = false;
-	if (tail.from_ns < tail.to_ns)
-		emit(worker, &tail);
+	emit(worker, &tail);
 }
 
 /* Makes room for element `index`, and zeroes what is new. */
@@ -436,6 +442,7 @@ int schedule_scan(struct model *model, struct time_range range,
 		.observer = observer,
 		.range = range,
 		.context = model_context(model, range),
+		.some_cpus = model_has_some_cpus(model),
 	};
 	scan.end_ns = MAX(scan.context.to_ns, scan.context.from_ns + 1) - 1;
 	struct slice_work work = {

@@ -23,12 +23,17 @@ struct waker {
 
 struct interval {
 	const struct thread *thread;
-	uint64_t from_ns, to_ns;
+	uint64_t from_ns, to_ns; /* clipped to the range of the scan */
+	struct time_range extent; /* not clipped */
 	uint8_t kind;
 	uint8_t state; /* of a block */
 	/* The trace, or a gap in it, hides that end: the interval lasted at least this long. */
 	bool open_start, open_end;
-	bool began_earlier; /* it was clipped to the range */
+	/*
+	 * A block whose wake-up came just before the switch out, so that the thread never slept.
+	 * Perfetto takes it for a sleep, and so do the totals of `report sched`.
+	 */
+	bool woken_early;
 	bool preempted; /* a wait that began with the thread on `queue_cpu` */
 	bool realtime; /* of a run or a wait */
 	int16_t cpu; /* where it ran, ran next or ran last; or -1 */
@@ -44,6 +49,11 @@ static inline uint64_t interval_ns(const struct interval *interval)
 static inline bool interval_is_whole(const struct interval *interval)
 {
 	return !interval->open_start && !interval->open_end;
+}
+
+static inline bool interval_is_runnable(const struct interval *interval)
+{
+	return interval->kind == INTERVAL_WAIT || interval->woken_early;
 }
 
 /* A total order, longest first, for qsort() and struct best. */

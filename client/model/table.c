@@ -154,3 +154,16 @@ void table_percent(struct table *table, uint64_t part, uint64_t whole)
 	else if ((key = begin_json_cell(table)))
 		json_double(table->json, key, percent);
 }
+
+void table_series(struct table *table, const uint64_t *values, size_t n, const char *text)
+{
+	const char *key;
+	if (!table->json) {
+		put_text_cell(table, text);
+	} else if ((key = begin_json_cell(table))) {
+		json_array(table->json, key);
+		for (size_t i = 0; i < n; i++)
+			json_uint(table->json, NULL, values[i]);
+		json_array_end(table->json);
+	}
+}

@@ -43,3 +43,5 @@ void table_size(struct table *table, uint64_t bytes);
 void table_percent(struct table *table, uint64_t part, uint64_t whole);
 /* A number that people are shown as `text`, such as a timestamp. */
 void table_shown_as(struct table *table, uint64_t value, const char *text);
+/* The same for an array of numbers. */
+void table_series(struct table *table, const uint64_t *values, size_t n, const char *text);

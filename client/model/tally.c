@@ -21,16 +21,10 @@ void tally_deinit(struct tally *tally)
 	*tally = (struct tally){ 0 };
 }
 
-bool scope_names_tasks(const struct scope *scope)
-{
-	return scope->tid >= 0 || scope->pid >= 0 || scope->comm || scope->unit;
-}
-
 bool scope_has_thread(const struct scope *scope, const struct thread *thread, uint64_t ts_ns)
 {
-	/* Not seen_name, which may be changing. */
-	const char *name = thread->task ? task_history_at(&thread->task->names, ts_ns) : NULL;
-	return scope_has_task(scope, thread->tid, thread->task, name, ts_ns);
+	/* By the task table's name: seen_name changes during a scan. */
+	return scope_has_task(scope, thread->tid, thread->task, NULL, ts_ns);
 }
 
 /* Narrows the memo to the time in which the history's label stays the same. */

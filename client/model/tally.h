@@ -70,6 +70,5 @@ _must_check_ bool tally_merge(struct tally *into, const struct tally *from);
  */
 void tally_sort(struct tally *tally, int (*compare)(const void *a, const void *b));
 
-/* Whether SCOPE has a flag about tasks; and whether they let this thread in at that time. */
-bool scope_names_tasks(const struct scope *scope);
+/* Whether SCOPE's flags about tasks let this thread in at that time. */
 bool scope_has_thread(const struct scope *scope, const struct thread *thread, uint64_t ts_ns);

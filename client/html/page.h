@@ -1,0 +1,11 @@
+/*
+ * One HTML file that needs no network: the findings, the explanation of a stall, a timeline, a heat
+ * map and flame graphs. Traced text reaches it only as JSON, which its script shows as text.
+ */
+#pragma once
+
+#include "client/reports/explanation.h"
+
+/* "-" is stdout. */
+_must_check_ int page_write(const struct report_request *request, const struct explanation *why,
+			    struct symbolizer *symbolizer, const char *path, struct error *err);

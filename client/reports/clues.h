@@ -1,0 +1,23 @@
+/* What the other events say about one wait or block: the call that it was in, and what ended it. */
+#pragma once
+
+#include "client/model/pairs.h"
+#include "client/model/schedule.h"
+
+struct clues {
+	uint32_t kinds_seen;
+	int64_t syscall; /* that the thread was in; -1 if none is known */
+	bool in_reclaim;
+	bool throttled; /* the scheduler said so as the thread left its CPU, or since */
+	int32_t on_cpu_tid; /* someone seen on the interval's CPU meanwhile; -1 if nobody was */
+
+	/* What the waker's CPU was in the middle of, at the wake-up. */
+	char irq[PAIR_NAME_BYTES], timer[PAIR_NAME_BYTES]; /* "" if none */
+	int softirq; /* -1 if none */
+	bool has_completion;
+	struct fact completion;
+	struct pair request; /* the completed one; its thread is NULL if its issue was not seen */
+};
+
+_must_check_ int clues_gather(struct model *model, const struct interval *interval,
+			      struct clues *ret, struct error *err);

@@ -1,0 +1,501 @@
+#include "client/reports/explanation.h"
+
+#include "client/profile/profile.h"
+#include "client/reports/clues.h"
+#include "common/base/clock.h"
+#include "common/base/quantity.h"
+#include "common/base/text.h"
+
+/* A part of a stall is worth a sentence from this share up. */
+#define NOTABLE_PERCENT 10
+/* A CPU does not idle this long with a thread that it may run. */
+#define TELLING_IDLE_NS (500 * NS_PER_US)
+
+/* The explaining of one part of one link. */
+struct step {
+	struct explanation *why;
+	const struct report_request *request;
+	struct symbolizer *symbolizer;
+	struct link *link;
+	bool decides; /* this part is the largest all the way down the chain */
+};
+
+#define say(step, ...) sentences_add(&(step)->why->sentences, __VA_ARGS__)
+
+void explanation_deinit(struct explanation *why)
+{
+	array_foreach(link, why->links) {
+		activity_deinit(&link->activity);
+		buffer_deinit(&link->stack);
+		buffer_deinit(&link->waker_stack);
+		buffer_deinit(&link->hot_stack);
+	}
+	array_foreach(rival, why->rivals)
+		activity_deinit(rival);
+	sentences_deinit(&why->sentences);
+	sentences_deinit(&why->needs);
+}
+
+static unsigned percent(uint64_t part, uint64_t whole)
+{
+	return whole ? (unsigned)(100.0 * (double)part / (double)whole + 0.5) : 0;
+}
+
+static void conclude(const struct step *step, enum cause cause, const struct thread *culprit,
+		     uint64_t ts_ns)
+{
+	if (!step->decides)
+		return;
+	step->why->cause = cause;
+	step->why->culprit = culprit;
+	step->why->culprit_ns = ts_ns;
+}
+
+static const char *subject(const struct step *step)
+{
+	const struct activity *activity = &step->link->activity;
+	return thread_name(activity->thread, activity->range.to_ns) ?: "the thread";
+}
+
+/* Whether events of these kinds were being recorded. An import describes more than it holds. */
+static bool was_recorded(const struct step *step, const struct clues *clues, uint32_t kinds)
+{
+	return clues->kinds_seen & kinds ||
+	       (model_knows(step->request->model, kinds) &&
+		!text_equal(step->request->file->header->reason, "import"));
+}
+
+static void need(const struct step *step, const char *purpose, const char *options,
+		 const char *events)
+{
+	say(step, "To %s, record with %s (%s).", purpose, options, events);
+	sentences_add(&step->why->needs, "%s", options);
+}
+
+static void tell_idle(const struct step *step, const struct interval *wait,
+		      const struct clues *clues)
+{
+	const struct holders *holders = &step->link->holders;
+	const struct thread *thread = wait->thread;
+	bool is_sure = clues->throttled || wait->preempted;
+	conclude(step, is_sure ? CAUSE_THROTTLED : CAUSE_IDLE_CPU, thread, wait->to_ns);
+
+	if (holders->idle_ns)
+		say(step, "CPU %d was idle for %s while %s was runnable, so nobody was in its way.",
+		    holders->cpu, format_time(holders->idle_ns).text, subject(step));
+	const char *cgroup =
+		thread->task ? task_history_at(&thread->task->cgroups, wait->to_ns) : NULL;
+	if (wait->realtime) {
+		say(step,
+		    "It is a real-time thread, so it was %s: see the sysctl "
+		    "kernel.sched_rt_runtime_us.",
+		    is_sure ? "throttled" : "throttled, or the CPU was slow to wake");
+		return;
+	}
+	say(step,
+	    "%s: its cgroup%s%s, or one above it, had used up its CPU quota (cpu.max, or "
+	    "systemd's CPUQuota=)%s.",
+	    is_sure ? "It was throttled" : "Either it was throttled", cgroup ? " " : "",
+	    cgroup ?: "",
+	    is_sure ? "" : "; or the CPU was slow to wake, as when a hypervisor withholds it");
+	if (!clues->throttled && !is_sure)
+		need(step, "tell which", "--kprobe throttle_cfs_rq",
+		     "throttling has no tracepoint");
+}
+
+static void add_rival(const struct step *step, const struct thread *thread)
+{
+	struct explanation *why = step->why;
+	if (why->n_rivals < RIVALS_MAX && thread->traced)
+		why->rivals[why->n_rivals++] = (struct activity){ .thread = thread,
+								  .range = why->stall.range,
+								  .axis = why->stall.range };
+}
+
+static void tell_holders(const struct step *step)
+{
+	const struct holders *holders = &step->link->holders;
+	_cleanup_buffer_ struct buffer text = { 0 };
+	size_t n_named = 0;
+	for (; n_named < MIN(holders->n_top, RIVALS_MAX); n_named++) {
+		const struct holder *holder = &holders->top[n_named];
+		unsigned share = percent(holder->held_ns, holders->waited_ns);
+		if (n_named > 0 && share < NOTABLE_PERCENT / 2)
+			break;
+		buffer_printf(&text, "%s%s for %s (%u%%)%s", n_named ? ", and by " : "",
+			      thread_describe(holder->thread, holder->last_ns).text,
+			      format_time(holder->held_ns).text, share,
+			      holder->realtime ? " at real-time priority" : "");
+		add_rival(step, holder->thread);
+	}
+
+	char where[32] = "its CPU";
+	if (holders->one_cpu)
+		snprintf(where, sizeof(where), "CPU %d", holders->cpu);
+	say(step, "While %s waited, %s was held by %s.", subject(step), where, buffer_text(&text));
+	if (holders->n_threads > n_named && *holders->top_unit &&
+	    percent(holders->top[0].held_ns, holders->top_unit_ns) < 75)
+		say(step,
+		    "In all, %zu threads took turns there, and those of %s had %u%% of the time.",
+		    holders->n_threads, holders->top_unit,
+		    percent(holders->top_unit_ns, holders->waited_ns));
+}
+
+static int explain_waits(const struct step *step, struct error *err)
+{
+	struct model *model = step->request->model;
+	struct holders *holders = &step->link->holders;
+	const struct interval *wait = step->link->activity.waits.items;
+	struct clues clues;
+	int r = holders_find(model, &step->link->activity, holders, err);
+	if (r >= 0)
+		r = clues_gather(model, wait, &clues, err);
+	if (r < 0)
+		return r;
+
+	bool stayed = wait->preempted && wait->cpu == wait->queue_cpu;
+	const struct holder *first = &holders->top[0];
+	if (clues.throttled ||
+	    (holders->idle_ns >= TELLING_IDLE_NS &&
+	     percent(holders->idle_ns, holders->waited_ns) >= (stayed ? 5 : 50))) {
+		tell_idle(step, wait, &clues);
+	} else if (holders->busy_ns) {
+		tell_holders(step);
+		conclude(step, CAUSE_CPU, first->thread, first->last_ns);
+	} else if (holders->n_top || clues.on_cpu_tid > 0) {
+		const struct thread *seen =
+			holders->n_top
+				? first->thread
+				: threads_find(&model->threads, clues.on_cpu_tid, wait->to_ns);
+		if (!seen)
+			return error_no_memory(err);
+		say(step,
+		    "While %s waited, %s was seen on CPU %d; the trace does not show for how "
+		    "long.",
+		    subject(step), thread_describe(seen, wait->to_ns).text, holders->cpu);
+		conclude(step, CAUSE_CPU, seen, wait->to_ns);
+	} else if (holders->idle_ns) {
+		say(step, "CPU %d was idle, and took that long to wake up.", holders->cpu);
+		conclude(step, CAUSE_IDLE_CPU, NULL, 0);
+	} else {
+		say(step, "The trace does not show who had the CPU meanwhile.");
+	}
+	if (step->request->file->header->narrowed)
+		say(step, "Others may have run in between: record the whole machine to see them.");
+	return 0;
+}
+
+/* Keeps the heaviest of some folded stacks, leaf first. */
+static void keep_heaviest(const char *folded, struct buffer *stack)
+{
+	const char *best = NULL, *best_end = NULL;
+	uint64_t most = 0;
+	for (const char *line = folded, *end; (end = strchr(line, '\n')); line = end + 1) {
+		const char *space = memrchr(line, ' ', (size_t)(end - line));
+		uint64_t weight = space ? strtoull(space + 1, NULL, 10) : 0;
+		if (weight > most) {
+			most = weight;
+			best = line;
+			best_end = space;
+		}
+	}
+	while (best && best_end > best) {
+		const char *separator = memrchr(best, ';', (size_t)(best_end - best));
+		const char *frame = separator ? separator + 1 : best;
+		buffer_printf(stack, "%.*s\n", (int)(best_end - frame), frame);
+		best_end = separator ?: best;
+	}
+}
+
+static int explain_running(const struct step *step, struct error *err)
+{
+	const struct activity *activity = &step->link->activity;
+	struct report_request sampled = *step->request;
+	sampled.by = BY_DEFAULT;
+	sampled.scope =
+		(struct scope){ .range = activity->range, .tid = activity->thread->tid, .pid = -1 };
+	memset(&sampled.scope.cpus, 0xff, sizeof(sampled.scope.cpus));
+
+	_cleanup_buffer_ struct buffer folded = { 0 };
+	int r = profile_folded(&sampled, step->symbolizer, CHUNK_SAMPLES, &folded, err);
+	if (r < 0)
+		return r;
+	keep_heaviest(buffer_text(&folded), &step->link->hot_stack);
+
+	conclude(step, CAUSE_RUNNING, activity->thread, activity->range.to_ns);
+	if (step->decides && step->request->file->totals.n_samples == 0)
+		need(step, "see what it was computing", "--sample 99", "stack samples");
+	return 0;
+}
+
+static void tell_disk(const struct step *step, const struct interval *block,
+		      const struct clues *clues)
+{
+	const struct pair *request = &clues->request;
+	_cleanup_buffer_ struct buffer what = { 0 };
+	fact_describe_request(request->thread ? &request->begin : &clues->completion, &what);
+	conclude(step, CAUSE_DISK, NULL, 0);
+	if (step->decides)
+		snprintf(step->why->device, sizeof(step->why->device), "%u:%u",
+			 clues->completion.io.major, clues->completion.io.minor);
+
+	say(step, "It was waiting for the disk: the %s of a %s woke it.",
+	    clues->completion.io.failed ? "failure" : "completion", buffer_text(&what));
+	if (!request->thread)
+		return;
+	uint64_t queued_ns = request->queued_ns ? request->begin.ts_ns - request->queued_ns : 0;
+	if (percent(queued_ns, interval_ns(block)) >= NOTABLE_PERCENT)
+		say(step, "That request was queued for %s, and then the device took %s.",
+		    format_time(queued_ns).text, format_time(pair_ns(request)).text);
+	else
+		say(step, "The device took %s over that request.",
+		    format_time(pair_ns(request)).text);
+	if (queued_ns + pair_ns(request) < interval_ns(block) / 2)
+		say(step,
+		    "The rest of the time passed before it reached the device: behind other "
+		    "requests, in a device-mapper or RAID layer, or under a cgroup's io.max.");
+}
+
+static void tell_interrupt(const struct step *step, const struct interval *block,
+			   const struct clues *clues)
+{
+	bool is_disk_like = block->state == STATE_UNINTERRUPTIBLE;
+	_cleanup_buffer_ struct buffer softirq = { 0 };
+	if (clues->softirq >= 0)
+		adapter_name_softirq(step->request->model->adapter, (uint32_t)clues->softirq,
+				     &softirq);
+	bool is_timer = *clues->timer || strstr(clues->irq, "timer") ||
+			strstr(buffer_text(&softirq), "TIMER");
+	conclude(step, is_timer ? CAUSE_TIMER : CAUSE_INTERRUPT, block->thread, block->to_ns);
+
+	if (*clues->timer)
+		say(step, "A timer (%s) woke it.", clues->timer);
+	else if (*clues->irq)
+		say(step, "The interrupt %s woke it, on CPU %u.", clues->irq, block->waker.cpu);
+	else if (softirq.size)
+		say(step, "The %s softirq woke it, on CPU %u.", buffer_text(&softirq),
+		    block->waker.cpu);
+	else if (!is_disk_like && block->waker.context == CONTEXT_HARDIRQ &&
+		 was_recorded(step, clues, FACTS_IRQ))
+		say(step, "An interrupt that no device raised woke it: most likely its own timer.");
+	else
+		say(step, "An interrupt woke it, on CPU %u: %s.", block->waker.cpu,
+		    is_disk_like			      ? "most likely the end of disk I/O"
+		    : block->waker.context == CONTEXT_SOFTIRQ ? "the network, a device or a timer"
+							      : "its own timer, or a device");
+
+	if (is_disk_like && !is_timer && !was_recorded(step, clues, FACTS_IO))
+		need(step, "name the disk", "--preset io",
+		     "block/block_rq_issue and block/block_rq_complete");
+	else if (!is_timer && !was_recorded(step, clues, FACTS_IRQ))
+		need(step, "name it", "--preset irq -e timer/hrtimer_expire_entry",
+		     "interrupt handlers and timers");
+}
+
+static void tell_block(const struct step *step, const struct interval *block,
+		       const struct clues *clues, const struct thread *waker)
+{
+	static const char *const states[] = {
+		[STATE_SLEEPING] = "asleep",
+		[STATE_UNINTERRUPTIBLE] = "in uninterruptible sleep",
+		[STATE_STOPPED] = "stopped",
+	};
+	const struct activity *activity = &step->link->activity;
+	_cleanup_buffer_ struct buffer text = { 0 };
+	if (activity->n_intervals[SPENT_BLOCKED] > 1)
+		buffer_printf(&text, "In the longest of its %s sleeps, ",
+			      format_count(activity->n_intervals[SPENT_BLOCKED]).text);
+	buffer_printf(&text, "%s was %s for %s", subject(step),
+		      (block->state < ARRAY_SIZE(states) ? states[block->state] : NULL)
+			      ?: "blocked",
+		      format_time(interval_ns(block)).text);
+	if (clues->syscall >= 0) {
+		buffer_put_text(&text, " in ");
+		adapter_name_syscall(step->request->model->adapter, clues->syscall, &text);
+	}
+	if (clues->in_reclaim)
+		buffer_put_text(&text, " while reclaiming memory");
+	if (waker)
+		buffer_printf(&text, ", until %s woke it",
+			      thread_describe(waker, block->extent.to_ns).text);
+	say(step, "%s.", buffer_text(&text));
+}
+
+static void tell_no_waker(const struct step *step, const struct interval *block,
+			  const struct clues *clues)
+{
+	if (block->open_end)
+		say(step, "The trace ends, or has a gap, before anything wakes it.");
+	else if (was_recorded(step, clues, FACT_BIT(FACT_WAKE)) &&
+		 model_has_some_cpus(step->request->model))
+		say(step, "Its waker ran on a CPU that was not recorded.");
+	else
+		need(step, "see who woke it", "--preset sched", "sched/sched_waking");
+	if (step->link->stack.size == 0 && !block->open_end)
+		need(step, "see where it slept", "--off-cpu 10ms", "the stacks of long waits");
+}
+
+/* Gives the task that the chain goes on with, if any, in `ret_waker`. */
+static int explain_block(const struct step *step, const struct thread **ret_waker,
+			 struct error *err)
+{
+	struct model *model = step->request->model;
+	struct link *link = step->link;
+	const struct interval *block = &link->activity.longest_block;
+	struct clues clues;
+	int r = clues_gather(model, block, &clues, err);
+	if (r >= 0)
+		r = profile_wait_stacks(step->request, step->symbolizer, block->thread->tid,
+					block->from_ns + interval_ns(block) / 2, &link->stack,
+					&link->waker_stack, err);
+	if (r < 0)
+		return r;
+
+	enum context context = block->open_end ? CONTEXT_UNKNOWN : block->waker.context;
+	const struct thread *waker = NULL;
+	if (context == CONTEXT_TASK && !clues.has_completion &&
+	    !(waker = threads_find(&model->threads, block->waker.tid, block->extent.to_ns)))
+		return error_no_memory(err);
+
+	tell_block(step, block, &clues, waker);
+	if (clues.has_completion)
+		tell_disk(step, block, &clues);
+	else if (context == CONTEXT_UNKNOWN)
+		tell_no_waker(step, block, &clues);
+	else if (!waker)
+		tell_interrupt(step, block, &clues);
+	else
+		conclude(step, CAUSE_TASK, waker, block->extent.to_ns);
+	*ret_waker = waker;
+	return 0;
+}
+
+static void put_split(const struct activity *activity, struct buffer *out)
+{
+	static const char *const verbs[N_SPENT] = { "ran for", "waited for a CPU for",
+						    "was blocked for" };
+	size_t n_parts = 0, n_said = 0;
+	for (enum spent spent = 0; spent < N_SPENT; spent++)
+		n_parts += activity->spent_ns[spent] > 0;
+	for (enum spent spent = 0; spent < N_SPENT; spent++) {
+		if (activity->spent_ns[spent] == 0)
+			continue;
+		n_said++;
+		buffer_printf(out, "%s%s %s",
+			      n_said == 1	  ? ""
+			      : n_said == n_parts ? " and "
+						  : ", ",
+			      verbs[spent], format_time(activity->spent_ns[spent]).text);
+	}
+}
+
+static int add_link(struct step *step, const struct thread *thread, struct time_range range,
+		    struct error *err)
+{
+	struct explanation *why = step->why;
+	step->link = &why->links[why->n_links++];
+	step->link->activity =
+		(struct activity){ .thread = thread, .range = range, .axis = why->stall.range };
+	return activities_measure(step->request->model, &step->link->activity, 1, err);
+}
+
+/* 1 if the waker's own time is worth explaining; it is then the step's link. */
+static int move_to_waker(struct step *step, const struct thread *waker, struct error *err)
+{
+	const struct interval *block = &step->link->activity.longest_block;
+	if (!waker->traced) {
+		say(step, "That thread was not traced: record the whole machine to follow it.");
+		return 0;
+	}
+	if (step->why->n_links == CHAIN_LINKS_MAX) {
+		say(step, "The chain goes on: try --tid %d --to %s.", waker->tid,
+		    format_wall(step->request->file, block->to_ns).text);
+		return 0;
+	}
+	int r = add_link(step, waker, (struct time_range){ block->from_ns, block->to_ns }, err);
+	if (r < 0)
+		return r;
+
+	const struct activity *activity = &step->link->activity;
+	if (activity_known_ns(activity) < interval_ns(block) / 2) {
+		say(step, "For most of that time %s %s.", subject(step),
+		    waker->since_ns > block->from_ns ? "did not exist yet" : "is not in the trace");
+		return 0;
+	}
+	/* Where it was nearly all one block, the next sentence says so. */
+	if (percent(activity->longest_block.thread ? interval_ns(&activity->longest_block) : 0,
+		    interval_ns(block)) < 100 - NOTABLE_PERCENT) {
+		_cleanup_buffer_ struct buffer split = { 0 };
+		put_split(activity, &split);
+		say(step, "Meanwhile %s %s.", subject(step), buffer_text(&split));
+	}
+	return 1;
+}
+
+static int explain_part(struct step step, enum spent spent, struct error *err)
+{
+	while (spent == SPENT_BLOCKED) {
+		const struct thread *waker;
+		int r = explain_block(&step, &waker, err);
+		if (r < 0 || !waker)
+			return r;
+		r = move_to_waker(&step, waker, err);
+		if (r <= 0)
+			return r;
+		spent = activity_mostly(&step.link->activity);
+	}
+	return spent == SPENT_RUNNABLE ? explain_waits(&step, err) : explain_running(&step, err);
+}
+
+static void tell_stall(const struct step *step)
+{
+	const struct stall *stall = &step->why->stall;
+	const struct activity *activity = &step->link->activity;
+	uint64_t stall_ns = stall->range.to_ns - stall->range.from_ns;
+	uint64_t unknown_ns = clock_minus(stall_ns, activity_known_ns(activity));
+
+	_cleanup_buffer_ struct buffer split = { 0 };
+	put_split(activity, &split);
+	say(step, "%s %s %s%s, from %s%s%s.",
+	    thread_describe(stall->thread, stall->range.to_ns).text,
+	    stall->is_span ? "took" : "stalled for", stall->is_open ? "at least " : "",
+	    format_time(stall_ns).text, format_wall(step->request->file, stall->range.from_ns).text,
+	    split.size ? ": it " : "", buffer_text(&split));
+	if (!model_knows(step->request->model, FACT_BIT(FACT_SWITCH)))
+		need(step, "see where that time went", "--preset sched", "sched/sched_switch");
+	else if (percent(unknown_ns, stall_ns) >= 1)
+		say(step, "The trace does not show what it did for %s of that.",
+		    format_time(unknown_ns).text);
+}
+
+int explanation_make(struct explanation *why, const struct report_request *request,
+		     struct symbolizer *symbolizer, struct error *err)
+{
+	struct step step = { why, request, symbolizer, .decides = true };
+	int r = stall_choose(request, &why->stall, err);
+	if (r < 0)
+		return r;
+	if (!why->stall.thread) {
+		if (!model_knows(request->model, FACT_BIT(FACT_SWITCH)))
+			need(&step, "find stalls", "--preset sched", "sched/sched_switch");
+		else
+			say(&step, "No thread within the scope stalled in this trace.");
+		return 0;
+	}
+
+	r = add_link(&step, why->stall.thread, why->stall.range, err);
+	if (r < 0)
+		return r;
+	tell_stall(&step);
+
+	const struct activity *activity = &step.link->activity;
+	uint64_t known_ns = activity_known_ns(activity);
+	enum spent most = activity_mostly(activity);
+	r = known_ns ? explain_part(step, most, err) : 0;
+	step.decides = false;
+	for (enum spent spent = 0; spent < N_SPENT && r >= 0; spent++)
+		if (spent != most &&
+		    percent(activity->spent_ns[spent], known_ns) >= NOTABLE_PERCENT)
+			r = explain_part(step, spent, err);
+	return r < 0 ? r : activities_measure(request->model, why->rivals, why->n_rivals, err);
+}

@@ -1,0 +1,55 @@
+/* What the reports' tables have in common. */
+#pragma once
+
+#include "client/model/histogram.h"
+#include "client/model/table.h"
+#include "client/model/tally.h"
+
+/* The most rows of a "longest" table, whatever --top says, and its default length. */
+#define LONGEST_ROWS_MAX 1000
+#define LONGEST_ROWS_DEFAULT 10
+
+/* A table that begins with the columns that name a group. */
+struct section {
+	struct table table;
+	const struct report_request *request;
+	enum group_by by;
+	size_t n_left_out;
+	struct column columns[TABLE_COLUMNS_MAX];
+};
+
+struct section_layout {
+	const char *title, *key;
+	const struct column *columns; /* ends with an empty one */
+};
+
+/* Returns how many of `n_rows` to write. In text, a table without rows is left out. */
+size_t section_begin(struct section *section, const struct report_request *request,
+		     const struct section_layout *layout, enum group_by by, size_t n_rows);
+void section_end(struct section *section);
+
+/* The first cells of a row: for a row of a tally, or, by thread, for a thread at some time. */
+void section_group(struct section *section, const struct tally_row *row);
+void section_thread(struct section *section, const struct thread *thread, uint64_t ts_ns);
+
+/* A cell with a time of the trace: wall-clock in text, and the trace's nanoseconds in JSON. */
+void section_moment(struct section *section, uint64_t ts_ns);
+
+/* The columns and cells that describe a histogram. */
+#define SPREAD_COLUMNS \
+	{ "P50", "p50_ns" }, { "P99", "p99_ns" }, \
+	{ \
+		"MAX", "max_ns" \
+	}
+void section_spread(struct section *section, const struct histogram *times);
+
+size_t request_longest_rows(const struct report_request *request);
+uint64_t request_range_ns(const struct report_request *request);
+/* The last moment within SCOPE: rows are named as of then. */
+uint64_t request_last_ns(const struct report_request *request);
+
+/* Notes that there was nothing to report, and which preset records it. */
+void request_note_nothing(const struct report_request *request, const char *what,
+			  const char *preset);
+/* Notes what limits the figures: gaps, a narrowed recording, a file cut short. */
+void request_note_limits(const struct report_request *request);

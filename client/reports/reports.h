@@ -1,0 +1,25 @@
+/*
+ * Each report writes its tables to the request's output. Those that the summary draws on can also
+ * add findings: sentences weighted by the nanoseconds that were lost.
+ */
+#pragma once
+
+#include "client/model/request.h"
+#include "client/model/sentences.h"
+
+_must_check_ int report_summary(const struct report_request *request, struct error *err);
+_must_check_ int report_sched(const struct report_request *request, struct error *err);
+_must_check_ int report_irq(const struct report_request *request, struct error *err);
+_must_check_ int report_io(const struct report_request *request, struct error *err);
+_must_check_ int report_syscalls(const struct report_request *request, struct error *err);
+_must_check_ int report_memory(const struct report_request *request, struct error *err);
+_must_check_ int report_spans(const struct report_request *request, struct error *err);
+
+typedef int finder(const struct report_request *request, struct sentences *findings,
+		   struct error *err);
+finder sched_find, irq_find, io_find, memory_find, spans_find;
+
+/* The few findings that matter most. */
+finder summary_find;
+/* What was recorded, what was lost, and why it was saved. */
+void summary_describe(const struct report_request *request, struct sentences *ret);
