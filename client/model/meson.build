@@ -6,6 +6,7 @@ client_sources += files(
   'fact_stream.c',
   'gaps.c',
   'histogram.c',
+  'ledger.c',
   'model.c',
   'pairs.c',
   'pool.c',
@@ -13,6 +14,5 @@ client_sources += files(
   'schedule.c',
   'sentences.c',
   'table.c',
-  'tally.c',
   'threads.c',
 )

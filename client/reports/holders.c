@@ -6,7 +6,7 @@
  */
 #include "client/reports/holders.h"
 
-#include "client/model/tally.h"
+#include "client/model/ledger.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
 
@@ -17,13 +17,13 @@ enum side {
 };
 
 struct held_row {
-	struct tally_row head;
+	struct ledger_row head;
 	uint64_t held_ns, last_ns;
 	bool realtime;
 };
 
 struct side_totals {
-	struct tally threads, units;
+	struct ledger threads, units;
 	uint64_t idle_ns, busy_ns;
 };
 
@@ -34,7 +34,7 @@ struct totals {
 struct search {
 	struct interval *waits; /* in time order; they do not overlap */
 	size_t n_waits;
-	struct tally_rule by_thread, by_unit;
+	struct ledger_rule by_thread, by_unit;
 	struct totals total;
 };
 
@@ -73,10 +73,10 @@ static void credit(const struct search *search, struct side_totals *side,
 		return;
 
 	struct held_row *row =
-		tally_find(&side->threads, &search->by_thread, run->thread, part.last_ns, 0);
+		ledger_find(&side->threads, &search->by_thread, run->thread, part.last_ns, 0);
 	if (row)
 		merge_row(row, &part);
-	row = tally_find(&side->units, &search->by_unit, run->thread, part.last_ns, 0);
+	row = ledger_find(&side->units, &search->by_unit, run->thread, part.last_ns, 0);
 	if (row)
 		merge_row(row, &part);
 }
@@ -111,8 +111,8 @@ static bool finish(void *userdata, void *worker)
 		const struct side_totals *from = &((const struct totals *)worker)->sides[side];
 		into->idle_ns += from->idle_ns;
 		into->busy_ns += from->busy_ns;
-		if (!tally_merge(&into->threads, &from->threads) ||
-		    !tally_merge(&into->units, &from->units))
+		if (!ledger_merge(&into->threads, &from->threads) ||
+		    !ledger_merge(&into->units, &from->units))
 			return false;
 	}
 	return true;
@@ -122,8 +122,8 @@ static void totals_deinit(void *worker)
 {
 	struct totals *totals = worker;
 	array_foreach(side, totals->sides) {
-		tally_deinit(&side->threads);
-		tally_deinit(&side->units);
+		ledger_deinit(&side->threads);
+		ledger_deinit(&side->units);
 	}
 }
 
@@ -166,14 +166,14 @@ static void sum_up(struct search *search, const struct interval *longest, struct
 	ret->idle_ns = totals->idle_ns;
 	ret->busy_ns = totals->busy_ns;
 
-	tally_sort(&totals->threads, compare_rows);
+	ledger_sort(&totals->threads, compare_rows);
 	ret->n_threads = totals->threads.n_rows;
 	for (; ret->n_top < MIN(ret->n_threads, HOLDERS_MAX); ret->n_top++) {
 		const struct held_row *row = (struct held_row *)totals->threads.rows[ret->n_top];
 		ret->top[ret->n_top] = (struct holder){ row->head.thread, row->held_ns,
 							row->last_ns, row->realtime };
 	}
-	tally_sort(&totals->units, compare_rows);
+	ledger_sort(&totals->units, compare_rows);
 	if (totals->units.n_rows && totals->units.rows[0]->unit) {
 		text_copy(ret->top_unit, sizeof(ret->top_unit), totals->units.rows[0]->unit);
 		ret->top_unit_ns = ((struct held_row *)totals->units.rows[0])->held_ns;

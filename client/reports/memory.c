@@ -10,7 +10,7 @@
 #define NOTABLE_RECLAIM_NS NS_PER_MS
 
 struct rss_row {
-	struct tally_row head;
+	struct ledger_row head;
 	int64_t now_bytes[N_RSS_MEMBERS];
 	uint64_t peak_bytes, peak_anon_bytes, peak_ns;
 	uint64_t steps_bytes[RSS_STEPS]; /* the most within each */
@@ -24,15 +24,15 @@ struct kill {
 
 struct memory {
 	const struct report_request *request;
-	struct tally_rule rule;
-	struct tally rows;
+	struct ledger_rule rule;
+	struct ledger rows;
 	struct kill kills[KILLS_MAX];
 	size_t n_kills;
 };
 
 static void memory_deinit(struct memory *memory)
 {
-	tally_deinit(&memory->rows);
+	ledger_deinit(&memory->rows);
 }
 
 static uint64_t step_ns(const struct report_request *request)
@@ -74,7 +74,7 @@ static bool see_change(void *userdata, const struct thread *thread, uint64_t ts_
 	const struct report_request *request = memory->request;
 	/* A process's memory stays in one row, whatever it was called on the way. */
 	struct rss_row *row =
-		tally_find(&memory->rows, &memory->rule, thread, request_last_ns(request), 0);
+		ledger_find(&memory->rows, &memory->rule, thread, request_last_ns(request), 0);
 	if (!row)
 		return !memory->rows.failed;
 
@@ -130,7 +130,7 @@ static void put_residency(struct memory *memory)
 	const struct report_request *request = memory->request;
 	for (size_t i = 0; i < memory->rows.n_rows; i++)
 		fill_steps(request, (struct rss_row *)memory->rows.rows[i], RSS_STEPS - 1);
-	tally_sort(&memory->rows, compare_rows);
+	ledger_sort(&memory->rows, compare_rows);
 
 	struct section_layout layout = { "Resident memory",
 					 memory->rule.by == BY_UNIT ? "units" : "processes",
@@ -202,7 +202,7 @@ static int measure(struct memory *memory, struct pair_stats *reclaim, bool with_
 		   struct error *err)
 {
 	const struct report_request *request = memory->request;
-	memory->rule = (struct tally_rule){
+	memory->rule = (struct ledger_rule){
 		.model = request->model,
 		.scope = &request->scope,
 		.by = request->by == BY_UNIT ? BY_UNIT : BY_PROCESS,

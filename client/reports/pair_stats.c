@@ -27,14 +27,14 @@ static int compare_rows(const void *left, const void *right)
 static bool see(void *userdata, void *worker, const struct pair *pair)
 {
 	const struct pair_stats *stats = userdata;
-	const struct tally_rule *rule = &stats->rows_rule;
+	const struct ledger_rule *rule = &stats->rows_rule;
 	struct pair_totals *totals = worker;
 	if (!cpu_set_has(&rule->scope->cpus, pair->begin.cpu))
 		return true;
 
 	struct pair_reading reading = stats->read(pair);
 	uint64_t ts_ns = pair->begin.ts_ns;
-	struct pair_row *row = tally_find(&totals->rows, rule, pair->thread, ts_ns, reading.item);
+	struct pair_row *row = ledger_find(&totals->rows, rule, pair->thread, ts_ns, reading.item);
 	if (!row)
 		return true;
 	if (row->times.count == 0)
@@ -46,7 +46,7 @@ static bool see(void *userdata, void *worker, const struct pair *pair)
 		return false;
 
 	if (reading.failure &&
-	    (row = tally_find(&totals->failures, rule, pair->thread, ts_ns, reading.failure)))
+	    (row = ledger_find(&totals->failures, rule, pair->thread, ts_ns, reading.failure)))
 		row->n_failed++;
 	return best_offer(&totals->longest, &stats->longest_rule, pair);
 }
@@ -55,16 +55,16 @@ static bool finish(void *userdata, void *worker)
 {
 	struct pair_stats *stats = userdata;
 	const struct pair_totals *totals = worker;
-	return tally_merge(&stats->total.rows, &totals->rows) &&
-	       tally_merge(&stats->total.failures, &totals->failures) &&
+	return ledger_merge(&stats->total.rows, &totals->rows) &&
+	       ledger_merge(&stats->total.failures, &totals->failures) &&
 	       best_merge(&stats->total.longest, &stats->longest_rule, &totals->longest);
 }
 
 static void totals_deinit(void *worker)
 {
 	struct pair_totals *totals = worker;
-	tally_deinit(&totals->rows);
-	tally_deinit(&totals->failures);
+	ledger_deinit(&totals->rows);
+	ledger_deinit(&totals->failures);
 	best_deinit(&totals->longest);
 }
 
@@ -76,7 +76,7 @@ void pair_stats_deinit(struct pair_stats *stats)
 int pair_stats_measure(struct pair_stats *stats, const struct report_request *request,
 		       struct error *err)
 {
-	stats->rows_rule = (struct tally_rule){
+	stats->rows_rule = (struct ledger_rule){
 		.model = request->model,
 		.scope = &request->scope,
 		.by = stats->by,
@@ -94,8 +94,8 @@ int pair_stats_measure(struct pair_stats *stats, const struct report_request *re
 	if (r < 0)
 		return r;
 
-	tally_sort(&stats->total.rows, compare_rows);
-	tally_sort(&stats->total.failures, compare_rows);
+	ledger_sort(&stats->total.rows, compare_rows);
+	ledger_sort(&stats->total.failures, compare_rows);
 	best_sort(&stats->total.longest, &stats->longest_rule);
 	return 0;
 }

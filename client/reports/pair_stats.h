@@ -15,14 +15,14 @@ struct pair_reading {
 };
 
 struct pair_row {
-	struct tally_row head;
+	struct ledger_row head;
 	struct histogram times;
 	uint64_t amount, n_failed, queued_ns;
 	char name[PAIR_NAME_BYTES];
 };
 
 struct pair_totals {
-	struct tally rows, failures; /* of struct pair_row; the most time, or failures, first */
+	struct ledger rows, failures; /* of struct pair_row; the most time, or failures, first */
 	struct best longest; /* of struct pair, longest first */
 };
 
@@ -34,7 +34,7 @@ struct pair_stats {
 	struct pair_reading (*read)(const struct pair *pair);
 
 	struct pair_totals total;
-	struct tally_rule rows_rule;
+	struct ledger_rule rows_rule;
 	struct best_rule longest_rule;
 };
 
@@ -42,9 +42,9 @@ _must_check_ int pair_stats_measure(struct pair_stats *stats, const struct repor
 				    struct error *err);
 void pair_stats_deinit(struct pair_stats *stats);
 
-static inline const struct pair_row *pair_row_at(const struct tally *tally, size_t i)
+static inline const struct pair_row *pair_row_at(const struct ledger *ledger, size_t i)
 {
-	return (const struct pair_row *)tally->rows[i];
+	return (const struct pair_row *)ledger->rows[i];
 }
 
 /* The longest pairs: their thread, then a column that `name` fills, their start and length. */

@@ -9,7 +9,7 @@
 #define NOTABLE_BLOCK_NS (10 * NS_PER_MS)
 
 struct sched_row {
-	struct tally_row head;
+	struct ledger_row head;
 	uint64_t run_ns, cut_run_ns, blocked_ns, n_switches;
 	struct histogram waits;
 };
@@ -19,13 +19,13 @@ struct cpu_row {
 };
 
 struct sched_stats {
-	struct tally rows;
+	struct ledger rows;
 	struct best waits, blocks; /* of struct interval */
 	struct cpu_row cpus[CPUS_MAX];
 };
 
 struct sched_scan {
-	struct tally_rule rows_rule;
+	struct ledger_rule rows_rule;
 	struct best_rule longest_rule;
 	struct sched_stats total;
 };
@@ -80,7 +80,7 @@ static bool see(void *userdata, void *worker, const struct interval *interval)
 	}
 
 	struct sched_row *row =
-		tally_find(&stats->rows, &scan->rows_rule, interval->thread, interval->to_ns, 0);
+		ledger_find(&stats->rows, &scan->rows_rule, interval->thread, interval->to_ns, 0);
 	if (!row)
 		return true;
 	if (is_run) {
@@ -107,7 +107,7 @@ static bool finish(void *userdata, void *worker)
 		scan->total.cpus[i].idle_ns += stats->cpus[i].idle_ns;
 		scan->total.cpus[i].n_switches += stats->cpus[i].n_switches;
 	}
-	return tally_merge(&scan->total.rows, &stats->rows) &&
+	return ledger_merge(&scan->total.rows, &stats->rows) &&
 	       best_merge(&scan->total.waits, &scan->longest_rule, &stats->waits) &&
 	       best_merge(&scan->total.blocks, &scan->longest_rule, &stats->blocks);
 }
@@ -115,7 +115,7 @@ static bool finish(void *userdata, void *worker)
 static void stats_deinit(void *worker)
 {
 	struct sched_stats *stats = worker;
-	tally_deinit(&stats->rows);
+	ledger_deinit(&stats->rows);
 	best_deinit(&stats->waits);
 	best_deinit(&stats->blocks);
 }
@@ -128,7 +128,7 @@ static void scan_deinit(struct sched_scan *scan)
 static int measure(struct sched_scan *scan, const struct report_request *request, enum group_by by,
 		   struct error *err)
 {
-	scan->rows_rule = (struct tally_rule){
+	scan->rows_rule = (struct ledger_rule){
 		.model = request->model,
 		.scope = &request->scope,
 		.by = by,
@@ -145,7 +145,7 @@ static int measure(struct sched_scan *scan, const struct report_request *request
 	if (r < 0)
 		return r;
 
-	tally_sort(&scan->total.rows, compare_rows);
+	ledger_sort(&scan->total.rows, compare_rows);
 	best_sort(&scan->total.waits, &scan->longest_rule);
 	best_sort(&scan->total.blocks, &scan->longest_rule);
 	return 0;
@@ -171,7 +171,7 @@ static void put_rows(const struct report_request *request, const struct sched_sc
 					 : by == BY_PROCESS ? "processes"
 							    : "units",
 					 columns };
-	const struct tally *rows = &scan->total.rows;
+	const struct ledger *rows = &scan->total.rows;
 	struct section section;
 	size_t n_shown = section_begin(&section, request, &layout, by, rows->n_rows);
 	for (size_t i = 0; i < n_shown; i++) {

@@ -14,7 +14,7 @@
 
 /* Its item is a "provider\0name" of `names`. */
 struct span_row {
-	struct tally_row head;
+	struct ledger_row head;
 	struct histogram times;
 	uint64_t n_unfinished, n_instants;
 };
@@ -29,9 +29,9 @@ struct slow_span {
 
 struct span_stats {
 	const struct report_request *request;
-	struct tally_rule rows_rule;
+	struct ledger_rule rows_rule;
 	struct best_rule slowest_rule;
-	struct tally rows;
+	struct ledger rows;
 	struct best slowest;
 	struct interner names;
 	uint64_t n_dropped;
@@ -39,7 +39,7 @@ struct span_stats {
 
 static void stats_deinit(struct span_stats *stats)
 {
-	tally_deinit(&stats->rows);
+	ledger_deinit(&stats->rows);
 	best_deinit(&stats->slowest);
 	interner_deinit(&stats->names);
 }
@@ -105,7 +105,7 @@ static int see_span(const struct span *span, void *userdata)
 	if (!thread || !name)
 		return -ENOMEM;
 	struct span_row *row =
-		tally_find(&stats->rows, &stats->rows_rule, thread, span->start_ns, name->id);
+		ledger_find(&stats->rows, &stats->rows_rule, thread, span->start_ns, name->id);
 	if (!row)
 		return stats->rows.failed ? -ENOMEM : 0;
 	if (!span_has_duration(span)) {
@@ -128,7 +128,7 @@ static int measure(struct span_stats *stats, const struct report_request *reques
 		   struct error *err)
 {
 	stats->request = request;
-	stats->rows_rule = (struct tally_rule){
+	stats->rows_rule = (struct ledger_rule){
 		.model = request->model,
 		.scope = &request->scope,
 		.by = request->by,
@@ -143,7 +143,7 @@ static int measure(struct span_stats *stats, const struct report_request *reques
 	int r = spans_visit(request->file, see_span, stats, err);
 	if (r < 0)
 		return r;
-	tally_sort(&stats->rows, compare_rows);
+	ledger_sort(&stats->rows, compare_rows);
 	best_sort(&stats->slowest, &stats->slowest_rule);
 	return 0;
 }

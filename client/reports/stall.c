@@ -2,7 +2,7 @@
 
 #include "client/model/fact_stream.h"
 #include "client/model/schedule.h"
-#include "client/model/tally.h"
+#include "client/model/ledger.h"
 #include "client/spans/span_list.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
