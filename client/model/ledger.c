@@ -104,7 +104,7 @@ static struct ledger_row *find_row(struct ledger *ledger, uint32_t group_id, uin
 }
 
 void *ledger_find_slowly(struct ledger *ledger, const struct ledger_rule *rule,
-			const struct thread *thread, uint64_t ts_ns, uint64_t item)
+			 const struct thread *thread, uint64_t ts_ns, uint64_t item)
 {
 	ledger->rule = rule;
 	size_t had = ledger->n_memos;
@@ -153,5 +153,6 @@ static int compare_rows(const void *left, const void *right, void *userdata)
 void ledger_sort(struct ledger *ledger, int (*compare)(const void *a, const void *b))
 {
 	if (ledger->n_rows > 1)
-		qsort_r(ledger->rows, ledger->n_rows, sizeof(*ledger->rows), compare_rows, &compare);
+		qsort_r(ledger->rows, ledger->n_rows, sizeof(*ledger->rows), compare_rows,
+			&compare);
 }

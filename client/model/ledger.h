@@ -49,11 +49,11 @@ struct ledger {
 void ledger_deinit(struct ledger *ledger);
 
 void *ledger_find_slowly(struct ledger *ledger, const struct ledger_rule *rule,
-			const struct thread *thread, uint64_t ts_ns, uint64_t item);
+			 const struct thread *thread, uint64_t ts_ns, uint64_t item);
 
 /* The row, zeroed at first. NULL if the thread is out of scope, or with `failed` set. */
 static inline void *ledger_find(struct ledger *ledger, const struct ledger_rule *rule,
-			       const struct thread *thread, uint64_t ts_ns, uint64_t item)
+				const struct thread *thread, uint64_t ts_ns, uint64_t item)
 {
 	if (likely(thread->index < ledger->n_memos)) {
 		const struct ledger_memo *memo = &ledger->memos[thread->index];

@@ -35,7 +35,7 @@ static struct thread *add_thread(struct threads *threads, int32_t tid, uint64_t 
 		.since_ns = task ? task->start_ns : 0,
 		.until_ns = until_ns,
 		.task = task,
-		.traced = task || !file->header->narrowed,
+		.traced = !file->header->narrowed || (task && !task->is_bystander),
 		.needs_name = tid != 0 && (!task || task->names.n_labels == 0),
 		.same_tid = id_map_get(&threads->by_tid, (uint32_t)tid),
 	};

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "client/model/histogram.h"
-#include "client/model/table.h"
 #include "client/model/ledger.h"
+#include "client/model/table.h"
 
 /* The most rows of a "longest" table, whatever --top says, and its default length. */
 #define LONGEST_ROWS_MAX 1000

@@ -1,8 +1,8 @@
 #include "client/reports/stall.h"
 
 #include "client/model/fact_stream.h"
-#include "client/model/schedule.h"
 #include "client/model/ledger.h"
+#include "client/model/schedule.h"
 #include "client/spans/span_list.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
