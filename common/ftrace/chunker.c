@@ -2,8 +2,6 @@
 
 #include "common/ftrace/lifetime.h"
 
-#define CHUNK_DEFAULT_BYTES (256 * KIB)
-
 void chunker_init(struct chunker *chunker, uint32_t cpu, enum switch_past past,
 		  Tracedd__Compression compression, struct chunk_sink *sink, size_t chunk_bytes)
 {

@@ -4,6 +4,8 @@
 #include "common/ftrace/bundle.h"
 #include "common/trace/chunk.h"
 
+#define CHUNK_DEFAULT_BYTES (256 * KIB)
+
 struct chunker {
 	struct bundle_writer bundle;
 	Tracedd__Compression compression;

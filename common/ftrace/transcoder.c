@@ -4,6 +4,10 @@
 #include "common/ftrace/chunker.h"
 #include "common/ftrace/plan.h"
 
+#define OPEN_CHUNKS_BYTES (8 * MIB)
+/* Below this, each chunk's fresh start in zstd shows in the cost and in the size. */
+#define CHUNK_SMALLEST_BYTES (64 * KIB)
+
 struct transcoder {
 	struct chunker chunker;
 	struct transcoder_setup setup;
@@ -15,6 +19,12 @@ struct transcoder {
 	struct value *values;
 	struct buffer scratch;
 };
+
+size_t transcoder_chunk_bytes(unsigned n_cpus)
+{
+	size_t share = OPEN_CHUNKS_BYTES / MAX(n_cpus, 1);
+	return MIN(MAX(share, CHUNK_SMALLEST_BYTES), CHUNK_DEFAULT_BYTES);
+}
 
 struct transcoder *transcoder_new(const struct transcoder_setup *setup)
 {

@@ -51,6 +51,9 @@ struct transcoder_setup {
 	void *userdata;
 };
 
+/* The chunk_bytes that keeps the open chunks of so many CPUs to a few megabytes in all. */
+size_t transcoder_chunk_bytes(unsigned n_cpus);
+
 struct transcoder_counts {
 	uint64_t n_records; /* data records taken from pages, kept or not */
 	uint64_t last_ns; /* the time of the latest */
