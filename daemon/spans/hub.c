@@ -179,7 +179,7 @@ uint64_t hub_collect(struct hub *hub,
 	pthread_mutex_lock(&hub->lock);
 	wait_for_reader(hub);
 	uint64_t now_ns = clock_boot_ns();
-	tracker_report_drops(hub->tracker, now_ns);
+	tracker_report_drops(hub->tracker);
 	move_fresh(hub);
 	if (visit_open)
 		tracker_visit_open(hub->tracker, now_ns, visit_open, userdata);
@@ -210,7 +210,7 @@ void hub_subscribe(struct hub *hub, struct subscriber *subscriber)
 	hub_collect(hub, NULL, NULL);
 	subscriber->next = hub->subscribers;
 	hub->subscribers = subscriber;
-	hub_consume(hub, subscriber);
+	hub_consume(hub, subscriber, 0);
 }
 
 void hub_unsubscribe(struct hub *hub, struct subscriber *subscriber)
@@ -230,9 +230,9 @@ struct reader hub_unread(const struct hub *hub, const struct subscriber *subscri
 	return log;
 }
 
-void hub_consume(struct hub *hub, struct subscriber *subscriber)
+void hub_consume(struct hub *hub, struct subscriber *subscriber, size_t n_left)
 {
-	subscriber->position = hub->log_position + hub->log.size;
+	subscriber->position = hub->log_position + hub->log.size - n_left;
 	trim_log(hub);
 }
 

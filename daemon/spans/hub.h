@@ -32,12 +32,16 @@ uint64_t hub_collect(struct hub *hub,
 
 /* What the subscriber has not read. It lasts until the next call of hub_collect() or _consume(). */
 struct reader hub_unread(const struct hub *hub, const struct subscriber *subscriber);
-void hub_consume(struct hub *hub, struct subscriber *subscriber);
+/* Marks all of that as read but its last `n_left` bytes. */
+void hub_consume(struct hub *hub, struct subscriber *subscriber, size_t n_left);
 
 /* Before a restart: leaves further datagrams in the socket, for the next daemon. */
 void hub_stop_reading(struct hub *hub);
 
 struct tracker_counts hub_counts(struct hub *hub);
 
-/* A narrowed session sees only its own processes, and a member's session only that member's. */
+/*
+ * A narrowed session sees only its own processes, and a member's session only that member's. The
+ * answer is final for a record that was heard before the session's `settled_ns`.
+ */
 bool session_sees_span(const struct session *session, const struct span_record *record);

@@ -2,6 +2,7 @@ daemon_sources += files(
   'carry.c',
   'endpoint.c',
   'hub.c',
+  'part.c',
   'senders.c',
   'span_log.c',
   'thread_ids.c',
@@ -9,3 +10,4 @@ daemon_sources += files(
   'watch.c',
 )
 daemon_services += ['spans']
+session_parts += ['spans']

@@ -17,7 +17,7 @@ struct sender_process {
 	int32_t pid;
 	struct id_map threads; /* by the id that the process itself uses */
 	struct id_map async; /* by a hash of name and id */
-	uint64_t n_dropped; /* and not yet reported */
+	uint64_t n_dropped, dropped_ns; /* and not yet reported */
 	bool is_abandoned; /* nothing has been opened since its last loss */
 	uint64_t heard_ns, dead_ns;
 };

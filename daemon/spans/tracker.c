@@ -26,10 +26,12 @@ static double burst(const struct tracker *tracker)
 	return MAX(tracker->rate * BURST_SECONDS, 1);
 }
 
-static void drop(struct sender_process *process, uint64_t *count, uint64_t n)
+static void drop(const struct tracker *tracker, struct sender_process *process, uint64_t *count,
+		 uint64_t n)
 {
 	*count += n;
 	process->n_dropped += n;
+	process->dropped_ns = tracker->now_ns;
 }
 
 static void emit(struct tracker *tracker, struct sender_process *process,
@@ -37,7 +39,7 @@ static void emit(struct tracker *tracker, struct sender_process *process,
 {
 	bool is_heavy = process->user->credit < burst(tracker) / 2;
 	if (!tracker->hooks.emit(record, is_heavy, tracker->hooks.userdata))
-		drop(process, &tracker->counts.n_over_limit, 1);
+		drop(tracker, process, &tracker->counts.n_over_limit, 1);
 }
 
 static struct span_record ended(const struct open_span *open, uint64_t end_ns, bool unfinished)
@@ -87,7 +89,7 @@ static void abandon_async(struct tracker *tracker, struct sender_process *proces
 static void lose_messages(struct tracker *tracker, struct sender_process *process, uint64_t *count,
 			  uint64_t n)
 {
-	drop(process, count, n);
+	drop(tracker, process, count, n);
 	if (process->is_abandoned)
 		return;
 	process->is_abandoned = true;
@@ -100,7 +102,8 @@ static void lose_messages(struct tracker *tracker, struct sender_process *proces
 static void report_drops(struct tracker *tracker, struct sender_process *process)
 {
 	struct span_record record = {
-		.span = span_dropped(process->pid, tracker->now_ns, (double)process->n_dropped),
+		.span = span_dropped(process->pid, process->dropped_ns, (double)process->n_dropped),
+		.heard_ns = process->dropped_ns,
 		.uid = process->user->uid,
 	};
 	if (process->n_dropped && tracker->hooks.emit(&record, false, tracker->hooks.userdata))
@@ -175,7 +178,7 @@ static void begin_span(struct tracker *tracker, struct sender_process *process,
 	    senders_add_span(&tracker->senders, process, thread, record))
 		return;
 	thread->n_refused++;
-	drop(process, &tracker->counts.n_over_limit, 1);
+	drop(tracker, process, &tracker->counts.n_over_limit, 1);
 }
 
 /* An end that names its span also ends, as unfinished, those that were left open inside it. */
@@ -220,7 +223,7 @@ static void pair_async(struct tracker *tracker, struct sender_process *process,
 	if (open)
 		open->only_ended = is_finish;
 	else
-		drop(process, &tracker->counts.n_over_limit, 1);
+		drop(tracker, process, &tracker->counts.n_over_limit, 1);
 }
 
 static struct span_record record_of(const struct tracker *tracker,
@@ -256,7 +259,7 @@ static void take_message(struct tracker *tracker, struct sender_process *process
 	tracker->counts.n_received++;
 	tracker->counts.n_bad_times += message->bad_time;
 	if (message->verb == VERB_MALFORMED) {
-		drop(process, &tracker->counts.n_malformed, 1);
+		drop(tracker, process, &tracker->counts.n_malformed, 1);
 		return;
 	}
 	if (message->verb == VERB_DROPPED) {
@@ -267,7 +270,7 @@ static void take_message(struct tracker *tracker, struct sender_process *process
 
 	struct sender_thread *thread = find_stack(tracker, process, message->tid);
 	if (!thread) {
-		drop(process, &tracker->counts.n_over_limit, 1);
+		drop(tracker, process, &tracker->counts.n_over_limit, 1);
 		return;
 	}
 
@@ -327,9 +330,8 @@ bool tracker_take(struct tracker *tracker, const struct span_sender *sender, con
 	return true;
 }
 
-void tracker_report_drops(struct tracker *tracker, uint64_t now_ns)
+void tracker_report_drops(struct tracker *tracker)
 {
-	tracker->now_ns = now_ns;
 	id_map_foreach(slot, &tracker->senders.processes)
 		report_drops(tracker, slot->value);
 }

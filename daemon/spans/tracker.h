@@ -52,7 +52,7 @@ bool tracker_take(struct tracker *tracker, const struct span_sender *sender, con
 		  size_t size, bool is_whole, uint64_t now_ns);
 
 /* Emits a SPAN_DROPPED for each process that has lost messages since the last call. */
-void tracker_report_drops(struct tracker *tracker, uint64_t now_ns);
+void tracker_report_drops(struct tracker *tracker);
 
 /* About once a second: ends what dead threads and processes left open, and forgets them. */
 void tracker_sweep(struct tracker *tracker, uint64_t now_ns);

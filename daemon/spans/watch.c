@@ -6,8 +6,8 @@
 #include "daemon/spans/hub.h"
 
 #define CHECK_US 100000
-/* In one check. The rule's cooldown would suppress more anyway. */
-#define REPORTS_MAX 64
+/* At a time. The rule's cooldown would suppress more anyway. */
+#define FOUND_MAX_BYTES (128 * KIB)
 
 struct span_watch {
 	struct session *session;
@@ -18,10 +18,15 @@ struct span_watch {
 	void (*on_long)(const struct span *span, void *userdata);
 	void *userdata;
 
-	struct buffer found;
-	size_t n_found;
+	struct buffer found; /* and not yet reported */
 	char name[];
 };
+
+/* A narrowed session learns of a new process only on its next tick. */
+static bool may_yet_see(const struct session *session, const struct span_record *record)
+{
+	return session->narrowed && record->heard_ns >= session->settled_ns;
+}
 
 /* A span is due when it is both known to us and long enough, which falls into just one check. */
 static void consider(const struct span_record *record, void *userdata)
@@ -30,31 +35,39 @@ static void consider(const struct span_record *record, void *userdata)
 	const struct span *span = &record->span;
 	uint64_t due_ns = MAX(span->start_ns + watch->min_ns, record->heard_ns);
 	if (!span_has_duration(span) || span->end_ns - span->start_ns < watch->min_ns ||
-	    due_ns <= watch->checked_ns || watch->n_found >= REPORTS_MAX)
+	    due_ns <= watch->checked_ns || watch->found.size >= FOUND_MAX_BYTES)
 		return;
 
 	if ((text_equal(watch->name, span->name) || fnmatch(watch->name, span->name, 0) == 0) &&
-	    session_sees_span(watch->session, record))
-		watch->n_found += span_log_put(&watch->found, record);
+	    (session_sees_span(watch->session, record) || may_yet_see(watch->session, record)))
+		span_log_put(&watch->found, record);
+}
+
+static void report_found(struct span_watch *watch)
+{
+	_cleanup_buffer_ struct buffer found = watch->found;
+	watch->found = (struct buffer){ 0 };
+
+	struct reader log = reader_over(found.data, found.size);
+	for (struct span_record record; span_log_next(&log, &record);) {
+		if (session_sees_span(watch->session, &record))
+			watch->on_long(&record.span, watch->userdata);
+		else if (may_yet_see(watch->session, &record))
+			span_log_put(&watch->found, &record);
+	}
 }
 
 static int check(sd_event_source *timer, uint64_t now_us, void *userdata)
 {
 	struct span_watch *watch = userdata;
-	struct span_record record;
-
 	uint64_t now_ns = hub_collect(watch->hub, consider, watch);
 	struct reader log = hub_unread(watch->hub, &watch->subscriber);
-	while (span_log_next(&log, &record))
+	for (struct span_record record; span_log_next(&log, &record);)
 		consider(&record, watch);
-	hub_consume(watch->hub, &watch->subscriber);
+	hub_consume(watch->hub, &watch->subscriber, 0);
 	watch->checked_ns = now_ns;
 
-	struct reader found = reader_over(watch->found.data, watch->found.size);
-	while (span_log_next(&found, &record))
-		watch->on_long(&record.span, watch->userdata);
-	buffer_clear(&watch->found);
-	watch->n_found = 0;
+	report_found(watch);
 	return sd_event_source_set_time_relative(timer, CHECK_US);
 }
 

@@ -131,7 +131,7 @@ static void bad_lines_cost_only_themselves(void **state)
 {
 	send_text("hello\nbegin\nstart noid\ncounter,value=nan c\ninstant,ts=x a\nthread -1\n"
 		  "instant,ts=1800000000000000000 wall clock\ninstant \x1b[2J\xff\xc3\xa9\xc3");
-	tracker_report_drops(tracker, SENT_NS);
+	tracker_report_drops(tracker);
 	assert_heard("instant wall clock 50/50 999-999\ninstant ?[2J?\xc3\xa9? 50/50 999-999\n"
 		     "dropped spans dropped 50/0 999-999 =6\n");
 	assert_int_equal(tracker_counts(tracker)->n_bad_times, 1);
