@@ -17,6 +17,9 @@ void connection_free(struct connection *connection)
 		link = &(*link)->next;
 	*link = connection->next;
 
+	if (connection->is_recording)
+		log_info("the client with pid %d went away, so its recording ends",
+			 connection->pid);
 	waiter_abandon(&connection->waiter);
 	if (connection->daemon->is_private)
 		daemon_stop(connection->daemon, TEARDOWN_STOP);

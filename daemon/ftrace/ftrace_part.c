@@ -15,7 +15,6 @@
 #define BUFFER_DEFAULT_BYTES (6 * MIB)
 #define BUFFERS_DEFAULT_TOTAL_BYTES (96 * MIB)
 #define BUFFER_DEFAULT_MIN_BYTES (512 * KIB)
-#define TRANSCODER_BYTES (256 * KIB)
 #define TID_ROUNDS_MAX 8
 
 extern const struct session_part ftrace_part;
@@ -66,6 +65,11 @@ static uint64_t wanted_buffer_bytes(const struct session *session)
 	uint64_t share = BUFFERS_DEFAULT_TOTAL_BYTES / cpu_set_count(&session->daemon->online_cpus);
 	return session->spec->buffer_per_cpu_bytes
 		       ?: MAX(MIN(share, BUFFER_DEFAULT_BYTES), BUFFER_DEFAULT_MIN_BYTES);
+}
+
+static size_t chunk_bytes(const struct session *session)
+{
+	return transcoder_chunk_bytes(cpu_set_count(&session->daemon->online_cpus));
 }
 
 static int read_scope(struct ftrace *ftrace, struct error *err)
@@ -164,6 +168,7 @@ static int open_pipe(struct ftrace *ftrace, unsigned cpu, struct error *err)
 			.cpu = cpu,
 			.compression = session->spec->compression,
 			.sink = session->sink,
+			.chunk_bytes = chunk_bytes(session),
 			.since_ns = session->settled_ns,
 			.resumed = session->adopted,
 			.lifetimes_only = !cpu_set_has(&session->cpus, cpu),
@@ -210,7 +215,8 @@ static void find_marker_path(struct ftrace *ftrace)
 static int ftrace_start(struct session *session, void **ret_state, struct error *err)
 {
 	uint64_t n_cpus = cpu_set_count(&session->daemon->online_cpus);
-	int r = session_charge(session, n_cpus * (wanted_buffer_bytes(session) + TRANSCODER_BYTES),
+	int r = session_charge(session,
+			       n_cpus * (wanted_buffer_bytes(session) + 2 * chunk_bytes(session)),
 			       "the kernel's buffers", err);
 	if (r < 0)
 		return r;

@@ -83,7 +83,7 @@ static int write_hole(struct history *history, struct trace_writer *writer, uint
 	if (from_ns >= to_ns)
 		return 0;
 	history->has_holes = true;
-	struct gap gap = { .reason = GAP_DROPPED, .from_ns = from_ns, .to_ns = to_ns - 1 };
+	struct gap gap = { .reason = GAP_UNRECORDED, .from_ns = from_ns, .to_ns = to_ns - 1 };
 	return history_write_gap(writer, &gap, err);
 }
 
