@@ -40,19 +40,40 @@ void ctf_put_literal(struct buffer *out, const char *text)
 	buffer_put_text(out, "\"");
 }
 
-/* Turns `name` into an identifier that is not in `used`, and notes it there. */
-static void claim_name(struct interner *used, char *name, struct buffer *out)
+static bool can_stand_bare(const char *name)
+{
+	static const char keywords[] =
+		" align callsite char clock const double enum env event float floating_point int"
+		" integer long short signed stream string struct trace typealias typedef unsigned"
+		" variant void ";
+	char word[NAME_BYTES + 2];
+	snprintf(word, sizeof(word), " %s ", name);
+	return isalpha((unsigned char)*name) && !text_ends_with(name, "_t") &&
+	       !strstr(keywords, word);
+}
+
+/*
+ * Makes `name` an identifier that is not in `used`, notes it there, and gives what to put before
+ * it. Readers strip one leading underscore, so a name gets one, and keywords survive. But
+ * babeltrace2 takes the declaration `_x` for a repeat of an earlier `__x`, so that one goes bare.
+ */
+static const char *claim_name(struct interner *used, char *name, struct buffer *out)
 {
 	for (char *at = name; *at; at++)
 		if (!isalnum((unsigned char)*at))
 			*at = '_';
 
 	size_t length = strlen(name);
-	bool is_new = false;
-	for (size_t n = 2; !is_new && !out->failed; n += used->n_items > 64 ? used->n_items : 1) {
-		out->failed = !interner_add(used, name, strlen(name), &is_new);
-		if (!is_new)
-			snprintf(name + length, NAME_BYTES - length, "_%zu", n);
+	for (size_t n = 2;; n++) {
+		char declared[NAME_BYTES + 1];
+		snprintf(declared, sizeof(declared), "_%s", name);
+		bool shadowed = interner_find(used, declared, strlen(declared));
+		if (!interner_find(used, name, strlen(name)) &&
+		    (!shadowed || can_stand_bare(name))) {
+			out->failed |= !interner_text(used, name);
+			return shadowed ? "" : "_";
+		}
+		snprintf(name + length, NAME_BYTES - length, "_%zu", n);
 	}
 }
 
@@ -65,7 +86,6 @@ static void field_name(const struct event_type *type, size_t index, char *ret)
 		ret[strlen(ret) - strlen("pid")] = 't';
 }
 
-/* Readers strip one leading underscore, so every name gets one: keywords survive too. */
 static void declare_fields(const struct event_type *type, struct buffer *out)
 {
 	static const char *const element_types[] = {
@@ -78,15 +98,15 @@ static void declare_fields(const struct event_type *type, struct buffer *out)
 		enum value_kind kind = type->fields[i].kind;
 		char name[NAME_BYTES], length[NAME_BYTES];
 		field_name(type, i, name);
-		claim_name(&used, name, out);
+		const char *prefix = claim_name(&used, name, out);
 		if (kind == VALUE_INT || kind == VALUE_UINT || kind == VALUE_TEXT) {
-			buffer_printf(out, "\t\t%s _%s;\n", element_types[kind], name);
+			buffer_printf(out, "\t\t%s %s%s;\n", element_types[kind], prefix, name);
 			continue;
 		}
 		snprintf(length, NAME_BYTES - 32, "_%s_length", name);
 		claim_name(&used, length, out);
-		buffer_printf(out, "\t\tuint32_t _%s;\n\t\t%s _%s[_%s];\n", length,
-			      element_types[kind], name, length);
+		buffer_printf(out, "\t\tuint32_t _%s;\n\t\t%s %s%s[_%s];\n", length,
+			      element_types[kind], prefix, name, length);
 	}
 }
 

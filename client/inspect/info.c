@@ -199,7 +199,7 @@ static void put_text_origin(const struct trace_file *file, struct buffer *out)
 		header->reason, *header->spec->name ? " of session " : "", header->spec->name);
 
 	_cleanup_buffer_ struct buffer options = { 0 };
-	if (header->session_id.len && *host->boot_id) /* as opposed to an import */
+	if (*host->boot_id) /* an import has none, and no options */
 		session_spec_describe(header->spec, &options);
 	if (options.size)
 		put_row(out, "Options", "%s", buffer_text(&options));

@@ -25,7 +25,7 @@ bool packet_get_checked(struct reader packet, uint32_t tag, struct reader *ret)
 {
 	struct wire_field content, check;
 	if (!wire_next(&packet, &content) || content.tag != tag || content.type != WIRE_BYTES ||
-	    !wire_next(&packet, &check) || check.tag != PACKET_CHECK || reader_left(&packet) > 0 ||
+	    !wire_next(&packet, &check) || check.tag != PACKET_CHECK ||
 	    check.value != packet_checksum(0, content.bytes.at, reader_left(&content.bytes)))
 		return false;
 	*ret = content.bytes;

@@ -254,9 +254,10 @@ void trace_put_machine(const Tracedd__Header *header, const Tracedd__Clocks *fir
 	}
 	packet_end(out, open);
 
+	/* A snapshot makes its machine's clock the trace's, unless a stamped packet came first. */
+	put_system(header, out);
 	trace_put_clocks(&clocks, out);
 	put_header(header, out);
-	put_system(header, out);
 	put_firings(header, FIRINGS_TRACK_UUID ^ clocks.realtime_ns, out);
 }
 

@@ -113,10 +113,14 @@ class Trace:
         record += bytes(-len(record) % 4)
         ts += self.start_ns
         self.last_ns = max(self.last_ns, ts)
-        entry = struct.pack("<III", TIME_STAMP | ts % 2**27 << 5, ts >> 27, len(record) // 4)
         if cpu in self.pages and (lost or len(self.pages[cpu]["data"]) > PAGE_BYTES - 200):
             self.end_chunk(cpu)
-        self.pages.setdefault(cpu, {"ts": ts, "lost": lost, "data": b""})["data"] += entry + record
+        page = self.pages.setdefault(cpu, {"ts": ts, "last": ts, "lost": lost, "data": b""})
+        delta, page["last"] = ts - page["last"], ts
+        if not 0 <= delta < 2**27:
+            page["data"] += struct.pack("<II", TIME_STAMP | ts % 2**27 << 5, ts >> 27)
+            delta = 0
+        page["data"] += struct.pack("<I", len(record) // 4 | delta << 5) + record
         if name.startswith(("task/", "sched/sched_process")):
             self.end_chunk(cpu)
             self._say("tasks")
