@@ -4,5 +4,7 @@ client_sources += files(
   'functions.c',
   'pprof.c',
   'report.c',
+  'symbolize.c',
   'tally.c',
 )
+client_commands += ['symbolize']

@@ -181,6 +181,15 @@ static void put_opening(struct buffer *out, const struct stack_writer *writer)
 	wire_end(out, packet);
 }
 
+void stack_writer_put(const struct stack_writer *writer, struct buffer *out)
+{
+	out->failed |= writer->set.failed || writer->samples.failed;
+	if (out->failed)
+		return;
+	put_opening(out, writer);
+	buffer_put(out, writer->samples.data, writer->samples.size);
+}
+
 int stack_writer_seal(struct stack_writer *writer, struct chunk_codec *codec,
 		      Tracedd__Compression compression, struct chunk **ret, struct error *err)
 {
@@ -188,12 +197,8 @@ int stack_writer_seal(struct stack_writer *writer, struct chunk_codec *codec,
 	info.kind = writer->kind;
 	info.cpu = CHUNK_NO_CPU;
 
-	_cleanup_buffer_ struct buffer plain = { .failed = writer->set.failed ||
-							   writer->samples.failed };
-	if (!plain.failed) {
-		put_opening(&plain, writer);
-		buffer_put(&plain, writer->samples.data, writer->samples.size);
-	}
+	_cleanup_buffer_ struct buffer plain = { 0 };
+	stack_writer_put(writer, &plain);
 	stack_writer_deinit(writer);
 	if (plain.failed)
 		return error_no_memory(err);

@@ -26,6 +26,9 @@ void stack_writer_add(struct stack_writer *writer, const struct stack_sample *sa
 /* About how large the chunk would be before compression. */
 size_t stack_writer_size_bytes(const struct stack_writer *writer);
 
+/* Appends the chunk's packets. */
+void stack_writer_put(const struct stack_writer *writer, struct buffer *out);
+
 /* Leaves the writer and its set empty, after a failure too. */
 _must_check_ int stack_writer_seal(struct stack_writer *writer, struct chunk_codec *codec,
 				   Tracedd__Compression compression, struct chunk **ret,
