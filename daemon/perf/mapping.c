@@ -1,0 +1,154 @@
+#include "daemon/perf/mapping.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+#include "common/base/text.h"
+#include "common/elf/elf_file.h"
+
+#define DELETED " (deleted)"
+
+static enum module_kind kind_of(const char *path)
+{
+	static const char *const anonymous[] = { "//anon",    "[anon",		"[heap]", "[stack",
+						 "/dev/zero", "/anon_hugepage", "/SYSV" };
+	array_foreach(prefix, anonymous)
+		if (text_after(path, *prefix))
+			return MODULE_JIT;
+	if (text_equal(path, "[vdso]"))
+		return MODULE_VDSO;
+	return path[0] == '/' ? MODULE_FILE : path[0] ? MODULE_UNKNOWN : MODULE_JIT;
+}
+
+struct mapping *mapping_new(const struct mapping_origin *origin)
+{
+	size_t path_bytes = strlen(origin->path);
+	if (text_ends_with(origin->path, DELETED))
+		path_bytes -= strlen(DELETED);
+	struct mapping *mapping = calloc(1, sizeof(*mapping) + path_bytes + 1);
+	if (!mapping)
+		return NULL;
+
+	memcpy(mapping->path, origin->path, path_bytes);
+	mapping->n_references = 1;
+	mapping->start = origin->start;
+	mapping->inode = origin->inode;
+	mapping->realtime_ns = origin->realtime_ns;
+	mapping->module.kind = kind_of(mapping->path);
+	mapping->is_identified = mapping->module.kind != MODULE_FILE || origin->id.size > 0;
+	if (mapping->module.kind == MODULE_FILE) {
+		mapping->module.id = origin->id;
+		mapping->module.map_offset = origin->offset;
+		mapping->module.map_bytes = origin->size;
+	}
+	return mapping;
+}
+
+struct mapping *mapping_ref(struct mapping *mapping)
+{
+	mapping->n_references++;
+	return mapping;
+}
+
+void mapping_unref(struct mapping *mapping)
+{
+	if (mapping && --mapping->n_references == 0)
+		free(mapping);
+}
+
+static bool is_on_overlay(int fd)
+{
+	struct statfs system;
+	return fstatfs(fd, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
+}
+
+static bool is_the_file(const struct mapping *mapping, int fd, const struct stat *status,
+			bool is_mapped_now)
+{
+	if (mapping->module.id.size > 0) {
+		struct build_id id = build_id_read(fd);
+		return build_id_equal(&id, &mapping->module.id);
+	}
+	if (mapping->is_identified && (elf_file_mtime_ns(status) != mapping->module.file_mtime_ns ||
+				       (uint64_t)status->st_size != mapping->module.file_bytes))
+		return false;
+
+	/* An inode's number is reused, and its content may be rewritten; either moves its ctime. */
+	uint64_t changed_ns =
+		(uint64_t)status->st_ctim.tv_sec * NS_PER_S + (uint64_t)status->st_ctim.tv_nsec;
+	bool is_unchanged = changed_ns <= mapping->realtime_ns;
+	if (status->st_ino == mapping->inode)
+		return is_unchanged ||
+		       (is_mapped_now && elf_file_mtime_ns(status) <= mapping->realtime_ns);
+	/* overlayfs may report the number of one layer in a mapping, and of another in stat(). */
+	return is_mapped_now && is_unchanged && is_on_overlay(fd);
+}
+
+static int open_candidate(const struct mapping *mapping, const char *path, bool is_mapped_now,
+			  struct stat *ret_status)
+{
+	_cleanup_close_ int fd = elf_file_open(path, ret_status);
+	return fd >= 0 && is_the_file(mapping, fd, ret_status, is_mapped_now) ? take_fd(fd) : -1;
+}
+
+/* Whether the process's mapping at our address has our path: it may have run another program. */
+static bool leads_to(const char *link, const struct mapping *mapping)
+{
+	char target[PATH_MAX] = "";
+	if (readlink(link, target, sizeof(target) - 1) < 0)
+		return false;
+	if (text_ends_with(target, DELETED))
+		target[strlen(target) - strlen(DELETED)] = '\0';
+	return text_ends_with(target, mapping->path);
+}
+
+static int open_file(const struct mapping *mapping, int32_t pid, struct stat *ret_status)
+{
+	char path[PATH_MAX + 64];
+	snprintf(path, sizeof(path), "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start,
+		 mapping->start + mapping->module.map_bytes);
+	int fd = leads_to(path, mapping) ? open_candidate(mapping, path, true, ret_status) : -1;
+
+	snprintf(path, sizeof(path), "/proc/%d/exe", pid);
+	if (fd < 0 && leads_to(path, mapping))
+		fd = open_candidate(mapping, path, true, ret_status);
+
+	/* As the process sees it; and once that has gone, as we do and as the host does. */
+	snprintf(path, sizeof(path), "/proc/%d/root%s", pid, mapping->path);
+	if (fd < 0)
+		fd = open_candidate(mapping, path, false, ret_status);
+	if (fd < 0)
+		fd = open_candidate(mapping, mapping->path, false, ret_status);
+	snprintf(path, sizeof(path), "/proc/1/root%s", mapping->path);
+	return fd >= 0 ? fd : open_candidate(mapping, path, false, ret_status);
+}
+
+int mapping_open(const struct mapping *mapping, int32_t pid)
+{
+	struct stat status;
+	return mapping->module.kind == MODULE_FILE ? open_file(mapping, pid, &status) : -1;
+}
+
+void mapping_identify(struct mapping *mapping, int32_t pid)
+{
+	if (mapping->is_identified)
+		return;
+	struct stat status;
+	_cleanup_close_ int fd = open_file(mapping, pid, &status);
+	mapping->is_identified = true;
+
+	struct module *module = &mapping->module;
+	if (fd >= 0)
+		module->id = build_id_read(fd);
+	if (module->id.size > 0)
+		return;
+	if (text_after(mapping->path, "/memfd:")) {
+		/* Some runtimes map their generated code twice: to write it, and to run it. */
+		*module = (struct module){ .kind = MODULE_JIT };
+	} else if (fd >= 0) {
+		module->file_bytes = (uint64_t)status.st_size;
+		module->file_mtime_ns = elf_file_mtime_ns(&status);
+	}
+}

@@ -1,0 +1,21 @@
+daemon_sources += files(
+  'address_space.c',
+  'audience.c',
+  'binary_store.c',
+  'lane.c',
+  'mapping.c',
+  'off_cpu.c',
+  'open_chunk.c',
+  'perf.c',
+  'perf_events.c',
+  'perf_record.c',
+  'perf_ring.c',
+  'processes.c',
+  'resolver.c',
+  'sample_event.c',
+  'stack_thread.c',
+  'vdso.c',
+)
+daemon_sources += bpf_embed.process('off_cpu.bpf.c')
+session_parts += ['perf']
+daemon_services += ['binary_store']

@@ -1,0 +1,151 @@
+#include "daemon/perf/open_chunk.h"
+
+/* Of each part of a stack. */
+#define PART_DEPTH_MAX 512
+
+void open_chunk_deinit(struct open_chunk *chunk)
+{
+	stack_writer_deinit(&chunk->writer);
+	id_map_deinit(&chunk->kernel_frames);
+	id_map_deinit(&chunk->tids);
+}
+
+static uint32_t add_plain_frame(struct stack_set *set, enum module_kind kind, const char *path,
+				const char *name)
+{
+	struct frame frame = {
+		.module = stack_set_add_module(set, &(struct module){ .kind = kind }, path),
+		.name = stack_set_add_text(set, name),
+	};
+	return stack_set_add_frame(set, &frame);
+}
+
+static uint32_t unknown_frame(struct open_chunk *chunk)
+{
+	return add_plain_frame(&chunk->writer.set, MODULE_UNKNOWN, "[unknown]", "[unknown]");
+}
+
+/* By name alone: an address would give the kernel's layout away. */
+static uint32_t kernel_frame(struct open_chunk *chunk, uint64_t address)
+{
+	void *known = id_map_get(&chunk->kernel_frames, address);
+	if (known)
+		return ((const struct interned *)known)->id;
+
+	struct stack_set *set = &chunk->writer.set;
+	const char *name = kallsyms_find(chunk->kernel_symbols, address, NULL);
+	uint32_t frame = add_plain_frame(set, MODULE_KERNEL, "kernel", name ? name : "[kernel]");
+	if (frame && !id_map_put(&chunk->kernel_frames, address, set->frames.items[frame - 1]))
+		set->failed = true;
+	return frame;
+}
+
+static void keep_binary(struct binary_store *store, struct mapping *mapping, int32_t pid)
+{
+	const struct module *module = &mapping->module;
+	if (module->kind != MODULE_FILE || module->id.size == 0 || mapping->is_lost ||
+	    !binary_store_wants(store, &module->id))
+		return;
+	int fd = mapping_open(mapping, pid);
+	mapping->is_lost = fd < 0;
+	if (fd >= 0)
+		binary_store_add(store, &module->id, fd);
+}
+
+static uint32_t module_of(struct open_chunk *chunk, struct mapping *mapping,
+			  const struct process_view *process)
+{
+	struct mapping_memo *memo = &mapping->in_chunk[chunk->writer.kind == CHUNK_OFF_CPU];
+	if (memo->number && memo->generation == chunk->n_sealed)
+		return memo->number;
+
+	mapping_identify(mapping, process->pid);
+	if (chunk->store)
+		keep_binary(chunk->store, mapping, process->pid);
+
+	struct module module = mapping->module;
+	if (module.kind == MODULE_JIT) {
+		/* Not remembered, since a forked child has the mapping but its own list of names.
+		 */
+		module.pid = process->pid;
+		module.alive_ns = process->alive_ns;
+		return stack_set_add_module(&chunk->writer.set, &module, "[jit]");
+	}
+	if (module.kind == MODULE_VDSO && vdso_is_native(chunk->vdso, mapping->start))
+		module.id = chunk->vdso->id;
+	*memo = (struct mapping_memo){
+		.generation = chunk->n_sealed,
+		.number = stack_set_add_module(&chunk->writer.set, &module, mapping->path),
+	};
+	return memo->number;
+}
+
+static uint32_t user_frame(struct open_chunk *chunk, struct mapping *mapping,
+			   const struct process_view *process, uint64_t address)
+{
+	struct frame frame = { .module = module_of(chunk, mapping, process), .offset = address };
+	if (mapping->module.kind != MODULE_JIT)
+		frame.offset = address - mapping->start + mapping->module.map_offset;
+	if (mapping->module.kind == MODULE_VDSO && vdso_is_native(chunk->vdso, mapping->start))
+		frame.name = stack_set_add_text(&chunk->writer.set,
+						vdso_find(chunk->vdso, frame.offset));
+	return stack_set_add_frame(&chunk->writer.set, &frame);
+}
+
+uint32_t open_chunk_add_stack(struct open_chunk *chunk, const struct raw_stack *raw)
+{
+	/* Filled backwards, from the leaf. */
+	uint32_t frames[2 * PART_DEPTH_MAX], *end = frames + ARRAY_SIZE(frames), *first = end;
+	size_t n_kernel = MIN(raw->kernel.n, chunk->kernel_symbols ? PART_DEPTH_MAX : 1);
+	for (size_t i = 0; i < n_kernel; i++)
+		*--first = kernel_frame(chunk, raw->kernel.items[i] - (i > 0));
+
+	for (size_t i = 0; i < MIN(raw->user.n, PART_DEPTH_MAX); i++) {
+		uint64_t address = raw->user.items[i] - (i > 0 && raw->has_return_addresses);
+		struct mapping *mapping = address_space_find(raw->process.space, address);
+		if (!mapping && i > 0)
+			break;
+		*--first = mapping ? user_frame(chunk, mapping, &raw->process, address)
+				   : unknown_frame(chunk);
+	}
+	if (first == end)
+		*--first = unknown_frame(chunk);
+	return stack_set_add_stack(&chunk->writer.set, first, (size_t)(end - first));
+}
+
+void open_chunk_add_sample(struct open_chunk *chunk, const struct stack_sample *sample)
+{
+	stack_writer_add(&chunk->writer, sample);
+	const int32_t mentioned[] = { sample->tid, sample->pid, sample->waker_tid };
+	array_foreach(tid, mentioned)
+		if (*tid > 0 && !id_map_put(&chunk->tids, (uint64_t)*tid, chunk))
+			chunk->writer.set.failed = true;
+}
+
+static bool list_tids(const struct id_map *tids, struct chunk *sealed)
+{
+	sealed->tids = calloc(tids->n_used + 1, sizeof(*sealed->tids));
+	if (sealed->tids)
+		id_map_foreach(slot, tids)
+			sealed->tids[sealed->n_tids++] = (int32_t)slot->id;
+	return sealed->tids != NULL;
+}
+
+void open_chunk_seal(struct open_chunk *chunk, struct chunk_codec *codec,
+		     Tracedd__Compression compression, struct chunk_sink *sink)
+{
+	const struct chunk_info info = chunk->writer.info;
+	if (info.n_events == 0)
+		return;
+
+	_cleanup_(chunk_freep) struct chunk *sealed = NULL;
+	struct chunk *marker;
+	struct gap gap = { GAP_DROPPED, 0, info.start_ns, info.end_ns, info.n_events };
+	if (stack_writer_seal(&chunk->writer, codec, compression, &sealed, NULL) == 0 &&
+	    list_tids(&chunk->tids, sealed))
+		sink->put(sink, take_ptr(sealed));
+	else if (chunk_new_gap(chunk->writer.kind, CHUNK_NO_CPU, &gap, &marker, NULL) == 0)
+		sink->put(sink, marker);
+	open_chunk_deinit(chunk);
+	chunk->n_sealed++;
+}

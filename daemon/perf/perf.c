@@ -1,0 +1,455 @@
+/* The session part behind --sample and --off-cpu. */
+#include <sys/stat.h>
+
+#include "common/base/clock.h"
+#include "common/base/file.h"
+#include "common/base/text.h"
+#include "common/base/wire.h"
+#include "common/kernel/kallsyms.h"
+#include "daemon/perf/stack_thread.h"
+
+#define DEFAULT_EVENT "cycles"
+#define FALLBACK_EVENT "cpu-clock"
+
+extern const struct session_part perf_part;
+
+struct cpu_state {
+	bool is_open;
+	uint64_t incarnation; /* changes each time that the CPU comes online */
+	uint64_t seen_ns; /* when its events were last known to work */
+};
+
+struct perf {
+	struct session *session;
+	struct perf_setup setup;
+	struct helper_program helper;
+	Tracedd__StackSource samples, waits;
+	struct binary_store *store;
+
+	struct audience audience;
+	struct perf_events *events;
+	struct off_cpu *off_cpu;
+	struct stack_thread *thread;
+	bool is_enabled;
+	uint64_t checked_ns; /* for changes of CPUs and cgroups */
+	uint64_t sealed_ns; /* the stack thread's, at the last flush */
+	struct cpu_state cpus[CPUS_MAX];
+};
+
+static void perf_free(void *state, enum teardown how)
+{
+	struct perf *perf = state;
+	if (!perf)
+		return;
+	drain_remove(perf->session->daemon->drain, perf);
+	stack_thread_free(perf->thread);
+	perf_events_free(perf->events);
+	off_cpu_free(perf->off_cpu);
+	audience_deinit(&perf->audience);
+	free(perf);
+}
+
+static uint32_t allowed_hz(struct session *session)
+{
+	_cleanup_buffer_ struct buffer text = { 0 };
+	uint64_t max_hz;
+	uint32_t hz = session->spec->sample_hz;
+	if (file_read(AT_FDCWD, "/proc/sys/kernel/perf_event_max_sample_rate", KIB, &text, NULL) <
+		    0 ||
+	    !buffer_text(&text)[0] ||
+	    !text_to_uint(text_trim((char *)text.data), UINT32_MAX, &max_hz) || hz <= max_hz)
+		return hz;
+	session_note(session,
+		     "sampling at %u Hz, not %u: kernel.perf_event_max_sample_rate allows no more",
+		     (uint32_t)max_hz, hz);
+	return (uint32_t)max_hz;
+}
+
+static int prepare_sampling(struct perf *perf, struct error *err)
+{
+	struct session *session = perf->session;
+	const Tracedd__SessionSpec *spec = session->spec;
+	perf->setup.hz = allowed_hz(session);
+	perf->setup.with_dwarf = spec->stacks == TRACEDD__STACKS__STACKS_DWARF;
+	int r = sample_event_find(spec->sample_event[0] ? spec->sample_event : DEFAULT_EVENT,
+				  &perf->setup.event, err);
+	if (r < 0 || !perf->setup.with_dwarf)
+		return r;
+
+	if (!UNWIND_SUPPORTED)
+		return error_say(err, -EOPNOTSUPP,
+				 "--stacks dwarf works on x86-64 and arm64 only; use --stacks fp");
+	r = helper_program_find(&perf->helper, err);
+	return r < 0 ? r : session_charge(session, UNWINDER_BUDGET_BYTES, "the unwinder", err);
+}
+
+static void do_without_off_cpu(struct perf *perf, const struct error *why)
+{
+	session_note(perf->session, "off-CPU stacks are not recorded: %s", why->text);
+	off_cpu_free(take_ptr(perf->off_cpu));
+}
+
+static int prepare_off_cpu(struct perf *perf, struct error *err)
+{
+	struct session *session = perf->session;
+	struct error why;
+	int r = session_charge(session, OFF_CPU_BUDGET_BYTES, "off-CPU stacks", err);
+	if (r >= 0 &&
+	    off_cpu_new(session->spec->off_cpu_ns, session->narrowed, &perf->off_cpu, &why) < 0)
+		do_without_off_cpu(perf, &why);
+	return r;
+}
+
+static int load_kernel_names(struct session *session, struct error *err)
+{
+	bool was_loaded = kernel_names_symbols(session->kernel, false) != NULL;
+	const struct kallsyms *symbols = kernel_names_symbols(session->kernel, true);
+	const char *why = kernel_names_note(session->kernel);
+	if (!symbols)
+		session_note(session, "%s", why ? why : "kernel frames have no names");
+	return was_loaded
+		       ? 0
+		       : session_charge(session, kallsyms_size_bytes(symbols), "kernel names", err);
+}
+
+static int prepare(struct perf *perf, struct error *err)
+{
+	struct session *session = perf->session;
+	const Tracedd__SessionSpec *spec = session->spec;
+	perf->setup.cpus = session->cpus;
+	if (spec->keep_binaries)
+		perf->store = daemon_service_state(session->daemon, &binary_store_service);
+	if (spec->keep_binaries && !perf->store)
+		session_note(session, "binaries are not kept: the store did not start");
+
+	int r = spec->sample_hz ? prepare_sampling(perf, err) : 0;
+	if (r >= 0 && spec->off_cpu_ns)
+		r = prepare_off_cpu(perf, err);
+	if (r < 0 || (!spec->sample_hz && !perf->off_cpu))
+		return r;
+
+	r = session_charge(session,
+			   STACK_THREAD_BUDGET_BYTES +
+				   cpu_set_count(&session->daemon->online_cpus) *
+					   perf_setup_cpu_bytes(&perf->setup),
+			   "stack buffers", err);
+	if (r >= 0)
+		r = load_kernel_names(session, err);
+	if (r >= 0 && !(perf->events = perf_events_new(&perf->setup)))
+		r = error_no_memory(err);
+	return r;
+}
+
+static int perf_start(struct session *session, void **ret_state, struct error *err)
+{
+	if (!session->spec->sample_hz && !session->spec->off_cpu_ns)
+		return 0;
+	struct perf *perf = calloc(1, sizeof(*perf));
+	if (!perf)
+		return error_no_memory(err);
+	perf->session = session;
+
+	int r = prepare(perf, err);
+	if (r < 0 || !perf->events)
+		perf_free(perf, TEARDOWN_STOP);
+	else
+		*ret_state = perf;
+	return r;
+}
+
+/* The kernel removes this folder with the CPU, and makes a new one. 0 if it is not there. */
+static uint64_t incarnation_of(unsigned cpu)
+{
+	char path[64];
+	struct stat status;
+	snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%u/topology", cpu);
+	return stat(path, &status) == 0 ? status.st_ino : 0;
+}
+
+static int open_cpu(struct perf *perf, unsigned cpu, bool with_threads, struct error *err)
+{
+	struct cpu_state *state = &perf->cpus[cpu];
+	state->incarnation = incarnation_of(cpu);
+	int r = perf_events_rings(perf->events, cpu)
+			? 0
+			: perf_events_add_rings(perf->events, cpu, err);
+	if (r >= 0 && with_threads)
+		r = perf_events_add_threads(perf->events, cpu, &perf->audience, err);
+	if (r >= 0)
+		r = perf_events_renew(perf->events, cpu, &perf->audience, err);
+	state->is_open = r >= 0;
+	state->seen_ns = clock_boot_ns();
+	/* It has gone offline again. */
+	return r == -ENODEV && state->incarnation != incarnation_of(cpu) ? 0 : r;
+}
+
+static int open_all_cpus(struct perf *perf, struct error *err)
+{
+	cpu_set_foreach(cpu, &perf->session->daemon->online_cpus) {
+		int r = open_cpu(perf, cpu, true, err);
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+/* Most virtual machines have no counters, and on hybrid ones some CPUs refuse the generic name. */
+static int open_events(struct perf *perf, struct error *err)
+{
+	bool may_fall_back = perf->setup.hz && !perf->session->spec->sample_event[0];
+	int r = perf->setup.hz
+			? perf_events_probe(perf->events, &perf->session->daemon->online_cpus, err)
+			: 0;
+	if (r < 0 && may_fall_back) {
+		r = sample_event_find(FALLBACK_EVENT, &perf->setup.event, err);
+		perf_events_free(perf->events);
+		perf->events = perf_events_new(&perf->setup);
+		if (!perf->events)
+			return error_no_memory(err);
+	}
+	return r < 0 ? r : open_all_cpus(perf, err);
+}
+
+/* Hands the CPU's rings to the stack thread, and adds them to a list for the drain. */
+static int connect_cpu(struct perf *perf, unsigned cpu, struct drain_source **sources,
+		       struct error *err)
+{
+	const struct cpu_rings *rings = perf_events_rings(perf->events, cpu);
+	if (!rings)
+		return 0;
+	struct perf_ring *both[] = { rings->mappings, rings->samples };
+	for (size_t i = 0; i < ARRAY_SIZE(both) && both[i]; i++) {
+		struct drain_source *source = perf_ring_source(both[i]);
+		source->group = perf;
+		source->next = *sources;
+		*sources = source;
+	}
+	return stack_thread_add_cpu(perf->thread, cpu, rings, err);
+}
+
+static int start_thread(struct perf *perf, struct error *err)
+{
+	struct session *session = perf->session;
+	perf->samples = perf->waits = (Tracedd__StackSource)TRACEDD__STACK_SOURCE__INIT;
+	perf->samples.event = perf->setup.event.name;
+	perf->samples.hz = perf->setup.hz;
+	perf->samples.stacks = session->spec->stacks;
+	perf->samples.weight_is_time = perf->setup.event.counts_time;
+	perf->waits.event = "off-cpu";
+	perf->waits.min_wait_ns = session->spec->off_cpu_ns;
+	perf->waits.weight_is_time = true;
+	if (perf->store)
+		perf->samples.binary_store = perf->waits.binary_store =
+			(char *)binary_store_path(perf->store);
+
+	struct resolver_setup setup = {
+		.sink = session->sink,
+		.compression = session->spec->compression,
+		.samples = &perf->samples,
+		.waits = &perf->waits,
+		.kernel_symbols = kernel_names_symbols(session->kernel, false),
+		.helper = perf->setup.with_dwarf ? &perf->helper : NULL,
+		.store = perf->store,
+	};
+	int r = stack_thread_new(&setup, perf->off_cpu, &perf->thread, err);
+
+	struct drain_source *sources = NULL;
+	for (unsigned cpu = 0; r >= 0 && cpu < CPUS_MAX; cpu++)
+		r = connect_cpu(perf, cpu, &sources, err);
+	if (r >= 0 && sources)
+		drain_add(session->daemon->drain, sources);
+	return r;
+}
+
+static void mark_gap(struct perf *perf, int32_t cpu, enum gap_reason reason, uint64_t from_ns)
+{
+	struct gap gap = { .reason = reason, .from_ns = from_ns, .to_ns = clock_boot_ns() };
+	if (perf->setup.hz &&
+	    (cpu == CHUNK_NO_CPU || cpu_set_has(&perf->setup.cpus, (unsigned)cpu)))
+		session_add_gap(perf->session, CHUNK_SAMPLES, cpu, &gap);
+	if (perf->off_cpu && cpu == CHUNK_NO_CPU)
+		session_add_gap(perf->session, CHUNK_OFF_CPU, cpu, &gap);
+}
+
+/* Perf events die with the daemon, and so does what it had not sealed. */
+static void mark_restart(struct perf *perf)
+{
+	struct reader stored = session_stored(perf->session, &perf_part);
+	uint64_t sealed_ns = reader_varint(&stored), settled_ns = perf->session->settled_ns;
+	mark_gap(perf, CHUNK_NO_CPU, GAP_RESTART,
+		 sealed_ns ? MIN(sealed_ns, settled_ns) : settled_ns);
+}
+
+/* The events are opened only now, when the session's cgroups are known. */
+static int perf_enable(void *state, struct error *err)
+{
+	struct perf *perf = state;
+	int r = audience_init(&perf->audience, perf->session, err);
+	if (r < 0)
+		return r;
+
+	struct error why;
+	r = open_events(perf, &why);
+	if (r < 0 && perf->setup.hz)
+		return error_say(err, r, "%s", why.text);
+	if (r >= 0)
+		perf_events_enable(perf->events);
+	if (perf->off_cpu && (r < 0 || off_cpu_enable(perf->off_cpu, &perf->audience, &why) < 0))
+		do_without_off_cpu(perf, &why);
+
+	perf->is_enabled = r >= 0;
+	perf->checked_ns = clock_boot_ns();
+	r = start_thread(perf, err);
+	if (r >= 0 && perf->session->adopted)
+		mark_restart(perf);
+	return r;
+}
+
+static int bring_cpu_back(struct perf *perf, unsigned cpu, struct error *err)
+{
+	struct session *session = perf->session;
+	if (perf_events_rings(perf->events, cpu))
+		return open_cpu(perf, cpu, false, err);
+
+	int r = session_charge(session, perf_setup_cpu_bytes(&perf->setup), "stack buffers", err);
+	if (r >= 0)
+		r = audience_update_threads(&perf->audience, session, err);
+	if (r >= 0)
+		r = open_cpu(perf, cpu, true, err);
+
+	struct drain_source *sources = NULL;
+	int connected = connect_cpu(perf, cpu, &sources, r < 0 ? NULL : err);
+	if (sources)
+		drain_add(session->daemon->drain, sources);
+	return r < 0 ? r : connected;
+}
+
+/* Also finds a CPU that has left and returned between two looks at the list of those online. */
+static void follow_cpus(void *state)
+{
+	struct perf *perf = state;
+	if (!perf->is_enabled)
+		return;
+	cpu_set_foreach(cpu, &perf->session->daemon->online_cpus) {
+		struct cpu_state *known = &perf->cpus[cpu];
+		uint64_t incarnation = incarnation_of(cpu), now_ns = clock_boot_ns();
+		if (incarnation == known->incarnation && known->is_open)
+			known->seen_ns = now_ns;
+		if (incarnation == known->incarnation || incarnation == 0)
+			continue;
+
+		uint64_t since_ns = known->seen_ns ? known->seen_ns : perf->checked_ns;
+		bool missed_some = !known->seen_ns || perf->audience.is_everybody ||
+				   perf->audience.n_cgroups > 0;
+		struct error why;
+		known->incarnation = incarnation;
+		if (bring_cpu_back(perf, cpu, &why) < 0)
+			session_note(perf->session, "CPU %u has no stacks: %s", cpu, why.text);
+		if (missed_some) {
+			mark_gap(perf, (int32_t)cpu, GAP_OFFLINE, since_ns);
+			stack_thread_distrust(perf->thread);
+		}
+	}
+}
+
+static void follow_cgroups(struct perf *perf)
+{
+	struct audience *audience = &perf->audience;
+	size_t n_before = audience->n_cgroups;
+	if (!audience_update_cgroups(audience, perf->session))
+		return;
+
+	if (perf->off_cpu)
+		off_cpu_set_cgroups(perf->off_cpu, audience);
+	cpu_set_foreach(cpu, &perf->session->daemon->online_cpus) {
+		struct error why;
+		if (perf->cpus[cpu].is_open && open_cpu(perf, cpu, false, &why) < 0)
+			session_note(perf->session, "CPU %u has no stacks: %s", cpu, why.text);
+	}
+	if (audience->n_cgroups > 0)
+		stack_thread_distrust(perf->thread);
+	if (audience->n_cgroups > 0 && audience->n_cgroups >= n_before)
+		mark_gap(perf, CHUNK_NO_CPU, GAP_JOINED, perf->checked_ns);
+}
+
+static void perf_tick(void *state)
+{
+	struct perf *perf = state;
+	if (!perf->is_enabled)
+		return;
+	follow_cgroups(perf);
+	follow_cpus(perf);
+	perf->checked_ns = clock_boot_ns();
+}
+
+/* On a mere tick, the stack thread is left to seal its chunks in its own time. */
+static void perf_flush(void *state)
+{
+	struct perf *perf = state;
+	if (!perf->thread)
+		return;
+	bool is_stuck = perf->session->cutting && !stack_thread_flush(perf->thread);
+	perf->sealed_ns = stack_thread_progress(perf->thread).sealed_ns;
+	if (is_stuck)
+		mark_gap(perf, CHUNK_NO_CPU, GAP_DROPPED, perf->sealed_ns);
+}
+
+static void perf_unfinished(void *state, struct time_range range, struct chunk_sink *sink)
+{
+	struct perf *perf = state;
+	if (perf->off_cpu && perf->is_enabled && range.to_ns > range.from_ns)
+		stack_thread_put_pending(perf->thread, range.to_ns - 1, sink);
+}
+
+static void perf_disable(void *state)
+{
+	struct perf *perf = state;
+	perf->is_enabled = false;
+	perf_events_disable(perf->events);
+	if (perf->off_cpu)
+		off_cpu_disable(perf->off_cpu);
+}
+
+static void perf_status(void *state, struct status_notes *notes)
+{
+	struct perf *perf = state;
+	if (!perf->thread)
+		return;
+	struct stack_progress progress = stack_thread_progress(perf->thread);
+	status_count(notes, "stacks_lost", progress.n_lost);
+	status_count(notes, "mapping_overruns", progress.n_mapping_losses);
+	if (perf->setup.hz)
+		status_count(notes, "sampling_throttles", progress.n_throttles);
+	if (perf->off_cpu)
+		status_count(notes, "waits", progress.resolved.n_waits);
+	if (perf->setup.with_dwarf) {
+		status_count(notes, "samples_not_unwound", progress.resolved.n_not_unwound);
+		status_count(notes, "unwinder_crashes", progress.n_unwinder_crashes);
+	}
+	if (perf->store) {
+		struct binary_store_counts counts = binary_store_counts(perf->store);
+		status_count(notes, "binaries_kept", counts.n_kept);
+		status_count(notes, "binaries_not_kept", counts.n_failed);
+	}
+}
+
+static void perf_store(void *state, struct buffer *out)
+{
+	struct perf *perf = state;
+	wire_put_varint(out, perf->sealed_ns);
+}
+
+const struct session_part perf_part = {
+	.name = "perf",
+	.start = perf_start,
+	.enable = perf_enable,
+	.flush = perf_flush,
+	.tick = perf_tick,
+	.unfinished = perf_unfinished,
+	.disable = perf_disable,
+	.hand_over = perf_disable,
+	.cpus_changed = follow_cpus,
+	.status = perf_status,
+	.store = perf_store,
+	.free = perf_free,
+};

@@ -1,0 +1,464 @@
+#include "daemon/perf/stack_thread.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
+
+#include "common/base/clock.h"
+#include "daemon/perf/lane.h"
+
+/* Short enough that a process is usually still there to be asked about its files. */
+#define ROUND_NS (50 * NS_PER_MS)
+/* Each chunk repeats the frames that it uses, so longer ones make smaller files. */
+#define CHUNK_NS (2 * NS_PER_S)
+/* The tasks that a chunk mentions are remembered for only a few seconds after they exit. */
+#define UNWINDER_LAG_MAX_NS (2 * NS_PER_S)
+#define UNWINDER_PATIENCE_NS (120 * NS_PER_MS)
+#define FLUSH_WAIT_NS (2 * NS_PER_S)
+/* The two clocks part only while the machine is suspended. Anything less is jitter. */
+#define CLOCK_STEP_MIN_NS NS_PER_MS
+
+/* What the control thread asks for. */
+struct orders {
+	struct lane *new_lanes;
+	uint64_t n_flushes, distrust_ns, pending_ns;
+	bool quit;
+};
+
+struct stack_thread {
+	pthread_t thread;
+	bool is_running;
+	int wake_fd;
+
+	pthread_mutex_t lock; /* of the next five */
+	pthread_cond_t flushed;
+	struct orders orders;
+	uint64_t n_flushes_done;
+	struct stack_progress published;
+	struct chunk_sink *pending_sink; /* only while the control thread waits for that */
+
+	struct chunk_sink to_pending_sink;
+
+	/* The thread's own. */
+	struct chunk_sink *sink;
+	bool with_dwarf;
+	struct off_cpu *off_cpu;
+	struct lane *lanes;
+	struct lane_round round;
+	struct processes processes;
+	struct resolver *resolver;
+	struct stack_progress progress;
+	uint64_t boot_minus_monotonic_ns;
+	uint64_t handled_ns, sealed_at_ns; /* CLOCK_MONOTONIC */
+};
+
+static uint64_t monotonic_ns(void)
+{
+	return clock_read_ns(CLOCK_MONOTONIC);
+}
+
+static void follow_clocks(struct stack_thread *thread, bool is_first)
+{
+	/* Being preempted between the readings can only make the difference too small. */
+	uint64_t difference_ns = 0;
+	for (int i = 0; i < 3; i++) {
+		uint64_t boot_ns = clock_boot_ns();
+		uint64_t reading_ns = clock_minus(boot_ns, monotonic_ns());
+		difference_ns = MAX(difference_ns, reading_ns);
+	}
+	if (is_first || difference_ns > thread->boot_minus_monotonic_ns + CLOCK_STEP_MIN_NS)
+		thread->boot_minus_monotonic_ns = difference_ns;
+}
+
+static uint64_t to_boot_ns(const struct stack_thread *thread, uint64_t time_ns)
+{
+	return time_ns + thread->boot_minus_monotonic_ns;
+}
+
+/* A lane has one gap of each kind in each chunk's time. */
+static void widen_gap(struct gap *gap, enum gap_reason reason, uint64_t from_ns, uint64_t to_ns,
+		      uint64_t n_lost)
+{
+	if (gap->reason == GAP_NONE)
+		*gap = (struct gap){ .reason = reason, .from_ns = MIN(from_ns, to_ns) };
+	gap->to_ns = MAX(gap->to_ns, to_ns);
+	gap->n_lost += n_lost;
+}
+
+static void put_gap(struct stack_thread *thread, const struct lane *lane, struct gap *gap)
+{
+	struct chunk *chunk;
+	enum chunk_kind kind = lane->kind == LANE_WAITS ? CHUNK_OFF_CPU : CHUNK_SAMPLES;
+	if (gap->reason != GAP_NONE && chunk_new_gap(kind, lane->cpu, gap, &chunk, NULL) == 0) {
+		thread->sink->put(thread->sink, chunk);
+		*gap = (struct gap){ 0 };
+	}
+}
+
+static void note_loss(struct stack_thread *thread, struct lane *lane, enum gap_reason reason,
+		      uint64_t until_ns, uint64_t n_lost)
+{
+	if (lane->kind == LANE_MAPPINGS) {
+		processes_forget(&thread->processes, until_ns);
+		thread->progress.n_mapping_losses++;
+		return;
+	}
+	uint64_t from_ns = MAX(lane->last_sample_ns, thread->progress.sealed_ns);
+	widen_gap(&lane->overrun, reason, from_ns, to_boot_ns(thread, until_ns), n_lost);
+	thread->progress.n_lost += n_lost;
+}
+
+static void handle_sample(struct stack_thread *thread, struct lane *lane,
+			  const struct perf_record *record)
+{
+	lane->last_sample_ns = to_boot_ns(thread, record->time_ns);
+	lane->total_weight += record->sample.period;
+	struct stack_sample when = {
+		.ts_ns = lane->last_sample_ns,
+		.cpu = (uint32_t)lane->cpu,
+		.cpu_total = lane->total_weight,
+	};
+	resolver_add_sample(thread->resolver, record, &when);
+}
+
+static void handle_record(struct stack_thread *thread, struct lane *lane, struct reader bytes)
+{
+	struct perf_record record;
+	if (!perf_record_parse(bytes, thread->with_dwarf, &record)) {
+		note_loss(thread, lane, GAP_DAMAGED, lane->last_time_ns, 1);
+		return;
+	}
+
+	uint64_t ts_ns = to_boot_ns(thread, record.time_ns);
+	switch (record.type) {
+	case PERF_RECORD_SAMPLE:
+		handle_sample(thread, lane, &record);
+		break;
+	case RECORD_WAIT:
+		resolver_add_wait(thread->resolver, &record, ts_ns);
+		break;
+	case RECORD_RING_FULL:
+	case PERF_RECORD_LOST:
+		note_loss(thread, lane, GAP_OVERRUN, record.time_ns, record.n_lost);
+		break;
+	case PERF_RECORD_THROTTLE:
+		thread->progress.n_throttles++;
+		lane->throttled_ns = ts_ns;
+		widen_gap(&lane->throttling, GAP_THROTTLED, ts_ns, ts_ns, 0);
+		break;
+	case PERF_RECORD_UNTHROTTLE:
+		if (lane->throttled_ns)
+			widen_gap(&lane->throttling, GAP_THROTTLED, lane->throttled_ns, ts_ns, 0);
+		lane->throttled_ns = 0;
+		break;
+	default:
+		processes_apply(&thread->processes, &record);
+	}
+}
+
+static void look_ahead(void *owner, record_visitor *visit, void *userdata)
+{
+	struct stack_thread *thread = owner;
+	for (struct lane *lane = thread->lanes; lane; lane = lane->next) {
+		if (lane->kind != LANE_MAPPINGS)
+			continue;
+		if (!perf_ring_take(lane->ring, &lane->records))
+			visit(userdata, &(struct perf_record){ .type = RECORD_RING_FULL });
+		struct perf_record record;
+		for (struct reader rest = lane_rest(lane), bytes; perf_record_next(&rest, &bytes);)
+			if (perf_record_parse(bytes, false, &record))
+				visit(userdata, &record);
+	}
+}
+
+/* Gives the time up to which the lane now has everything. */
+static uint64_t fill_lane(struct stack_thread *thread, struct lane *lane, uint64_t now_ns)
+{
+	lane_compact(lane);
+	if (lane->kind == LANE_WAITS) {
+		uint64_t n_lost = off_cpu_take(thread->off_cpu, thread->boot_minus_monotonic_ns,
+					       &lane->records);
+		lane->last_sample_ns = to_boot_ns(thread, thread->handled_ns);
+		if (n_lost)
+			note_loss(thread, lane, GAP_OVERRUN, now_ns, n_lost);
+		return now_ns;
+	}
+	if (perf_ring_take(lane->ring, &lane->records))
+		return now_ns;
+
+	uint64_t known_ns = lane->last_time_ns;
+	for (struct reader rest = lane_rest(lane), bytes; perf_record_next(&rest, &bytes);)
+		known_ns = MAX(known_ns, perf_record_time_ns(bytes));
+	return MIN(known_ns, now_ns);
+}
+
+static void run_round(struct stack_thread *thread)
+{
+	follow_clocks(thread, false);
+	uint64_t now_ns = monotonic_ns(), until_ns = now_ns;
+	for (struct lane *lane = thread->lanes; lane; lane = lane->next) {
+		uint64_t known_ns = fill_lane(thread, lane, now_ns);
+		until_ns = MIN(until_ns, known_ns);
+	}
+
+	lane_round_plan(&thread->round, thread->lanes, until_ns);
+	for (size_t i = 0; i < thread->round.n_entries; i++)
+		handle_record(thread, thread->round.entries[i].lane,
+			      lane_round_take(&thread->round, i));
+	for (struct lane *lane = thread->lanes; lane; lane = lane->next) {
+		if (lane->is_damaged)
+			note_loss(thread, lane, GAP_DAMAGED, now_ns, 0);
+		lane->is_damaged = false;
+	}
+	thread->handled_ns = MAX(thread->handled_ns, until_ns);
+}
+
+static void seal(struct stack_thread *thread)
+{
+	resolver_seal(thread->resolver);
+	for (struct lane *lane = thread->lanes; lane; lane = lane->next) {
+		put_gap(thread, lane, &lane->overrun);
+		put_gap(thread, lane, &lane->throttling);
+	}
+	uint64_t oldest_ns = resolver_oldest_unresolved_ns(thread->resolver);
+	thread->progress.sealed_ns = MIN(to_boot_ns(thread, thread->handled_ns), oldest_ns);
+	thread->sealed_at_ns = monotonic_ns();
+	processes_prune(&thread->processes, thread->handled_ns);
+}
+
+static void wait_until(int fd, uint64_t deadline_ns)
+{
+	uint64_t left_ns = clock_minus(deadline_ns, monotonic_ns());
+	poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1,
+	     (int)((left_ns + NS_PER_MS - 1) / NS_PER_MS));
+}
+
+static void finish_unwinding(struct unwinder *unwinder)
+{
+	uint64_t deadline_ns = monotonic_ns() + UNWINDER_PATIENCE_NS;
+	while (unwinder_oldest(unwinder) && monotonic_ns() < deadline_ns) {
+		wait_until(unwinder_fd(unwinder), deadline_ns);
+		unwinder_run(unwinder);
+	}
+	unwinder_abandon(unwinder);
+}
+
+static void work(struct stack_thread *thread, bool is_flush)
+{
+	/* The answers wait for the next round, which saves waking up for them. */
+	struct unwinder *unwinder = resolver_unwinder(thread->resolver);
+	if (unwinder)
+		unwinder_run(unwinder);
+	run_round(thread);
+	if (unwinder) {
+		unwinder_run(unwinder);
+		uint64_t oldest_ns = resolver_oldest_unresolved_ns(thread->resolver);
+		if (is_flush)
+			finish_unwinding(unwinder);
+		else if (clock_minus(clock_boot_ns(), oldest_ns) > UNWINDER_LAG_MAX_NS)
+			unwinder_abandon(unwinder);
+		thread->progress.n_unwinder_crashes = unwinder_n_crashes(unwinder);
+	}
+	if (is_flush || monotonic_ns() >= thread->sealed_at_ns + CHUNK_NS)
+		seal(thread);
+	thread->progress.resolved = resolver_counts(thread->resolver);
+}
+
+static void forward_pending(struct chunk_sink *sink, struct chunk *chunk)
+{
+	struct stack_thread *thread = container_of(sink, struct stack_thread, to_pending_sink);
+	pthread_mutex_lock(&thread->lock);
+	if (thread->pending_sink)
+		thread->pending_sink->put(thread->pending_sink, take_ptr(chunk));
+	pthread_mutex_unlock(&thread->lock);
+	chunk_free(chunk);
+}
+
+static void put_pending(struct stack_thread *thread, uint64_t ts_ns)
+{
+	_cleanup_buffer_ struct buffer records = { 0 };
+	off_cpu_take_pending(thread->off_cpu, ts_ns, &records);
+	resolver_divert_waits(thread->resolver, reader_over(records.data, records.size), ts_ns,
+			      &thread->to_pending_sink);
+}
+
+static struct orders take_orders(struct stack_thread *thread)
+{
+	eventfd_t count;
+	eventfd_read(thread->wake_fd, &count);
+	pthread_mutex_lock(&thread->lock);
+	struct orders orders = thread->orders;
+	thread->orders.new_lanes = NULL;
+	thread->orders.distrust_ns = thread->orders.pending_ns = 0;
+	pthread_mutex_unlock(&thread->lock);
+
+	while (orders.new_lanes) {
+		struct lane *lane = orders.new_lanes;
+		orders.new_lanes = lane->next;
+		lane->next = thread->lanes;
+		thread->lanes = lane;
+	}
+	return orders;
+}
+
+static void *thread_main(void *userdata)
+{
+	struct stack_thread *thread = userdata;
+	pthread_setname_np(pthread_self(), "tracedd-stacks");
+	for (;;) {
+		uint64_t next_round_ns = monotonic_ns() + ROUND_NS;
+		struct orders orders = take_orders(thread);
+		if (orders.quit)
+			return NULL;
+		if (orders.distrust_ns)
+			processes_forget(&thread->processes, orders.distrust_ns);
+		work(thread, !orders.pending_ns && orders.n_flushes != thread->n_flushes_done);
+		if (orders.pending_ns)
+			put_pending(thread, orders.pending_ns);
+
+		pthread_mutex_lock(&thread->lock);
+		thread->published = thread->progress;
+		thread->n_flushes_done = orders.n_flushes;
+		pthread_cond_signal(&thread->flushed);
+		pthread_mutex_unlock(&thread->lock);
+		wait_until(thread->wake_fd, next_round_ns);
+	}
+}
+
+static bool add_lane(struct lane **list, enum lane_kind kind, int32_t cpu, struct perf_ring *ring)
+{
+	struct lane *lane = malloc(sizeof(*lane));
+	if (lane) {
+		*lane = (struct lane){ .kind = kind, .cpu = cpu, .ring = ring, .next = *list };
+		*list = lane;
+	}
+	return lane != NULL;
+}
+
+static void free_lanes(struct lane *list)
+{
+	while (list) {
+		struct lane *lane = list;
+		list = lane->next;
+		buffer_deinit(&lane->records);
+		free(lane);
+	}
+}
+
+DEFINE_CLEANUP(struct stack_thread *, stack_thread_free);
+
+int stack_thread_new(const struct resolver_setup *setup, struct off_cpu *off_cpu,
+		     struct stack_thread **ret, struct error *err)
+{
+	_cleanup_(stack_thread_freep) struct stack_thread *thread = malloc(sizeof(*thread));
+	if (!thread)
+		return error_no_memory(err);
+	*thread = (struct stack_thread){
+		.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.flushed = PTHREAD_COND_INITIALIZER,
+		.to_pending_sink = { forward_pending },
+		.sink = setup->sink,
+		.with_dwarf = setup->helper != NULL,
+		.off_cpu = off_cpu,
+		.processes = { .look_ahead = look_ahead, .owner = thread },
+	};
+	if (thread->wake_fd < 0)
+		return error_set(err, -errno, "making the stack thread's eventfd");
+	if (off_cpu && !add_lane(&thread->lanes, LANE_WAITS, CHUNK_NO_CPU, NULL))
+		return error_no_memory(err);
+	int r = resolver_new(setup, &thread->processes, &thread->resolver, err);
+	if (r < 0)
+		return r;
+
+	follow_clocks(thread, true);
+	thread->handled_ns = thread->sealed_at_ns = monotonic_ns();
+	thread->progress.sealed_ns = to_boot_ns(thread, thread->handled_ns);
+	thread->published = thread->progress;
+	r = pthread_create(&thread->thread, NULL, thread_main, thread);
+	if (r != 0)
+		return error_set(err, -r, "starting the stack thread");
+	thread->is_running = true;
+	*ret = take_ptr(thread);
+	return 0;
+}
+
+void stack_thread_free(struct stack_thread *thread)
+{
+	if (!thread)
+		return;
+	if (thread->is_running) {
+		pthread_mutex_lock(&thread->lock);
+		thread->orders.quit = true;
+		pthread_mutex_unlock(&thread->lock);
+		eventfd_write(thread->wake_fd, 1);
+		pthread_join(thread->thread, NULL);
+	}
+	resolver_free(thread->resolver);
+	processes_deinit(&thread->processes);
+	free_lanes(thread->lanes);
+	free_lanes(thread->orders.new_lanes);
+	free(thread->round.entries);
+	closep(&thread->wake_fd);
+	free(thread);
+}
+
+int stack_thread_add_cpu(struct stack_thread *thread, unsigned cpu, const struct cpu_rings *rings,
+			 struct error *err)
+{
+	pthread_mutex_lock(&thread->lock);
+	struct lane **list = &thread->orders.new_lanes;
+	bool added =
+		add_lane(list, LANE_MAPPINGS, (int32_t)cpu, rings->mappings) &&
+		(!rings->samples || add_lane(list, LANE_SAMPLES, (int32_t)cpu, rings->samples));
+	pthread_mutex_unlock(&thread->lock);
+	return added ? 0 : error_no_memory(err);
+}
+
+void stack_thread_distrust(struct stack_thread *thread)
+{
+	pthread_mutex_lock(&thread->lock);
+	thread->orders.distrust_ns = monotonic_ns();
+	pthread_mutex_unlock(&thread->lock);
+	eventfd_write(thread->wake_fd, 1);
+}
+
+static bool order_and_wait(struct stack_thread *thread, uint64_t pending_ns,
+			   struct chunk_sink *sink)
+{
+	uint64_t deadline_ns = monotonic_ns() + FLUSH_WAIT_NS;
+	struct timespec deadline = { (time_t)(deadline_ns / NS_PER_S),
+				     (long)(deadline_ns % NS_PER_S) };
+
+	pthread_mutex_lock(&thread->lock);
+	thread->orders.pending_ns = pending_ns;
+	thread->pending_sink = sink;
+	uint64_t serial = ++thread->orders.n_flushes;
+	eventfd_write(thread->wake_fd, 1);
+	while (thread->n_flushes_done != serial &&
+	       pthread_cond_clockwait(&thread->flushed, &thread->lock, CLOCK_MONOTONIC,
+				      &deadline) == 0)
+		continue;
+	bool is_done = thread->n_flushes_done == serial;
+	thread->pending_sink = NULL;
+	pthread_mutex_unlock(&thread->lock);
+	return is_done;
+}
+
+bool stack_thread_flush(struct stack_thread *thread)
+{
+	return order_and_wait(thread, 0, NULL);
+}
+
+void stack_thread_put_pending(struct stack_thread *thread, uint64_t ts_ns, struct chunk_sink *sink)
+{
+	order_and_wait(thread, ts_ns, sink);
+}
+
+struct stack_progress stack_thread_progress(struct stack_thread *thread)
+{
+	pthread_mutex_lock(&thread->lock);
+	struct stack_progress progress = thread->published;
+	pthread_mutex_unlock(&thread->lock);
+	return progress;
+}

@@ -1,0 +1,106 @@
+#include "daemon/unwind/helper/confine.h"
+
+#include <grp.h>
+#include <linux/audit.h>
+#include <linux/capability.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define HEAP_MAX_BYTES (384 * MIB)
+
+#if defined(__SANITIZE_ADDRESS__)
+#define HAS_SHADOW_MEMORY true
+#elif defined(__has_feature)
+#define HAS_SHADOW_MEMORY __has_feature(address_sanitizer)
+#else
+#define HAS_SHADOW_MEMORY false
+#endif
+
+#if defined(__x86_64__) || defined(__aarch64__)
+#if defined(__x86_64__)
+#define NATIVE_ARCH AUDIT_ARCH_X86_64
+#else
+#define NATIVE_ARCH AUDIT_ARCH_AARCH64
+#endif
+
+#define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
+#define ALLOW(call) \
+	BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##call, 0, 1), \
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
+
+/* Above all, it can open no file or socket, start no program and signal nobody. */
+static int filter_system_calls(void)
+{
+	struct sock_filter code[] = {
+		LOAD(arch),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, NATIVE_ARCH, 1, 0),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+		LOAD(nr),
+		ALLOW(recvmsg),
+		ALLOW(write),
+		ALLOW(brk),
+		ALLOW(mmap),
+		ALLOW(mremap),
+		ALLOW(munmap),
+		ALLOW(madvise),
+		ALLOW(close),
+		ALLOW(fstat),
+		ALLOW(newfstatat),
+		ALLOW(lseek),
+		ALLOW(pread64),
+		ALLOW(fcntl),
+		ALLOW(futex),
+		ALLOW(rt_sigreturn),
+		ALLOW(exit_group),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+	};
+	struct sock_fprog program = { ARRAY_SIZE(code), code };
+	return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program);
+}
+#else
+static int filter_system_calls(void)
+{
+	errno = ENOSYS;
+	return -1;
+}
+#endif
+
+/* It would inherit the daemon's protection, and should be the first to go. */
+static void volunteer_for_oom(void)
+{
+	FILE *score = fopen("/proc/self/oom_score_adj", "we");
+	if (score) {
+		fputs("500", score);
+		fclose(score);
+	}
+}
+
+int confine(uid_t uid, gid_t gid, int last_fd, struct error *err)
+{
+	volunteer_for_oom();
+	closefrom(last_fd + 1);
+	struct rlimit heap = { HEAP_MAX_BYTES, HEAP_MAX_BYTES };
+	if (chdir("/") < 0 || (!HAS_SHADOW_MEMORY && setrlimit(RLIMIT_DATA, &heap) < 0))
+		return error_set(err, -errno, "limiting itself");
+
+	if (geteuid() == 0 && (setgroups(0, NULL) < 0 || setresgid(gid, gid, gid) < 0 ||
+			       setresuid(uid, uid, uid) < 0))
+		return error_set(err, -errno, "becoming user %u", uid);
+
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
+	if (syscall(SYS_capset, &header, none) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+	    prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
+		return error_set(err, -errno, "dropping its privileges");
+
+	/* EINVAL is a kernel without seccomp. */
+	if (filter_system_calls() < 0 && errno != EINVAL)
+		return error_set(err, -errno, "filtering its system calls");
+	return 0;
+}
