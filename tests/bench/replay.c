@@ -23,7 +23,7 @@ struct stages {
 	struct error *err;
 
 	uint64_t n_events, plain_bytes, sealed_bytes;
-	uint64_t walk_ns, transcode_ns, compress_ns, decode_ns, sink_ns;
+	uint64_t walk_ns, feed_ns, compress_ns, decode_ns, sink_ns;
 };
 
 static uint64_t cpu_ns(void)
@@ -31,6 +31,7 @@ static uint64_t cpu_ns(void)
 	return clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
 }
 
+/* Compresses the chunk a second time, to learn what share of the feeding that was. */
 static int compress_and_decode(struct stages *stages, const struct chunk *chunk)
 {
 	struct buffer *plain = &stages->plain;
@@ -98,7 +99,7 @@ static uint64_t feed(struct stages *stages, struct transcoder *transcoder)
 		if (offset + size == pages->size)
 			transcoder_flush(transcoder, stages->codec);
 		stages->walk_ns += walked_ns - began_ns;
-		stages->transcode_ns += cpu_ns() - walked_ns;
+		stages->feed_ns += cpu_ns() - walked_ns;
 	}
 	return n_records;
 }
@@ -112,7 +113,7 @@ static int replay_stages(const struct recording *recording, struct error *err)
 	_cleanup_(transcoder_freep) struct transcoder *transcoder =
 		transcoder_new(&(struct transcoder_setup){
 			.plans = recording->plans,
-			.compression = TRACEDD__COMPRESSION__COMPRESSION_NONE,
+			.compression = TRACEDD__COMPRESSION__COMPRESSION_ZSTD,
 			.sink = &stages.sink,
 		});
 	if (!codec || !cursor || !transcoder)
@@ -129,7 +130,7 @@ static int replay_stages(const struct recording *recording, struct error *err)
 	double n = (double)n_records;
 	printf("{\"events\":%.0f, \"walk_ns\":%.1f, \"transcode_ns\":%.1f, \"compress_ns\":%.1f, "
 	       "\"decode_ns\":%.1f, \"plain_bytes\":%.2f, \"bytes\":%.3f}\n",
-	       n, stages.walk_ns / n, (stages.transcode_ns - stages.sink_ns) / n,
+	       n, stages.walk_ns / n, ((double)stages.feed_ns - stages.sink_ns - stages.compress_ns) / n,
 	       stages.compress_ns / n, stages.decode_ns / n, stages.plain_bytes / n,
 	       stages.sealed_bytes / n);
 	return 0;
