@@ -3,7 +3,7 @@
 #include "common/base/text.h"
 
 /* The columns are checked once in this many events. */
-#define ROOM_EVENTS 64
+#define ROOM_EVENTS 128
 /* A lead byte, a context, a correction of four numbers and a tid. */
 #define ORDER_ENTRY_MAX_BYTES (1 + 2 + 4 * 5 + 5)
 
@@ -32,8 +32,8 @@ void bundle_restart(struct bundle_writer *writer)
 	id_map_deinit(&writer->iids_by_address);
 	thread_table_deinit(&writer->threads);
 	buffer_clear(&writer->out);
-	writer->last_tid_snippet = 0;
-	writer->n_events = writer->end_ns = 0;
+	writer->stem_high_ns = 0;
+	writer->n_granted = writer->end_ns = 0;
 	writer->start_ns = UINT64_MAX;
 	writer->follows_loss = writer->failed = false;
 }
@@ -90,6 +90,7 @@ bool bundle_make_room(struct bundle_writer *writer)
 	}
 
 	writer->room = writer->failed ? 0 : ROOM_EVENTS;
+	writer->n_granted += writer->room;
 	return !writer->failed;
 }
 
@@ -104,43 +105,46 @@ void bundle_mention(struct bundle_writer *writer, int32_t tid)
 	writer->failed |= !thread_table_add(&writer->threads, tid);
 }
 
-struct thread *bundle_name_thread(struct bundle_writer *writer, struct sched_task task)
+struct thread *bundle_name_thread(struct bundle_writer *writer, const struct sched_task *task)
 {
-	struct thread *thread = thread_table_add(&writer->threads, task.tid);
+	struct thread *thread = thread_table_add(&writer->threads, task->tid);
 	if (!thread) {
 		writer->failed = true;
 		return writer->threads.slots; /* any will do for a chunk that is lost */
 	}
+	if (thread->name_snippet && sched_task_equal(&thread->task, task))
+		return thread;
 
-	bool is_renamed = !thread->name_snippet || !comm_equal(thread->comm, task.comm);
-	if (is_renamed) {
-		size_t size = strnlen((const char *)task.comm, TASK_COMM_BYTES);
-		const struct interned *name = interner_add(&writer->names, task.comm, size, NULL);
+	if (!thread->name_snippet || memcmp(thread->task.comm, task->comm, TASK_COMM_BYTES) != 0) {
+		size_t size = strnlen((const char *)task->comm, TASK_COMM_BYTES);
+		const struct interned *name = interner_add(&writer->names, task->comm, size, NULL);
 		writer->failed |= !name;
-		thread->name_index = name ? name->id - 1 : 0;
-		thread->name_snippet = snippet_of_varint(thread->name_index);
-		memcpy(thread->comm, task.comm, TASK_COMM_BYTES);
+		thread->name_snippet = snippet_of_varint(name ? name->id - 1 : 0);
 	}
-	if (is_renamed || thread->prio != task.prio) {
-		thread->prio = task.prio;
-		thread->prio_snippet = snippet_of_varint((uint32_t)task.prio);
-		thread->correction = 0;
-	}
+	thread->task = *task;
+	thread->prio_snippet = snippet_of_varint((uint32_t)task->prio);
+	thread->correction_snippet = 0;
 	return thread;
 }
 
 /* A correction is a number. The first use of a number is followed by the task that it means. */
-uint8_t *bundle_store_correction(struct bundle_writer *writer, uint8_t *at, struct sched_task task)
+uint8_t *bundle_store_correction(struct bundle_writer *writer, uint8_t *at, struct thread *thread)
 {
-	struct thread *thread = bundle_thread(writer, task);
-	if (likely(thread->correction))
-		return store_varint(at, thread->correction - 1);
-
-	at = store_varint(at, writer->now.n_corrections);
-	thread->correction = ++writer->now.n_corrections;
+	thread->correction_snippet = snippet_of_varint(writer->now.n_corrections++);
+	at = store_snippet(at, thread->correction_snippet);
 	at = store_snippet(at, thread->tid_snippet);
 	at = store_snippet(at, thread->prio_snippet);
 	return store_snippet(at, thread->name_snippet);
+}
+
+void bundle_make_stem(struct bundle_writer *writer, uint64_t ts_ns, int32_t tid)
+{
+	uint8_t *at = wire_store_varint(writer->stem, ts_ns >> STEM_LOW_BITS);
+	*at++ = WIRE_KEY(TAG_EVENT_TID, WIRE_VARINT);
+	writer->stem_bytes = (uint32_t)(wire_store_varint(at, (uint32_t)tid) - writer->stem);
+	writer->stem_high_ns = ts_ns | STEM_LOW_MASK;
+	writer->stem_tid = tid;
+	bundle_mention(writer, tid);
 }
 
 /* Gives the length before `start` the bytes that it needs; it has one. Returns the new end. */
@@ -243,6 +247,14 @@ static uint8_t take_supplement(struct bundle_writer *writer)
 	return ORDER_SUPPLEMENT;
 }
 
+/* Counts an event for which there is no memory. */
+static void drop(struct bundle_writer *writer, uint64_t ts_ns)
+{
+	writer->failed = true;
+	writer->n_granted++;
+	bundle_enclose(writer, ts_ns);
+}
+
 static void add_whole(struct bundle_writer *writer, struct event_head head,
 		      const struct event *event)
 {
@@ -254,8 +266,7 @@ static void add_whole(struct bundle_writer *writer, struct event_head head,
 	uint64_t key = snippet_of_varint(WIRE_KEY(form->tag, WIRE_BYTES));
 	uint8_t *at = bundle_begin_event(writer, head, key, payload->size);
 	if (!at || payload->failed) {
-		writer->failed = true;
-		bundle_count(writer, head.ts_ns);
+		drop(writer, head.ts_ns);
 		return;
 	}
 	if (payload->size)
@@ -274,17 +285,15 @@ static const struct value *value_with_tag(const struct event *event, uint32_t ta
 }
 
 /* Both events number a task's name, id and priority in a row. */
-static struct sched_task task_from_tag(const struct event *event, uint32_t comm_tag,
-				       uint8_t comm[static TASK_COMM_BYTES])
+static struct sched_task task_from_tag(const struct event *event, uint32_t comm_tag)
 {
-	const struct value *name = value_with_tag(event, comm_tag);
-	memset(comm, 0, TASK_COMM_BYTES);
-	memcpy(comm, name->data, MIN(name->n, TASK_COMM_BYTES));
-	return (struct sched_task){
+	struct sched_task task = {
 		.tid = (int32_t)value_with_tag(event, comm_tag + 1)->i,
 		.prio = (int32_t)value_with_tag(event, comm_tag + 2)->i,
-		.comm = comm,
 	};
+	const struct value *name = value_with_tag(event, comm_tag);
+	memcpy(task.comm, name->data, MIN(name->n, TASK_COMM_BYTES));
+	return task;
 }
 
 static uint8_t begin_compact(struct bundle_writer *writer, const struct event *event)
@@ -298,26 +307,25 @@ static uint8_t begin_compact(struct bundle_writer *writer, const struct event *e
 static void add_switch(struct bundle_writer *writer, struct event_head head,
 		       const struct event *event)
 {
-	uint8_t prev_comm[TASK_COMM_BYTES], next_comm[TASK_COMM_BYTES];
-	struct sched_task prev = task_from_tag(event, SWITCH_PREV_COMM, prev_comm);
-	struct sched_task next = task_from_tag(event, SWITCH_NEXT_COMM, next_comm);
+	struct sched_task prev = task_from_tag(event, SWITCH_PREV_COMM);
+	struct sched_task next = task_from_tag(event, SWITCH_NEXT_COMM);
 
 	/* Perfetto skips a file's first compact switch, and takes a typed misfit for an error. */
 	bool fits = writer->past == PAST_NONE ||
-		    (writer->past == PAST_KNOWN && prev.tid == writer->running_tid &&
+		    (writer->past == PAST_KNOWN && prev.tid == writer->running.tid &&
 		     head.ts_ns > writer->last_switch_ns);
 	if (fits && !writer->now.has_switch) {
 		add_whole(writer, head, event);
 		writer->typed_switch_ns = writer->last_switch_ns = head.ts_ns;
-		writer->running_tid = next.tid;
+		writer->running.tid = next.tid;
 	} else {
 		/* Perfetto must not take it before a typed switch of the same time. */
 		bool is_nudged = head.ts_ns == writer->typed_switch_ns;
 		uint64_t start_ns = MIN(writer->start_ns, head.ts_ns);
 		uint64_t end_ns = MAX(writer->end_ns, head.ts_ns);
 		head.ts_ns += is_nudged;
-		bundle_add_switch(writer, head, prev, value_with_tag(event, SWITCH_PREV_STATE)->u,
-				  next,
+		bundle_add_switch(writer, head, &prev, value_with_tag(event, SWITCH_PREV_STATE)->u,
+				  &next,
 				  begin_compact(writer, event) | (is_nudged ? ORDER_NUDGED : 0));
 		writer->start_ns = start_ns;
 		writer->end_ns = end_ns;
@@ -329,11 +337,10 @@ static void add_switch(struct bundle_writer *writer, struct event_head head,
 static void add_waking(struct bundle_writer *writer, struct event_head head,
 		       const struct event *event)
 {
-	uint8_t comm[TASK_COMM_BYTES];
-	struct sched_task woken = task_from_tag(event, WAKING_COMM, comm);
+	struct sched_task woken = task_from_tag(event, WAKING_COMM);
 	int32_t cpu = (int32_t)value_with_tag(event, WAKING_TARGET_CPU)->i;
 	if (bundle_takes_waking(writer, head, woken.prio, cpu))
-		bundle_add_waking(writer, head, woken, cpu, begin_compact(writer, event));
+		bundle_add_waking(writer, head, &woken, cpu, begin_compact(writer, event));
 	else
 		add_whole(writer, head, event);
 }
@@ -348,7 +355,7 @@ void bundle_add(struct bundle_writer *writer, const struct event *event)
 	};
 
 	if (!bundle_has_room(writer))
-		bundle_count(writer, head.ts_ns);
+		drop(writer, head.ts_ns);
 	else if (entry->is_compact && entry->typed.tag == TAG_EVENT_SWITCH)
 		add_switch(writer, head, event);
 	else if (entry->is_compact)

@@ -18,11 +18,6 @@ struct event_head {
 	uint16_t context; /* common_flags, and preempt_count above it */
 };
 
-struct sched_task {
-	int32_t tid, prio;
-	const uint8_t *comm; /* TASK_COMM_BYTES of them */
-};
-
 /* What Perfetto will have seen of this CPU's switches. */
 enum switch_past {
 	PAST_NONE,
@@ -37,14 +32,14 @@ struct bundle_state {
 	bool has_switch;
 	uint32_t n_corrections;
 
-	/* The running task's, once a compact switch has given them. */
-	bool has_implied_task;
-	int32_t implied_prio;
-	uint8_t implied_comm[TASK_COMM_BYTES];
+	bool has_implied_task; /* a compact switch gave all of `running`, not just its tid */
 
 	size_t packet_begun, bundle_begun; /* 0 until the first event */
 	uint64_t typed_tags[TAG_EVENT_TYPED_LIMIT / 64];
 };
+
+#define STEM_LOW_BITS 28
+#define STEM_LOW_MASK ((UINT64_C(1) << STEM_LOW_BITS) - 1)
 
 struct bundle_writer {
 	uint32_t room; /* each column can take this many more events */
@@ -52,14 +47,20 @@ struct bundle_writer {
 	struct bundle_state now;
 
 	enum switch_past past;
-	int32_t running_tid;
+	struct sched_task running;
 	uint64_t last_switch_ns, typed_switch_ns;
 
 	struct thread_table threads;
-	int32_t last_tid; /* common_pid rarely changes from one event to the next */
-	uint64_t last_tid_snippet; /* 0 if there is none */
 
-	uint64_t n_events, start_ns, end_ns;
+	/* The high bytes of the timestamp, then the pid field. They rarely change between events.
+	 */
+	uint64_t stem_high_ns; /* a time with all its low bits set; 0 for no stem */
+	int32_t stem_tid;
+	uint32_t stem_bytes;
+	uint8_t stem[16];
+
+	uint64_t n_granted; /* the events so far, plus `room` */
+	uint64_t start_ns, end_ns;
 	uint32_t cpu;
 	bool follows_loss, failed;
 
@@ -89,22 +90,28 @@ void bundle_restart(struct bundle_writer *writer);
 _must_check_ bool bundle_make_room(struct bundle_writer *writer);
 void bundle_list_type(struct bundle_writer *writer, const struct catalog_entry *entry);
 void bundle_mention(struct bundle_writer *writer, int32_t tid);
-struct thread *bundle_name_thread(struct bundle_writer *writer, struct sched_task task);
-uint8_t *bundle_store_correction(struct bundle_writer *writer, uint8_t *at, struct sched_task task);
+struct thread *bundle_name_thread(struct bundle_writer *writer, const struct sched_task *task);
+uint8_t *bundle_store_correction(struct bundle_writer *writer, uint8_t *at, struct thread *thread);
+void bundle_make_stem(struct bundle_writer *writer, uint64_t ts_ns, int32_t tid);
 uint8_t *bundle_widen_lengths(uint8_t *event, uint8_t *payload, uint8_t *end);
 
-/* Must be true before each event. If it is not, call bundle_count() and drop the event. */
+/* Must be true before each event. */
 static _hot_inline_ bool bundle_has_room(struct bundle_writer *writer)
 {
 	return likely(writer->room > 0) || bundle_make_room(writer);
 }
 
-static _hot_inline_ void bundle_count(struct bundle_writer *writer, uint64_t ts_ns)
+static inline uint64_t bundle_count_events(const struct bundle_writer *writer)
 {
-	writer->n_events++;
+	return writer->n_granted - writer->room;
+}
+
+static _hot_inline_ void bundle_enclose(struct bundle_writer *writer, uint64_t ts_ns)
+{
 	if (unlikely(ts_ns < writer->start_ns))
 		writer->start_ns = ts_ns;
-	writer->end_ns = MAX(writer->end_ns, ts_ns);
+	if (likely(ts_ns > writer->end_ns))
+		writer->end_ns = ts_ns;
 }
 
 /* Before each event that takes its typed or compact form. */
@@ -120,7 +127,7 @@ static _hot_inline_ uint8_t *bundle_store_order(struct bundle_writer *writer, ui
 						uint64_t ts_ns, uint16_t context)
 {
 	writer->room--;
-	bundle_count(writer, ts_ns);
+	bundle_enclose(writer, ts_ns);
 
 	uint8_t *at = writer->at[COLUMN_ORDER];
 	uint16_t *known = &writer->now.contexts[lead & ORDER_STREAM_MASK];
@@ -134,18 +141,12 @@ static _hot_inline_ uint8_t *bundle_store_order(struct bundle_writer *writer, ui
 	return at + 3;
 }
 
-static _hot_inline_ bool comm_equal(const uint8_t *a, const uint8_t *b)
-{
-	return ((load_u64(a) ^ load_u64(b)) | (load_u64(a + 8) ^ load_u64(b + 8))) == 0;
-}
-
 /* The thread, with its snippets up to date. */
 static _hot_inline_ struct thread *bundle_thread(struct bundle_writer *writer,
-						 struct sched_task task)
+						 const struct sched_task *task)
 {
-	struct thread *thread = thread_table_home(&writer->threads, task.tid);
-	if (likely(thread->tid == task.tid && thread->prio == task.prio && thread->name_snippet &&
-		   comm_equal(thread->comm, task.comm)))
+	struct thread *thread = thread_table_home(&writer->threads, task->tid);
+	if (likely(sched_task_equal(&thread->task, task) && thread->name_snippet))
 		return thread;
 	return bundle_name_thread(writer, task);
 }
@@ -169,20 +170,20 @@ static _hot_inline_ bool bundle_takes_compact(const struct bundle_writer *writer
 }
 
 static _hot_inline_ void bundle_add_switch(struct bundle_writer *writer, struct event_head head,
-					   struct sched_task prev, uint64_t prev_state,
-					   struct sched_task next, uint8_t lead)
+					   const struct sched_task *prev, uint64_t prev_state,
+					   const struct sched_task *next, uint8_t lead)
 {
 	struct bundle_state *now = &writer->now;
-	bool is_implied = now->has_implied_task && prev.tid == writer->running_tid &&
-			  prev.prio == now->implied_prio &&
-			  comm_equal(prev.comm, now->implied_comm);
 	uint8_t *entry = writer->at[COLUMN_ORDER];
 	uint8_t *at = bundle_store_order(writer, lead | ORDER_SWITCH, head.ts_ns, head.context);
-	if (!is_implied) {
+	if (!sched_task_equal(prev, &writer->running) || unlikely(!now->has_implied_task)) {
 		*entry |= ORDER_PREVIOUS;
-		at = bundle_store_correction(writer, at, prev);
+		struct thread *known = bundle_thread(writer, prev);
+		at = likely(known->correction_snippet)
+			     ? store_snippet(at, known->correction_snippet)
+			     : bundle_store_correction(writer, at, known);
 	}
-	if (unlikely(head.tid != prev.tid)) {
+	if (unlikely(head.tid != prev->tid)) {
 		*entry |= ORDER_TID;
 		at = wire_store_varint(at, (uint32_t)head.tid);
 		bundle_mention(writer, head.tid);
@@ -198,21 +199,20 @@ static _hot_inline_ void bundle_add_switch(struct bundle_writer *writer, struct 
 
 	now->switch_ns = writer->last_switch_ns = head.ts_ns;
 	now->has_implied_task = true;
-	now->implied_prio = next.prio;
-	memcpy(now->implied_comm, next.comm, TASK_COMM_BYTES);
-	writer->running_tid = next.tid;
+	writer->running = *next;
 }
 
 /* Perfetto takes the running task for the waker, and cuts the two numbers to 16 bits. */
 static _hot_inline_ bool bundle_takes_waking(const struct bundle_writer *writer,
 					     struct event_head head, int32_t prio, int32_t cpu)
 {
-	return head.tid == writer->running_tid && (uint32_t)(prio | cpu) <= UINT16_MAX &&
+	return head.tid == writer->running.tid && (uint32_t)(prio | cpu) <= UINT16_MAX &&
 	       bundle_takes_compact(writer, head.ts_ns);
 }
 
 static _hot_inline_ void bundle_add_waking(struct bundle_writer *writer, struct event_head head,
-					   struct sched_task woken, int32_t cpu, uint8_t lead)
+					   const struct sched_task *woken, int32_t cpu,
+					   uint8_t lead)
 {
 	writer->at[COLUMN_ORDER] =
 		bundle_store_order(writer, lead | ORDER_WAKING, head.ts_ns, head.context & 0xff00);
@@ -241,18 +241,18 @@ static _hot_inline_ uint8_t *bundle_begin_event(struct bundle_writer *writer,
 	uint8_t *at = buffer_reserve(&writer->out, EVENT_HEAD_ROOM_BYTES + payload_max_bytes);
 	if (unlikely(!at))
 		return NULL;
-	if (head.tid != writer->last_tid || unlikely(!writer->last_tid_snippet)) {
-		bundle_mention(writer, head.tid);
-		writer->last_tid = head.tid;
-		writer->last_tid_snippet = snippet_of_varint((uint32_t)head.tid);
-	}
+	if (head.tid != writer->stem_tid ||
+	    unlikely((head.ts_ns | STEM_LOW_MASK) != writer->stem_high_ns))
+		bundle_make_stem(writer, head.ts_ns, head.tid);
 
-	at[0] = WIRE_KEY(TAG_BUNDLE_EVENT, WIRE_BYTES);
-	at[2] = WIRE_KEY(TAG_EVENT_TIMESTAMP, WIRE_VARINT);
-	at = store_varint(at + 3, head.ts_ns);
-	*at = WIRE_KEY(TAG_EVENT_TID, WIRE_VARINT);
-	at = store_snippet(at + 1, writer->last_tid_snippet);
-	return store_snippet(at, key) + 1;
+	uint32_t low = (uint32_t)(head.ts_ns & STEM_LOW_MASK);
+	low += (low & 0x0fffc000) * 3;
+	low += low & 0x3f803f80;
+	store_u32(at, WIRE_KEY(TAG_BUNDLE_EVENT, WIRE_BYTES) |
+			      WIRE_KEY(TAG_EVENT_TIMESTAMP, WIRE_VARINT) << 16);
+	store_u32(at + 3, low | 0x80808080);
+	memcpy(at + 7, writer->stem, sizeof(writer->stem));
+	return store_snippet(at + 7 + writer->stem_bytes, key) + 1;
 }
 
 static _hot_inline_ void bundle_end_event(struct bundle_writer *writer, struct event_head head,

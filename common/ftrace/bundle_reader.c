@@ -1,6 +1,7 @@
 #include "common/ftrace/bundle_reader.h"
 
 #include "common/base/cpu_set.h"
+#include "common/ftrace/bytes.h"
 
 void bundle_reader_deinit(struct bundle_reader *reader)
 {
@@ -78,14 +79,27 @@ static int read_bundle_field(struct bundle_reader *reader, const struct wire_fie
 	}
 }
 
+/* The next field that is not an event. */
+static _flatten_ bool next_other_field(struct reader *fields, struct wire_field *ret)
+{
+	struct reader r = *fields;
+	struct wire_field field = { 0 };
+	bool found;
+	do
+		found = wire_next(&r, &field);
+	while (found && field.tag == TAG_BUNDLE_EVENT);
+	*fields = r;
+	*ret = field;
+	return found;
+}
+
 static int read_bundle(struct bundle_reader *reader, struct reader fields,
 		       const struct catalog *catalog)
 {
 	reader->has_bundle = true;
 	reader->fields = reader->events = fields;
-	for (struct wire_field field; wire_next(&fields, &field);) {
-		int r = field.tag == TAG_BUNDLE_EVENT ? 0
-						      : read_bundle_field(reader, &field, catalog);
+	for (struct wire_field field; next_other_field(&fields, &field);) {
+		int r = read_bundle_field(reader, &field, catalog);
 		if (r < 0)
 			return r;
 	}
@@ -162,7 +176,7 @@ uint64_t bundle_reader_number(struct bundle_reader *reader, enum column column)
 	return number;
 }
 
-bool bundle_reader_next_event(struct bundle_reader *reader, struct whole_event *ret)
+_flatten_ bool bundle_reader_next_event(struct bundle_reader *reader, struct whole_event *ret)
 {
 	struct wire_field event, field;
 	do {

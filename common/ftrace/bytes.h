@@ -6,6 +6,10 @@
 #include "common/base/macros.h"
 
 #define _hot_inline_ inline __attribute__((always_inline))
+/* Keeps a function from taking the registers of the loop that calls it. */
+#define _not_inline_ __attribute__((noinline))
+/* Inlines all that a function calls, so that its readers stay in registers. */
+#define _flatten_ __attribute__((flatten))
 
 /* store_varint() may write this many bytes, whatever the length of the number. */
 #define VARINT_ROOM_BYTES 10
@@ -32,6 +36,11 @@ static _hot_inline_ uint64_t load_u64(const uint8_t *at)
 }
 
 static _hot_inline_ void store_u16(uint8_t *at, uint16_t value)
+{
+	memcpy(at, &value, sizeof(value));
+}
+
+static _hot_inline_ void store_u32(uint8_t *at, uint32_t value)
 {
 	memcpy(at, &value, sizeof(value));
 }

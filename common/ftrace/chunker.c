@@ -76,7 +76,7 @@ static void seal_open(struct chunker *chunker, struct chunk_codec *codec)
 	struct bundle_writer *bundle = &chunker->bundle;
 	struct gap *gap = &chunker->gap;
 	bool has_gap = gap->reason != GAP_NONE;
-	if (bundle->n_events == 0 && !has_gap)
+	if (bundle_count_events(bundle) == 0 && !has_gap)
 		return;
 
 	struct chunk_info info = {
@@ -84,7 +84,7 @@ static void seal_open(struct chunker *chunker, struct chunk_codec *codec)
 		.cpu = (int32_t)bundle->cpu,
 		.start_ns = has_gap ? MIN(bundle->start_ns, gap->from_ns) : bundle->start_ns,
 		.end_ns = has_gap ? MAX(bundle->end_ns, gap->to_ns) : bundle->end_ns,
-		.n_events = bundle->n_events,
+		.n_events = bundle_count_events(bundle),
 		.gap = *gap,
 	};
 	struct chunk *chunk = make_chunk(chunker, codec, &info);
@@ -121,7 +121,7 @@ void chunker_seal_if_full(struct chunker *chunker, struct chunk_codec *codec)
 
 void chunker_add_gap(struct chunker *chunker, struct chunk_codec *codec, struct gap gap)
 {
-	if (chunker->bundle.n_events > 0 || chunker->gap.reason != gap.reason)
+	if (bundle_count_events(&chunker->bundle) > 0 || chunker->gap.reason != gap.reason)
 		chunker_seal(chunker, codec);
 	gap_extend(&chunker->gap, gap);
 }

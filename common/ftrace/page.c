@@ -99,7 +99,7 @@ struct record page_take_special(struct page *page)
 		/* A discarded event, whose delta the next one builds on; or the page's tail. */
 		reader_bytes(&r, word < 4 ? UINT64_MAX : MIN(word - 4, reader_left(&r)));
 	} else if (type == RECORD_TYPE_LONG && word >= 8) {
-		record.size = (uint32_t)(word - 4);
+		record.size = word - 4;
 		record.bytes = reader_bytes(&r, record.size);
 		reader_bytes(&r, MIN(-word & 3, reader_left(&r)));
 	} else {

@@ -35,7 +35,7 @@ struct page page_open(const struct page_layout *layout, const uint8_t *bytes, si
 
 struct record {
 	const uint8_t *bytes;
-	uint32_t size; /* at least 4 */
+	size_t size; /* at least 4 */
 };
 
 #define RECORD_TYPE_MASK 31
@@ -53,7 +53,8 @@ static _hot_inline_ bool page_next(struct page *page, struct record *ret)
 		uint32_t n_words = header & RECORD_TYPE_MASK;
 		if (likely(n_words - 1 < RECORD_TYPE_DATA_MAX &&
 			   4 * n_words < (size_t)(page->end - page->at) - 3)) {
-			*ret = (struct record){ .bytes = page->at + 4, .size = 4 * n_words };
+			*ret = (struct record){ .bytes = page->at + 4,
+						.size = (size_t)4 * n_words };
 			page->at += 4 + 4 * n_words;
 			page->ts_ns += header >> RECORD_TYPE_BITS;
 			return true;

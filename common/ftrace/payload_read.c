@@ -1,6 +1,7 @@
 #include "common/ftrace/payload.h"
 
 #include "common/base/wire.h"
+#include "common/ftrace/bytes.h"
 
 /* Several times as many as a kernel has. */
 #define SYMBOLS_MAX (1 << 20)
@@ -113,8 +114,8 @@ static bool read_value(struct payload_reader *reader, enum encoding encoding,
 	return field->type == WIRE_VARINT;
 }
 
-static bool read_fields(struct payload_reader *reader, const struct form *form, size_t n_fields,
-			struct reader fields, struct value *values)
+static _flatten_ bool read_fields(struct payload_reader *reader, const struct form *form,
+				  size_t n_fields, struct reader fields, struct value *values)
 {
 	for (struct wire_field field; wire_next(&fields, &field);) {
 		size_t at = field.tag < TAG_FIELD_PUBLIC_LIMIT

@@ -39,6 +39,10 @@ struct step {
 	const struct source *source;
 };
 
+/* The short cuts take the common fields from where every kernel so far has had them. */
+#define USUAL_CONTEXT_OFFSET 2
+#define USUAL_TID_OFFSET 4
+
 struct plan {
 	enum plan_path path;
 	uint32_t min_record_bytes;
@@ -46,9 +50,9 @@ struct plan {
 	uint16_t context_mask; /* leaves out what the format lacks */
 	const struct catalog_entry *entry;
 
-	/* PATH_SWITCH and PATH_WAKING, by the field's typed tag */
-	uint32_t offsets[SWITCH_NEXT_PRIO + 1];
-	bool has_long_state;
+	/* PATH_SWITCH and PATH_WAKING: where the first task is, the next, and the one other field
+	 */
+	uint32_t task_offset, next_offset, other_offset;
 
 	/* PATH_STEPS */
 	struct step *steps, *steps_end;

@@ -6,26 +6,46 @@
 
 #define KEY_MAX_BYTES 2
 
-/* Whether a compact event has just its usual fields, in their usual widths. */
-static bool find_sched_offsets(struct plan *plan)
+static const struct source *source_with_tag(const struct plan *plan, uint32_t tag)
 {
-	const struct form *form = &plan->entry->typed;
-	for (size_t i = 0; i < plan->entry->type.n_fields; i++) {
-		const struct source *source = &plan->sources[i];
-		uint32_t tag = form->fields[i].tag;
-		if (!compact_holds(form->tag, tag) || source->extent != EXTENT_FIXED)
-			return false;
+	return &plan->sources[plan->entry->typed.position_by_tag[tag]];
+}
 
-		bool is_comm = source->type == SOURCE_TEXT && source->size == TASK_COMM_BYTES;
-		bool is_int =
-			source->type == SOURCE_INTEGER && source->size == 4 && source->is_signed;
-		bool is_long = source->type == SOURCE_INTEGER && source->size == 8;
-		if (!is_comm && !is_int && !is_long)
-			return false;
-		plan->offsets[tag] = source->offset;
-		plan->has_long_state |= is_long; /* no other field fits its tag at that width */
-	}
-	return true;
+static bool stands_at(const struct source *source, enum source_type type, uint32_t offset,
+		      uint32_t size)
+{
+	return source->type == type && source->extent == EXTENT_FIXED && source->offset == offset &&
+	       source->size == size;
+}
+
+/* Whether the three fields from this tag on are a struct sched_task. */
+static bool find_task(const struct plan *plan, uint32_t comm_tag, uint32_t *ret_offset)
+{
+	uint32_t at = *ret_offset = source_with_tag(plan, comm_tag)->offset;
+	return stands_at(source_with_tag(plan, comm_tag), SOURCE_TEXT, at, TASK_COMM_BYTES) &&
+	       stands_at(source_with_tag(plan, comm_tag + 1), SOURCE_INTEGER, at + TASK_COMM_BYTES,
+			 4) &&
+	       stands_at(source_with_tag(plan, comm_tag + 2), SOURCE_INTEGER,
+			 at + TASK_COMM_BYTES + 4, 4);
+}
+
+static bool find_other(struct plan *plan, uint32_t tag, uint32_t size)
+{
+	plan->other_offset = source_with_tag(plan, tag)->offset;
+	return stands_at(source_with_tag(plan, tag), SOURCE_INTEGER, plan->other_offset, size);
+}
+
+static bool is_usual_switch(struct plan *plan)
+{
+	return plan->entry->type.n_fields == 7 && find_other(plan, SWITCH_PREV_STATE, 8) &&
+	       find_task(plan, SWITCH_PREV_COMM, &plan->task_offset) &&
+	       find_task(plan, SWITCH_NEXT_COMM, &plan->next_offset);
+}
+
+static bool is_usual_waking(struct plan *plan)
+{
+	return plan->entry->type.n_fields == 4 && find_other(plan, WAKING_TARGET_CPU, 4) &&
+	       find_task(plan, WAKING_COMM, &plan->task_offset);
 }
 
 static bool find_action(const struct source *source, enum encoding encoding, enum step_action *ret)
@@ -82,8 +102,7 @@ static bool make_steps(struct plan *plan)
 {
 	const struct catalog_entry *entry = plan->entry;
 	const struct form *form = entry->typed.tag ? &entry->typed : &entry->generic;
-	if (entry->note_kind || form->tid_tag || form->tag == TAG_EVENT_PRINT ||
-	    form->tag == TAG_EVENT_SWITCH)
+	if (entry->note_kind || form->tid_tag || form->tag == TAG_EVENT_PRINT)
 		return false;
 
 	for (size_t i = 0; i < entry->type.n_fields; i++)
@@ -107,15 +126,18 @@ int plan_choose_path(struct plan *plan, struct error *err)
 	if (!plan->steps)
 		return error_no_memory(err);
 
-	/* A waking that cannot be compact takes its steps. */
-	bool has_steps = make_steps(plan);
-	if (!entry->is_compact)
-		plan->path = has_steps ? PATH_STEPS : PATH_VALUES;
-	else if (!find_sched_offsets(plan))
-		plan->path = PATH_VALUES;
-	else if (entry->typed.tag == TAG_EVENT_SWITCH)
-		plan->path = PATH_SWITCH;
-	else
-		plan->path = has_steps ? PATH_WAKING : PATH_VALUES;
+	plan->path = PATH_VALUES;
+	if (plan->context_mask != UINT16_MAX || plan->flags_offset != USUAL_CONTEXT_OFFSET ||
+	    plan->preempt_offset != USUAL_CONTEXT_OFFSET + 1 ||
+	    plan->tid_offset != USUAL_TID_OFFSET)
+		return 0;
+
+	/* A waking needs its steps too, for when it cannot be compact. */
+	if (entry->is_compact && entry->typed.tag == TAG_EVENT_SWITCH)
+		plan->path = is_usual_switch(plan) ? PATH_SWITCH : PATH_VALUES;
+	else if (entry->is_compact)
+		plan->path = is_usual_waking(plan) && make_steps(plan) ? PATH_WAKING : PATH_VALUES;
+	else if (make_steps(plan))
+		plan->path = PATH_STEPS;
 	return 0;
 }

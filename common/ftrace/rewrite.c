@@ -56,8 +56,8 @@ int ftrace_rewrite(const struct ftrace_rewrite *how, struct reader packets, stru
 	if (!is_whole || out->failed)
 		return error_no_memory(err);
 
-	info->n_events = writer.n_events;
-	if (writer.n_events) {
+	info->n_events = bundle_count_events(&writer);
+	if (info->n_events) {
 		info->start_ns = writer.start_ns;
 		info->end_ns = writer.end_ns;
 	}

@@ -19,7 +19,7 @@ static size_t count_slots(const struct thread_table *table)
 static struct thread *probe(const struct thread_table *table, int32_t tid)
 {
 	struct thread *slot = thread_table_home(table, tid);
-	while (slot->tid_snippet && slot->tid != tid)
+	while (slot->tid_snippet && slot->task.tid != tid)
 		slot = slot == &table->slots[table->mask] ? table->slots : slot + 1;
 	return slot;
 }
@@ -37,7 +37,7 @@ static bool grow(struct thread_table *table)
 
 	for (size_t i = 0; i < count_slots(table); i++)
 		if (table->slots[i].tid_snippet)
-			*probe(&larger, table->slots[i].tid) = table->slots[i];
+			*probe(&larger, table->slots[i].task.tid) = table->slots[i];
 	free(table->slots);
 	*table = larger;
 	return true;
@@ -52,7 +52,7 @@ struct thread *thread_table_add(struct thread_table *table, int32_t tid)
 		return NULL;
 
 	slot = probe(table, tid);
-	*slot = (struct thread){ .tid = tid, .tid_snippet = snippet_of_varint((uint32_t)tid) };
+	*slot = (struct thread){ .task.tid = tid, .tid_snippet = snippet_of_varint((uint32_t)tid) };
 	table->n_used++;
 	return slot;
 }
@@ -65,7 +65,7 @@ int32_t *thread_table_list(const struct thread_table *table, size_t *ret_count)
 
 	*ret_count = 0;
 	for (size_t i = 0; i < count_slots(table); i++)
-		if (table->slots[i].tid > 0)
-			tids[(*ret_count)++] = table->slots[i].tid;
+		if (table->slots[i].task.tid > 0)
+			tids[(*ret_count)++] = table->slots[i].task.tid;
 	return tids;
 }

@@ -7,14 +7,27 @@
 #include "common/ftrace/bytes.h"
 #include "common/trace/task_note.h"
 
-struct thread {
+/* A task as the scheduler's records lay it out, so that it can be compared where it stands. */
+struct sched_task {
+	uint8_t comm[TASK_COMM_BYTES]; /* with whatever follows the NUL */
 	int32_t tid, prio;
-	uint8_t comm[TASK_COMM_BYTES]; /* as in the record, with whatever follows the NUL */
+} __attribute__((packed, may_alias));
+
+static _hot_inline_ bool sched_task_equal(const struct sched_task *a, const struct sched_task *b)
+{
+	const uint8_t *x = (const uint8_t *)a, *y = (const uint8_t *)b;
+	static_assert(sizeof(*a) == 24, "a task is three words");
+	return load_u64(x + 16) == load_u64(y + 16) && load_u64(x) == load_u64(y) &&
+	       load_u64(x + 8) == load_u64(y + 8);
+}
+
+struct thread {
+	struct sched_task task;
 	uint64_t tid_snippet; /* 0 in an empty slot */
 	uint64_t prio_snippet;
 	uint64_t name_snippet; /* the index in the bundle's intern table; 0 until it has one */
-	uint32_t name_index;
-	uint32_t correction; /* its number among the bundle's corrections plus 1, or 0 */
+	uint64_t correction_snippet; /* its number among the bundle's corrections; 0 if it has none
+				      */
 };
 
 struct thread_table {

@@ -8,10 +8,14 @@
 /* Below this, each chunk's fresh start in zstd shows in the cost and in the size. */
 #define CHUNK_SMALLEST_BYTES (64 * KIB)
 
+/* A CPU with this many records between two flushes keeps its buffers. */
+#define BUSY_RECORDS 8192
+
 struct transcoder {
 	struct chunker chunker;
 	struct transcoder_setup setup;
 	struct transcoder_counts counts;
+	uint64_t n_flushed_records;
 	uint64_t known_ns; /* all is accounted for up to here */
 	bool follows_damage; /* the gap lasts until the next good page */
 
@@ -53,24 +57,12 @@ const struct transcoder_counts *transcoder_counts(const struct transcoder *trans
 	return &transcoder->counts;
 }
 
-static _hot_inline_ struct event_head read_head(const struct plan *plan, const uint8_t *record,
-						uint64_t ts_ns)
+static _hot_inline_ struct event_head read_head(const uint8_t *record, uint64_t ts_ns)
 {
-	unsigned context = record[plan->flags_offset] | record[plan->preempt_offset] << 8;
 	return (struct event_head){
 		.ts_ns = ts_ns,
-		.tid = (int32_t)load_u32(record + plan->tid_offset),
-		.context = (uint16_t)(context & plan->context_mask),
-	};
-}
-
-static _hot_inline_ struct sched_task read_task(const struct plan *plan, const uint8_t *record,
-						uint32_t comm_tag)
-{
-	return (struct sched_task){
-		.comm = record + plan->offsets[comm_tag],
-		.tid = (int32_t)load_u32(record + plan->offsets[comm_tag + 1]),
-		.prio = (int32_t)load_u32(record + plan->offsets[comm_tag + 2]),
+		.tid = (int32_t)load_u32(record + USUAL_TID_OFFSET),
+		.context = load_u16(record + USUAL_CONTEXT_OFFSET),
 	};
 }
 
@@ -82,21 +74,20 @@ static _hot_inline_ bool take_switch(struct bundle_writer *bundle, const struct 
 	if (unlikely(!bundle_takes_compact(bundle, ts_ns)))
 		return false;
 
-	const uint8_t *state = record + plan->offsets[SWITCH_PREV_STATE];
-	bundle_add_switch(
-		bundle, read_head(plan, record, ts_ns), read_task(plan, record, SWITCH_PREV_COMM),
-		likely(plan->has_long_state) ? load_u64(state) : (uint64_t)(int32_t)load_u32(state),
-		read_task(plan, record, SWITCH_NEXT_COMM), 0);
+	bundle_add_switch(bundle, read_head(record, ts_ns),
+			  (const void *)(record + plan->task_offset),
+			  load_u64(record + plan->other_offset),
+			  (const void *)(record + plan->next_offset), 0);
 	return true;
 }
 
 static _hot_inline_ bool take_waking(struct bundle_writer *bundle, const struct plan *plan,
 				     const uint8_t *record, uint64_t ts_ns)
 {
-	struct event_head head = read_head(plan, record, ts_ns);
-	struct sched_task woken = read_task(plan, record, WAKING_COMM);
-	int32_t cpu = (int32_t)load_u32(record + plan->offsets[WAKING_TARGET_CPU]);
-	if (!bundle_takes_waking(bundle, head, woken.prio, cpu))
+	struct event_head head = read_head(record, ts_ns);
+	const struct sched_task *woken = (const void *)(record + plan->task_offset);
+	int32_t cpu = (int32_t)load_u32(record + plan->other_offset);
+	if (!bundle_takes_waking(bundle, head, woken->prio, cpu))
 		return false;
 
 	bundle_use_type(bundle, plan->entry, TAG_EVENT_WAKING);
@@ -149,8 +140,8 @@ static _hot_inline_ uint64_t load_integer(const struct step *step, const uint8_t
 }
 
 /* Any step but the two commonest. NULL if the record needs PATH_VALUES. */
-static uint8_t *store_other(struct transcoder *transcoder, uint8_t *at, const struct step *step,
-			    struct record record)
+static _not_inline_ uint8_t *store_other(struct transcoder *transcoder, uint8_t *at,
+					 const struct step *step, struct record record)
 {
 	struct reader bytes;
 	switch (step->action) {
@@ -185,11 +176,11 @@ static _hot_inline_ uint8_t *store_repeated(uint8_t *at, const struct step *step
 	return at;
 }
 
-static _hot_inline_ bool take_steps(struct transcoder *transcoder, const struct plan *plan,
+static _not_inline_ bool take_steps(struct transcoder *transcoder, const struct plan *plan,
 				    struct record record, uint64_t ts_ns)
 {
 	struct bundle_writer *bundle = &transcoder->chunker.bundle;
-	struct event_head head = read_head(plan, record.bytes, ts_ns);
+	struct event_head head = read_head(record.bytes, ts_ns);
 	size_t max_bytes =
 		plan->fixed_max_bytes + (size_t)plan->n_texts * (record.size + CONSTANT_MAX_BYTES);
 	uint8_t *payload = bundle_begin_event(bundle, head, plan->key, max_bytes);
@@ -222,8 +213,9 @@ static uint64_t convert_time(const struct transcoder_setup *setup, uint64_t raw)
 }
 
 /* Takes any record, whether or not it has a plan. */
-static void take_values(struct transcoder *transcoder, struct chunk_codec *codec,
-			const struct plan *plan, struct record record, uint64_t raw_time)
+static _not_inline_ void take_values(struct transcoder *transcoder, struct chunk_codec *codec,
+				     const struct plan *plan, struct record record,
+				     uint64_t raw_time)
 {
 	struct chunker *chunker = &transcoder->chunker;
 	uint64_t ts_ns = convert_time(&transcoder->setup, raw_time);
@@ -240,12 +232,11 @@ static void take_values(struct transcoder *transcoder, struct chunk_codec *codec
 		return;
 	}
 
-	struct event_head head = read_head(plan, record.bytes, ts_ns);
 	struct event event = {
 		.ts_ns = ts_ns,
-		.tid = head.tid,
-		.flags = (uint8_t)head.context,
-		.preempt_count = (uint8_t)(head.context >> 8),
+		.tid = (int32_t)load_u32(record.bytes + plan->tid_offset),
+		.flags = record.bytes[plan->flags_offset] & plan->context_mask,
+		.preempt_count = record.bytes[plan->preempt_offset] & plan->context_mask >> 8,
 		.type = &plan->entry->type,
 		.values = transcoder->values,
 	};
@@ -271,7 +262,8 @@ static _hot_inline_ bool take_short_cut(struct transcoder *transcoder, const str
 }
 
 /* Returns whether the page was whole. */
-static bool take_records(struct transcoder *transcoder, struct chunk_codec *codec, struct page page)
+static _not_inline_ bool take_records(struct transcoder *transcoder, struct chunk_codec *codec,
+				      struct page page)
 {
 	const struct transcoder_setup *setup = &transcoder->setup;
 	struct plan *const *by_id = setup->plans->by_id;
@@ -352,8 +344,10 @@ void transcoder_flush(struct transcoder *transcoder, struct chunk_codec *codec)
 	transcoder->follows_damage = false;
 	chunker_seal(&transcoder->chunker, codec);
 
-	/* Most CPUs of a large machine are quiet, and a busy one soon has its buffers back. */
-	if (transcoder->chunker.bundle.out.data)
+	/* Most CPUs of a large machine are quiet. A busy one would only grow its buffers again. */
+	uint64_t n_records = transcoder->counts.n_records - transcoder->n_flushed_records;
+	transcoder->n_flushed_records = transcoder->counts.n_records;
+	if (n_records < BUSY_RECORDS && transcoder->chunker.bundle.out.data)
 		bundle_writer_deinit(&transcoder->chunker.bundle);
 	free(take_ptr(transcoder->values));
 	buffer_deinit(&transcoder->scratch);
