@@ -19,6 +19,10 @@ void bundle_writer_init(struct bundle_writer *writer, uint32_t cpu, enum switch_
 
 void bundle_restart(struct bundle_writer *writer)
 {
+	/* If it grew only to take in the columns, the next CPU to seal can have it while it is
+	 * warm. */
+	if (writer->now.n_column_bytes > writer->out.size / 2)
+		buffer_deinit(&writer->out);
 	writer->room = 0;
 	writer->now = (struct bundle_state){ 0 };
 	for (size_t i = 0; i < N_COLUMNS; i++) {
@@ -210,6 +214,9 @@ static void put_unless_empty(struct buffer *out, uint32_t tag, const struct buff
 static void close_bundle(struct bundle_writer *writer)
 {
 	struct buffer *out = &writer->out;
+	writer->now.n_column_bytes = bundle_size_bytes(writer) - out->size;
+	buffer_reserve(out, writer->now.n_column_bytes + KIB);
+
 	if (writer->follows_loss)
 		wire_put_uint(out, TAG_BUNDLE_LOST, true);
 	if (writer->names.n_items)

@@ -35,6 +35,7 @@ struct bundle_state {
 	bool has_implied_task; /* a compact switch gave all of `running`, not just its tid */
 
 	size_t packet_begun, bundle_begun; /* 0 until the first event */
+	size_t n_column_bytes; /* about how much closing the bundle added to `out` */
 	uint64_t typed_tags[TAG_EVENT_TYPED_LIMIT / 64];
 };
 

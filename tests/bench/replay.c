@@ -130,7 +130,8 @@ static int replay_stages(const struct recording *recording, struct error *err)
 	double n = (double)n_records;
 	printf("{\"events\":%.0f, \"walk_ns\":%.1f, \"transcode_ns\":%.1f, \"compress_ns\":%.1f, "
 	       "\"decode_ns\":%.1f, \"plain_bytes\":%.2f, \"bytes\":%.3f}\n",
-	       n, stages.walk_ns / n, ((double)stages.feed_ns - stages.sink_ns - stages.compress_ns) / n,
+	       n, stages.walk_ns / n,
+	       ((double)stages.feed_ns - stages.sink_ns - stages.compress_ns) / n,
 	       stages.compress_ns / n, stages.decode_ns / n, stages.plain_bytes / n,
 	       stages.sealed_bytes / n);
 	return 0;

@@ -107,15 +107,20 @@ static int add_cpu(struct replay *replay, unsigned n_cpus, struct error *err)
 /* Waits for room for the whole batch, so that the reader sees it all at once, as at a watermark. */
 static int feed_batch(struct replayed_cpu *cpu, const struct buffer *pages, struct error *err)
 {
-	for (int n_bytes; ioctl(cpu->feed_fd, FIONREAD, &n_bytes) == 0 &&
-			  (size_t)n_bytes > PIPE_BYTES - BATCH_BYTES;)
+	for (int n_bytes;
+	     ioctl(cpu->feed_fd, FIONREAD, &n_bytes) == 0 && (size_t)n_bytes > PIPE_BYTES / 2;)
 		usleep(200);
 
 	if (cpu->offset + BATCH_BYTES > pages->size)
 		cpu->offset = 0;
-	int r = fd_write_all(cpu->feed_fd, pages->data + cpu->offset, BATCH_BYTES);
+
+	/* By reference: the pages are then as cold for 2 CPUs as for 256, and cost nothing to free.
+	 */
+	struct iovec batch = { .iov_base = pages->data + cpu->offset, .iov_len = BATCH_BYTES };
 	cpu->offset += BATCH_BYTES;
-	return r < 0 ? error_set(err, r, "feeding a pipe") : 0;
+	if (vmsplice(cpu->feed_fd, &batch, 1, 0) != BATCH_BYTES)
+		return error_set(err, -errno, "feeding a pipe");
+	return 0;
 }
 
 static uint64_t others_cpu_ns(void)
