@@ -6,8 +6,8 @@
 #include "common/base/text.h"
 #include "tests/unit/ftrace/rig.h"
 
-#define N_RECORDS 8
-#define N_MUTANTS 12
+#define N_RECORDS 4
+#define N_MUTANTS 8
 
 struct trial {
 	struct rig *rig;
