@@ -272,7 +272,8 @@ int charts_put_json(const struct report_request *request, const struct stall *st
 	};
 	if (!charts.total)
 		return error_no_memory(err);
-	struct interval_observer observer = { &charts, counts_bytes, see, finish, counts_deinit };
+	struct interval_observer observer = { &charts, counts_bytes,  see,
+					      finish,  counts_deinit, .skips_sleeps = true };
 	int r = schedule_scan(request->model, request->scope.range, &observer, err);
 	if (r < 0)
 		return r;

@@ -9,7 +9,7 @@ const themeColor = (name) => getComputedStyle(document.body).getPropertyValue(`-
 function inert(text) {
   return String(text ?? "?").replace(
     /[\0-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g,
-    (c) => "\\x" + c.charCodeAt(0).toString(16).padStart(2, "0"));
+    (c) => (c < "\u0100" ? "\\x" : "\\u") + c.charCodeAt(0).toString(16).padStart(2, "0"));
 }
 
 function add(parent, tag, text = "", className = "") {

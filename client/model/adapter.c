@@ -4,8 +4,10 @@
 #include <inttypes.h>
 
 #include "common/base/text.h"
+#include "common/ftrace/bytes.h"
 #include "common/kernel/value_names.h"
 
+#define KERNEL(major, minor) ((major) << 8 | (minor))
 #define FIELDS_MAX 6
 #define SECTOR_BYTES 512
 #define FIRST_NORMAL_PRIO 100
@@ -81,7 +83,8 @@ struct adapter {
 	struct binding bindings[]; /* by the type's index */
 };
 
-unsigned kernel_release_version(const char *release)
+/* 0 if it makes no sense. */
+static unsigned kernel_release_version(const char *release)
 {
 	char *rest;
 	unsigned long major = strtoul(release, &rest, 10);
@@ -91,7 +94,7 @@ unsigned kernel_release_version(const char *release)
 	return KERNEL(major, MIN(minor, 255));
 }
 
-enum thread_state adapter_task_state(unsigned version, uint64_t raw)
+static _hot_inline_ enum thread_state task_state(unsigned version, uint64_t raw)
 {
 	if (raw & 0x1)
 		return STATE_SLEEPING;
@@ -180,7 +183,7 @@ static int probe_for_wakings(const struct trace_file *file, struct error *err)
 		return error_no_memory(err);
 
 	for (size_t i = 0, n_probed = 0; i < file->n_chunks && n_probed < PROBE_CHUNKS_MAX; i++) {
-		if (file->chunks[i].info.kind != CHUNK_FTRACE)
+		if (file->chunks[i].info.kind != CHUNK_FTRACE || !file->chunks[i].info.n_events)
 			continue;
 		int r = trace_file_read_plain(file, i, codec, &plain, err);
 		if (r < 0)
@@ -312,7 +315,9 @@ static void read_io(const struct binding *binding, const struct event *event, st
 	fact->io.operation = flags.size ? flags.bytes[at] : 'N';
 }
 
-static bool read_rare(const struct binding *binding, const struct event *event, struct fact *fact)
+/* Out of line, so that the scheduler's events need no stack frame. */
+static __attribute__((noinline)) bool read_rare(const struct binding *binding,
+						const struct event *event, struct fact *fact)
 {
 	uint32_t bit = FACT_BIT(fact->kind);
 	if (bit & FACTS_IRQ) {
@@ -360,7 +365,7 @@ bool adapter_read(const struct adapter *adapter, const struct event *event, uint
 		fact->change.prev_tid = (int32_t)values[binding->fields[0]].i;
 		fact->change.next_tid = (int32_t)values[binding->fields[1]].i;
 		fact->change.prev_state =
-			adapter_task_state(adapter->version, values[binding->fields[2]].u);
+			task_state(adapter->version, values[binding->fields[2]].u);
 		fact->change.next_is_realtime = values[binding->fields[3]].i < FIRST_NORMAL_PRIO;
 		fact->change.prev_name = text_at(binding, event, 4);
 		fact->change.next_name = text_at(binding, event, 5);

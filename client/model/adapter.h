@@ -26,10 +26,3 @@ bool adapter_read(const struct adapter *adapter, const struct event *event, uint
 /* Each appends the name that the recording kernel had for a number. */
 void adapter_name_syscall(const struct adapter *adapter, int64_t number, struct buffer *out);
 void adapter_name_softirq(const struct adapter *adapter, uint32_t number, struct buffer *out);
-
-/* 0x40e for "4.14.2-generic", as KERNEL(4, 14); 0 if it makes no sense. */
-#define KERNEL(major, minor) ((major) << 8 | (minor))
-unsigned kernel_release_version(const char *release);
-
-/* What sched_switch's prev_state says on that version. */
-enum thread_state adapter_task_state(unsigned version, uint64_t raw);

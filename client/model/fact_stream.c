@@ -1,6 +1,7 @@
 #include "client/model/fact_stream.h"
 
 #include "client/model/pool.h"
+#include "common/ftrace/bytes.h"
 
 struct lane_reader {
 	struct fact fact;
@@ -89,7 +90,8 @@ static int open_next_chunk(struct fact_stream *stream, struct lane_reader *reade
 }
 
 /* 1 if the reader has moved on to another fact. */
-static inline int advance(struct fact_stream *stream, struct lane_reader *reader, struct error *err)
+static _hot_inline_ int advance(struct fact_stream *stream, struct lane_reader *reader,
+				struct error *err)
 {
 	for (;;) {
 		int r = likely(reader->in_chunk) ? 1 : open_next_chunk(stream, reader, err);
@@ -123,7 +125,7 @@ static inline bool is_earlier(const struct lane_reader *a, const struct lane_rea
 	return a->fact.ts_ns < b->fact.ts_ns || (a->fact.ts_ns == b->fact.ts_ns && a < b);
 }
 
-static inline void sift_down(struct fact_stream *stream, size_t at)
+static _hot_inline_ void sift_down(struct fact_stream *stream, size_t at)
 {
 	struct lane_reader **heap = stream->heap, *moving = heap[at];
 	for (size_t child; (child = 2 * at + 1) < stream->n_heap; at = child) {

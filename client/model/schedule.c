@@ -8,6 +8,7 @@
 #include "client/model/fact_stream.h"
 #include "common/base/cpu_set.h"
 #include "common/base/text.h"
+#include "common/ftrace/bytes.h"
 
 /* Something that happens to one thread. */
 struct step {
@@ -50,7 +51,7 @@ struct scan {
 	const struct interval_observer *observer;
 	struct time_range range, context;
 	uint64_t end_ns; /* the last moment of the context */
-	bool some_cpus;
+	bool some_cpus, skips_sleeps;
 
 	/* As of the end of the last slice that was stitched. */
 	struct thread_track *tracks;
@@ -82,7 +83,7 @@ int interval_compare_length(const void *left, const void *right)
 							  COMPARE(a->kind, b->kind);
 }
 
-static inline void emit(struct worker *worker, struct interval *interval)
+static _hot_inline_ void emit(struct worker *worker, struct interval *interval)
 {
 	const struct scan *scan = worker->scan;
 	interval->extent = (struct time_range){ interval->from_ns, interval->to_ns };
@@ -121,7 +122,7 @@ static void emit_around(struct worker *worker, const struct interval *whole, str
 		emit(worker, &tail);
 }
 
-static inline void emit_off_cpu(struct worker *worker, struct interval *interval)
+static _hot_inline_ void emit_off_cpu(struct worker *worker, struct interval *interval)
 {
 	const struct gaps *gaps = &worker->scan->model->gaps;
 	struct time_range gap;
@@ -133,11 +134,15 @@ static inline void emit_off_cpu(struct worker *worker, struct interval *interval
 }
 
 /* Ends the wait or block that a thread is in, at a step or, with STEP_NONE, at the scan's end. */
-static inline void close_off_cpu(struct worker *worker, const struct thread_track *track,
-				 const struct step *step)
+static _hot_inline_ void close_off_cpu(struct worker *worker, const struct thread_track *track,
+				       const struct step *step)
 {
 	bool unknown = track->state == STATE_UNKNOWN, switched = step->kind == STEP_IN;
 	bool waited = track->state == STATE_RUNNABLE || (unknown && switched);
+	if (worker->scan->skips_sleeps && track->state == STATE_SLEEPING &&
+	    !(switched && track->woken_early))
+		return;
+
 	struct interval interval = {
 		.thread = track->thread,
 		.from_ns = unknown ? worker->scan->context.from_ns : track->since_ns,
@@ -164,7 +169,7 @@ static inline void close_off_cpu(struct worker *worker, const struct thread_trac
 	emit_off_cpu(worker, &interval);
 }
 
-static inline void open_state(struct thread_track *track, const struct step *step)
+static _hot_inline_ void open_state(struct thread_track *track, const struct step *step)
 {
 	track->since_ns = step->ts_ns;
 	track->cpu = step->cpu;
@@ -178,15 +183,16 @@ static inline void open_state(struct thread_track *track, const struct step *ste
 }
 
 /* Whether a gap since the thread's last step may hide that it went to sleep. */
-static bool state_is_stale(const struct worker *worker, const struct thread_track *track,
-			   uint64_t ts_ns)
+static _hot_inline_ bool state_is_stale(const struct worker *worker,
+					const struct thread_track *track, uint64_t ts_ns)
 {
-	return gaps_hide_thread(&worker->scan->model->gaps, track->thread->tid, track->since_ns,
-				ts_ns, NULL);
+	const struct gaps *gaps = &worker->scan->model->gaps;
+	return unlikely(gaps->n_spans) &&
+	       gaps_hide_thread(gaps, track->thread->tid, track->since_ns, ts_ns, NULL);
 }
 
-static inline void take_step(struct worker *worker, struct thread_track *track,
-			     const struct step *step)
+static _hot_inline_ void take_step(struct worker *worker, struct thread_track *track,
+				   const struct step *step)
 {
 	bool is_awake = track->state == STATE_RUNNING || track->state == STATE_RUNNABLE;
 	if (step->kind == STEP_WAKE && is_awake) {
@@ -204,34 +210,19 @@ static inline void take_step(struct worker *worker, struct thread_track *track,
 	open_state(track, step);
 }
 
-/* Ends what ran on a CPU. `leaving` is who the switch says it was, or NULL at the scan's end. */
-static inline void close_run(struct worker *worker, uint32_t cpu, const struct cpu_track *track,
-			     const struct thread *leaving, uint64_t ts_ns)
+/* Emits what is certain of a run whose two switches are not both there, or have a gap between. */
+static void emit_broken_run(struct worker *worker, struct interval run,
+			    const struct thread *leaving)
 {
-	const struct scan *scan = worker->scan;
-	struct interval run = {
-		.thread = track->thread,
-		.from_ns = track->thread ? track->since_ns : scan->context.from_ns,
-		.to_ns = ts_ns,
-		.kind = INTERVAL_RUN,
-		.realtime = track->realtime,
-		.cpu = (int16_t)cpu,
-	};
-	struct time_range gap = { ts_ns, run.from_ns };
-	bool has_gap = unlikely(scan->model->gaps.n_spans) &&
-		       gaps_on_cpu(&scan->model->gaps, cpu, run.from_ns, ts_ns, &gap);
-	if (likely(!has_gap && leaving && leaving == track->thread)) {
-		emit(worker, &run);
-		return;
-	}
+	struct time_range gap = { run.to_ns, run.from_ns };
+	if (!gaps_on_cpu(&worker->scan->model->gaps, run.cpu, run.from_ns, run.to_ns, &gap) &&
+	    leaving && run.thread)
+		gap = (struct time_range){ run.from_ns, run.to_ns }; /* the switches disagree */
 
-	/* Two switches that disagree leave all the time between them unaccounted for. */
-	if (!has_gap && leaving && track->thread)
-		gap = (struct time_range){ run.from_ns, ts_ns };
 	struct interval head = run, tail = run;
 	head.to_ns = gap.from_ns;
 	head.open_end = true;
-	if (track->thread)
+	if (run.thread)
 		emit(worker, &head);
 	if (!leaving)
 		return;
@@ -240,6 +231,28 @@ static inline void close_run(struct worker *worker, uint32_t cpu, const struct c
 	tail.open_start = true;
 	tail.realtime = false;
 	emit(worker, &tail);
+}
+
+/* Ends what ran on a CPU. `leaving` is who the switch says it was, or NULL at the scan's end. */
+static _hot_inline_ void close_run(struct worker *worker, uint32_t cpu,
+				   const struct cpu_track *track, const struct thread *leaving,
+				   uint64_t ts_ns)
+{
+	const struct scan *scan = worker->scan;
+	const struct gaps *gaps = &scan->model->gaps;
+	struct interval run = {
+		.thread = track->thread,
+		.from_ns = track->thread ? track->since_ns : scan->context.from_ns,
+		.to_ns = ts_ns,
+		.kind = INTERVAL_RUN,
+		.realtime = track->realtime,
+		.cpu = (int16_t)cpu,
+	};
+	if (likely(leaving == track->thread) &&
+	    (likely(!gaps->n_spans) || !gaps_on_cpu(gaps, cpu, run.from_ns, ts_ns, NULL)))
+		emit(worker, &run);
+	else
+		emit_broken_run(worker, run, leaving);
 }
 
 /* Makes room for element `index`, and zeroes what is new. */
@@ -266,8 +279,8 @@ static bool start_track(struct worker *worker, struct thread *thread)
 }
 
 /* Takes a step within the slice, or puts it aside. Gives the thread; NULL when memory is out. */
-static inline const struct thread *follow(struct worker *worker, int32_t tid,
-					  const struct fact_text *name, const struct step *step)
+static _hot_inline_ const struct thread *
+follow(struct worker *worker, int32_t tid, const struct fact_text *name, const struct step *step)
 {
 	struct thread *thread =
 		thread_cache_find(&worker->cache, &worker->scan->model->threads, tid, step->ts_ns);
@@ -296,7 +309,7 @@ static inline const struct thread *follow(struct worker *worker, int32_t tid,
 	return thread;
 }
 
-static inline bool follow_switch(struct worker *worker, const struct fact *fact)
+static _hot_inline_ bool follow_switch(struct worker *worker, const struct fact *fact)
 {
 	struct step step = {
 		.ts_ns = fact->ts_ns,
@@ -323,7 +336,7 @@ static inline bool follow_switch(struct worker *worker, const struct fact *fact)
 	return true;
 }
 
-static inline bool follow_wake(struct worker *worker, const struct fact *fact)
+static _hot_inline_ bool follow_wake(struct worker *worker, const struct fact *fact)
 {
 	struct step step = {
 		.ts_ns = fact->ts_ns,
@@ -443,6 +456,7 @@ int schedule_scan(struct model *model, struct time_range range,
 		.range = range,
 		.context = model_context(model, range),
 		.some_cpus = model_has_some_cpus(model),
+		.skips_sleeps = observer->skips_sleeps,
 	};
 	scan.end_ns = MAX(scan.context.to_ns, scan.context.from_ns + 1) - 1;
 	struct slice_work work = {

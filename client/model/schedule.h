@@ -68,6 +68,7 @@ struct interval_observer {
 	/* Adds up one worker's results, on the caller's thread. False when memory is out. */
 	bool (*finish)(void *userdata, void *worker);
 	void (*deinit)(void *worker); /* optional */
+	bool skips_sleeps; /* it has no use for interruptible ones, a third of all intervals */
 };
 
 /* Shows the observer each interval that touches `range`, clipped to it. Also learns seen_name. */

@@ -1,5 +1,6 @@
 /* `tracectl report` and `tracectl why`. */
 #include "client/html/page.h"
+#include "client/model/damage.h"
 #include "client/model/pool.h"
 #include "client/profile/profile.h"
 #include "client/reports/explanation.h"
@@ -29,6 +30,7 @@ static const struct report_kind report_kinds[] = {
 
 /* A request, and all that it points to. */
 struct job {
+	bool expects_damage;
 	struct report_request request;
 	struct trace_file *file;
 	struct symbolizer *symbolizer;
@@ -92,6 +94,10 @@ static int job_start(struct job *job, const struct invocation *call, struct erro
 		r = scope_open_file(&with_file, &job->file, err);
 	if (r >= 0)
 		r = scope_init(&request->scope, call, job->file, err);
+	if (r >= 0 && job->expects_damage &&
+	    (r = damage_to_gaps(job->file, request->n_threads, err)) > 0)
+		sentences_add(&job->notes, "%d of the file's chunks %s damaged.", r,
+			      r == 1 ? "is" : "are");
 	if (r >= 0)
 		r = model_new(job->file, request->n_threads, &request->model, err);
 	request->file = job->file;
@@ -154,9 +160,9 @@ static int find_kind(const struct invocation *call, const struct report_kind **r
 	return 0;
 }
 
-static int run_report(const struct invocation *call, struct error *err)
+static int try_report(const struct invocation *call, bool expects_damage, struct error *err)
 {
-	_cleanup_(job_deinit) struct job job = { 0 };
+	_cleanup_(job_deinit) struct job job = { .expects_damage = expects_damage };
 	const struct report_kind *kind = NULL;
 	int r = find_kind(call, &kind, err);
 	if (r >= 0)
@@ -180,9 +186,9 @@ static int run_report(const struct invocation *call, struct error *err)
 	return job_print(&job, err);
 }
 
-static int run_why(const struct invocation *call, struct error *err)
+static int try_why(const struct invocation *call, bool expects_damage, struct error *err)
 {
-	_cleanup_(job_deinit) struct job job = { 0 };
+	_cleanup_(job_deinit) struct job job = { .expects_damage = expects_damage };
 	int r = job_start(&job, call, err);
 	if (r >= 0)
 		r = job_explain(&job, err);
@@ -195,6 +201,24 @@ static int run_why(const struct invocation *call, struct error *err)
 		explanation_put_text(&job.why, job.file, &job.out);
 	put_notes(&job);
 	return job_print(&job, err);
+}
+
+/* Gaps must be known beforehand, so meeting a damaged chunk means starting again. */
+static bool may_retry(const struct invocation *call, int result)
+{
+	return result == -EBADMSG && !text_equal(call->operands[call->n_operands - 1], "-");
+}
+
+static int run_report(const struct invocation *call, struct error *err)
+{
+	int r = try_report(call, false, err);
+	return may_retry(call, r) ? try_report(call, true, err) : r;
+}
+
+static int run_why(const struct invocation *call, struct error *err)
+{
+	int r = try_why(call, false, err);
+	return may_retry(call, r) ? try_why(call, true, err) : r;
 }
 
 /* clang-format off */

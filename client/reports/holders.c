@@ -198,8 +198,9 @@ int holders_find(struct model *model, const struct activity *activity, struct ho
 
 	struct time_range hull = { search.waits[0].from_ns,
 				   search.waits[search.n_waits - 1].to_ns + 1 };
-	struct interval_observer observer = { &search, sizeof(struct totals), see, finish,
-					      totals_deinit };
+	struct interval_observer observer = {
+		&search, sizeof(struct totals), see, finish, totals_deinit, .skips_sleeps = true
+	};
 	int r = schedule_scan(model, hull, &observer, err);
 	if (r < 0)
 		return r;

@@ -139,8 +139,8 @@ static int measure(struct sched_scan *scan, const struct report_request *request
 	scan->longest_rule =
 		(struct best_rule){ sizeof(struct interval), request_longest_rows(request),
 				    interval_compare_length };
-	struct interval_observer observer = { scan, sizeof(struct sched_stats), see, finish,
-					      stats_deinit };
+	struct interval_observer observer = { scan,	    sizeof(struct sched_stats), see, finish,
+					      stats_deinit, .skips_sleeps = true };
 	int r = schedule_scan(request->model, request->scope.range, &observer, err);
 	if (r < 0)
 		return r;
