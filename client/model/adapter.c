@@ -8,7 +8,7 @@
 #include "common/kernel/value_names.h"
 
 #define KERNEL(major, minor) ((major) << 8 | (minor))
-#define FIELDS_MAX 6
+#define FIELDS_MAX 7
 #define SECTOR_BYTES 512
 #define FIRST_NORMAL_PRIO 100
 /* How far to look for a sched_waking before settling for sched_wakeup. */
@@ -34,7 +34,8 @@ static const struct meaning meanings[] = {
 	{ "sched/sched_switch",
 	  FACT_SWITCH,
 	  PLAIN,
-	  { "prev_pid", "next_pid", "prev_state", "next_prio", "$prev_comm", "$next_comm" } },
+	  { "prev_pid", "next_pid", "prev_state", "next_prio", "$prev_comm", "$next_comm",
+	    "prev_prio" } },
 	{ "sched/sched_waking", FACT_WAKE, PLAIN, { "pid", "?target_cpu", "$comm" } },
 	{ "sched/sched_wakeup_new", FACT_WAKE, PLAIN, { "pid", "?target_cpu", "$comm" } },
 	{ "sched/sched_wakeup", FACT_WAKE, WAKE_ON_ARRIVAL, { "pid", "?target_cpu", "$comm" } },
@@ -279,9 +280,6 @@ static inline void read_wake(const struct binding *binding, const struct event *
 	fact->wake.cpu = binding->fields[1] < 0 ? -1 : (int32_t)number_at(binding, event, 1);
 	fact->wake.name = text_at(binding, event, 2);
 
-	/* Only an interrupt makes the idle task do anything, also where no flags were kept. */
-	if (fact->tid == 0 && fact->context == CONTEXT_TASK)
-		fact->context = CONTEXT_HARDIRQ;
 	/* A waker may hand the work to the target CPU, which then writes sched_wakeup in an IPI. */
 	if (binding->variant == WAKE_ON_ARRIVAL && fact->context == CONTEXT_HARDIRQ &&
 	    fact->wake.cpu == (int32_t)fact->cpu)
@@ -356,8 +354,10 @@ bool adapter_read(const struct adapter *adapter, const struct event *event, uint
 	fact->kind = binding->kind;
 	fact->cpu = event->cpu;
 	fact->tid = event->tid;
+	/* Only an interrupt makes the idle task do anything, also where no flags were kept. */
 	fact->context = event->flags & EVENT_IN_HARDIRQ	  ? CONTEXT_HARDIRQ
 			: event->flags & EVENT_IN_SOFTIRQ ? CONTEXT_SOFTIRQ
+			: event->tid == 0		  ? CONTEXT_HARDIRQ
 							  : CONTEXT_TASK;
 
 	if (binding->kind == FACT_SWITCH) {
@@ -366,6 +366,7 @@ bool adapter_read(const struct adapter *adapter, const struct event *event, uint
 		fact->change.next_tid = (int32_t)values[binding->fields[1]].i;
 		fact->change.prev_state =
 			task_state(adapter->version, values[binding->fields[2]].u);
+		fact->change.prev_is_realtime = values[binding->fields[6]].i < FIRST_NORMAL_PRIO;
 		fact->change.next_is_realtime = values[binding->fields[3]].i < FIRST_NORMAL_PRIO;
 		fact->change.prev_name = text_at(binding, event, 4);
 		fact->change.next_name = text_at(binding, event, 5);

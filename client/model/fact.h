@@ -86,7 +86,7 @@ struct fact {
 		struct {
 			int32_t prev_tid, next_tid;
 			enum thread_state prev_state;
-			bool next_is_realtime;
+			bool prev_is_realtime, next_is_realtime;
 			struct fact_text prev_name, next_name;
 		} change;
 		struct {

@@ -8,6 +8,9 @@
 
 #include "client/model/fact_stream.h"
 
+/* A slice's first requests may have been queued in an earlier one; so many wait for the stitch. */
+#define CONTINUED_MAX 4096
+
 struct entry {
 	struct pair pair;
 	bool is_open;
@@ -27,6 +30,8 @@ struct worker {
 	struct id_map entries;
 	struct fact *late; /* ends that wait for the stitch */
 	size_t n_late, late_capacity;
+	struct pair *continued;
+	size_t n_continued, continued_capacity;
 	max_align_t inner[];
 };
 
@@ -147,6 +152,14 @@ static bool put_aside(struct worker *worker, const struct fact *end)
 	return true;
 }
 
+static bool hold_back(struct worker *worker, const struct pair *pair)
+{
+	if (!array_reserve(worker->continued, worker->continued_capacity, worker->n_continued + 1))
+		return false;
+	worker->continued[worker->n_continued++] = *pair;
+	return true;
+}
+
 static bool see_end(struct worker *worker, const struct fact *fact)
 {
 	uint64_t key = key_of(fact);
@@ -158,7 +171,9 @@ static bool see_end(struct worker *worker, const struct fact *fact)
 
 	entry->is_open = false;
 	entry->pair.end = *fact;
-	bool ok = emit(worker, &entry->pair);
+	bool ok = entry->may_continue && worker->n_continued < CONTINUED_MAX
+			  ? hold_back(worker, &entry->pair)
+			  : emit(worker, &entry->pair);
 	/* Threads and interrupts come back, and keep their entries. Sectors are too many. */
 	if (fact->kind == FACT_IO_DONE)
 		free(id_map_remove(&worker->entries, key));
@@ -212,7 +227,14 @@ static int stitch_slice(void *userdata, void *state, bool is_last, struct error 
 			ok &= emit(worker, &entry->pair);
 		}
 	}
-	worker->n_late = 0;
+	for (size_t i = 0; i < worker->n_continued; i++) {
+		struct pair *pair = &worker->continued[i];
+		_cleanup_free_ struct entry *entry =
+			id_map_remove(&scan->carried, key_of(&pair->end));
+		continue_request(pair, entry);
+		ok &= emit(worker, pair);
+	}
+	worker->n_late = worker->n_continued = 0;
 
 	id_map_foreach(slot, &worker->entries)
 		ok &= carry(scan, slot->id, slot->value);
@@ -234,6 +256,7 @@ static void deinit_worker(void *state)
 		worker->scan->observer->deinit(worker->inner);
 	free_entries(&worker->entries);
 	free(worker->late);
+	free(worker->continued);
 }
 
 int pairs_scan(struct model *model, struct time_range range, uint32_t kinds,

@@ -22,7 +22,7 @@ struct step {
 	} kind;
 	int16_t cpu;
 	uint8_t state; /* after STEP_OUT */
-	bool realtime; /* at STEP_IN */
+	bool realtime; /* at a switch */
 	struct waker waker;
 };
 
@@ -178,7 +178,7 @@ static _hot_inline_ void open_state(struct thread_track *track, const struct ste
 		       : step->kind == STEP_OUT ? step->state
 						: STATE_RUNNABLE;
 	track->woken_early &= step->kind == STEP_OUT;
-	if (step->kind == STEP_IN)
+	if (step->kind == STEP_OUT)
 		track->realtime = step->realtime;
 }
 
@@ -222,6 +222,7 @@ static void emit_broken_run(struct worker *worker, struct interval run,
 	struct interval head = run, tail = run;
 	head.to_ns = gap.from_ns;
 	head.open_end = true;
+	head.realtime &= !leaving;
 	if (run.thread)
 		emit(worker, &head);
 	if (!leaving)
@@ -229,7 +230,6 @@ static void emit_broken_run(struct worker *worker, struct interval run,
 	tail.thread = leaving;
 	tail.from_ns = MAX(gap.to_ns, leaving->since_ns);
 	tail.open_start = true;
-	tail.realtime = false;
 	emit(worker, &tail);
 }
 
@@ -316,22 +316,26 @@ static _hot_inline_ bool follow_switch(struct worker *worker, const struct fact 
 		.kind = STEP_OUT,
 		.cpu = (int16_t)fact->cpu,
 		.state = fact->change.prev_state,
-		.realtime = fact->change.next_is_realtime,
+		.realtime = fact->change.prev_is_realtime,
 		.waker.context = CONTEXT_UNKNOWN,
 	};
 	const struct thread *prev =
 		follow(worker, fact->change.prev_tid, &fact->change.prev_name, &step);
 	step.kind = STEP_IN;
+	step.realtime = fact->change.next_is_realtime;
 	const struct thread *next =
 		follow(worker, fact->change.next_tid, &fact->change.next_name, &step);
 	if (unlikely(!prev || !next))
 		return false;
 
+	/* A thread may have changed its priority since it was switched in. */
 	struct cpu_track *cpu = &worker->cpus[fact->cpu];
+	cpu->realtime = fact->change.prev_is_realtime;
 	if (likely(cpu->thread))
 		close_run(worker, fact->cpu, cpu, prev, fact->ts_ns);
 	else
-		worker->left_first[fact->cpu] = (struct cpu_track){ prev, fact->ts_ns };
+		worker->left_first[fact->cpu] =
+			(struct cpu_track){ prev, fact->ts_ns, cpu->realtime };
 	*cpu = (struct cpu_track){ next, fact->ts_ns, step.realtime };
 	return true;
 }
@@ -417,6 +421,7 @@ static int stitch_slice(void *userdata, void *state, bool is_last, struct error 
 		if (!worker->cpus[cpu].thread)
 			continue;
 		const struct cpu_track *first = &worker->left_first[cpu];
+		scan->cpus[cpu].realtime = first->realtime;
 		close_run(worker, cpu, &scan->cpus[cpu], first->thread, first->since_ns);
 		scan->cpus[cpu] = worker->cpus[cpu];
 		worker->cpus[cpu].thread = NULL;

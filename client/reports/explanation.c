@@ -80,8 +80,12 @@ static void tell_idle(const struct step *step, const struct interval *wait,
 	bool is_sure = clues->throttled || wait->preempted;
 	conclude(step, is_sure ? CAUSE_THROTTLED : CAUSE_IDLE_CPU, thread, wait->to_ns);
 
-	if (holders->idle_ns)
-		say(step, "CPU %d was idle for %s while %s was runnable, so nobody was in its way.",
+	if (clues->throttled)
+		say(step, "The probe on throttle_cfs_rq fired as %s left its CPU.", subject(step));
+	else
+		say(step,
+		    "CPU %d sat idle for %s while %s was runnable, so it was not just waiting its "
+		    "turn.",
 		    holders->cpu, format_time(holders->idle_ns).text, subject(step));
 	const char *cgroup =
 		thread->task ? task_history_at(&thread->task->cgroups, wait->to_ns) : NULL;
@@ -98,7 +102,7 @@ static void tell_idle(const struct step *step, const struct interval *wait,
 	    is_sure ? "It was throttled" : "Either it was throttled", cgroup ? " " : "",
 	    cgroup ?: "",
 	    is_sure ? "" : "; or the CPU was slow to wake, as when a hypervisor withholds it");
-	if (!clues->throttled && !is_sure)
+	if (!is_sure)
 		need(step, "tell which", "--kprobe throttle_cfs_rq",
 		     "throttling has no tracepoint");
 }
@@ -370,22 +374,21 @@ static int explain_block(const struct step *step, const struct thread **ret_wake
 	return 0;
 }
 
+/* The largest part first. */
 static void put_split(const struct activity *activity, struct buffer *out)
 {
 	static const char *const verbs[N_SPENT] = { "ran for", "waited for a CPU for",
 						    "was blocked for" };
-	size_t n_parts = 0, n_said = 0;
-	for (enum spent spent = 0; spent < N_SPENT; spent++)
-		n_parts += activity->spent_ns[spent] > 0;
-	for (enum spent spent = 0; spent < N_SPENT; spent++) {
-		if (activity->spent_ns[spent] == 0)
-			continue;
-		n_said++;
+	struct activity left = { 0 };
+	memcpy(left.spent_ns, activity->spent_ns, sizeof(left.spent_ns));
+	for (bool is_first = true; activity_known_ns(&left); is_first = false) {
+		enum spent most = activity_mostly(&left);
+		left.spent_ns[most] = 0;
 		buffer_printf(out, "%s%s %s",
-			      n_said == 1	  ? ""
-			      : n_said == n_parts ? " and "
-						  : ", ",
-			      verbs[spent], format_time(activity->spent_ns[spent]).text);
+			      is_first			 ? ""
+			      : activity_known_ns(&left) ? ", "
+							 : " and ",
+			      verbs[most], format_time(activity->spent_ns[most]).text);
 	}
 }
 

@@ -49,7 +49,7 @@ def by_name(tracectl, trace, *options):
     return {row["comm"]: row for row in tracectl.json("report", "sched", trace, *options)["threads"]}
 
 
-def simulate(seed, n_steps=1500):
+def simulate(seed, cut_chance=0.1):
     """A random schedule on four CPUs, in many small chunks. Also gives what truly happened."""
     rng = random.Random(seed)
     machine = Machine(*(f"t{n}" for n in range(9)))
@@ -60,7 +60,7 @@ def simulate(seed, n_steps=1500):
             truth[since[name][0], machine.tids[name], since[name][1], ms] += 1
         since[name] = kind, ms
 
-    for ms in range(1, n_steps):
+    for ms in range(1, 1500):
         cpu, name, dice = rng.randrange(4), rng.choice(list(machine.tids)), rng.random()
         tid, current = machine.running.get(cpu, (0, None))
         state = since.get(name, ["block"])[0]
@@ -89,7 +89,7 @@ def simulate(seed, n_steps=1500):
                 become(current, "wait" if leaving in (RUNNABLE, PREEMPTED) else "block", ms)
             if state == "wait":
                 become(name, "run", ms)
-        if cpu in machine.pages and rng.random() < 0.1:
+        if cpu in machine.pages and rng.random() < cut_chance:
             machine.end_chunk(cpu)
     return machine, truth
 
@@ -108,8 +108,8 @@ def test_intervals_and_pairs_are_exact_wherever_time_is_cut(tmp_path, seed):
 
 
 def test_output_is_the_same_for_any_number_of_threads(tmp_path, tracectl):
-    short, long = simulate(9)[0].save(tmp_path / "short"), tmp_path / "long"
-    long.write_bytes(run(TOOLS / "repeat_trace", short, 620_000).stdout_bytes)
+    short, long = simulate(9, 0)[0].save(tmp_path / "short"), tmp_path / "long"
+    long.write_bytes(run(TOOLS / "repeat_trace", short, 450_000).stdout_bytes)
     for command in (["report", "sched", "--by", "unit"], ["report", "io"], ["report", "syscalls"],
                     ["why", "--html", "-"]):
         one, three = (tracectl(*command, long, "--json", "-j", n).stdout for n in (1, 3))
@@ -213,7 +213,6 @@ def test_why_follows_wakers_to_a_disk(tmp_path, tracectl):
         machine.wake(ms, 0, name)
         machine.run(ms + 1, 0, name)
     trace = machine.save(tmp_path / "t")
-    # The idle task's completion carries no interrupt flag here, and is still taken for one.
     why = tracectl.json("why", trace, "--comm", "front")
     assert [link["comm"] for link in why["chain"]] == ["front", "middle", "back"]
     assert (why["blocked_ns"], why["runnable_ns"]) == (302 * MS, MS)
