@@ -97,11 +97,12 @@ static void tell_idle(const struct step *step, const struct interval *wait,
 		return;
 	}
 	say(step,
-	    "%s: its cgroup%s%s, or one above it, had used up its CPU quota (cpu.max, or "
-	    "systemd's CPUQuota=)%s.",
-	    is_sure ? "It was throttled" : "Either it was throttled", cgroup ? " " : "",
-	    cgroup ?: "",
-	    is_sure ? "" : "; or the CPU was slow to wake, as when a hypervisor withholds it");
+	    "%s throttled: its cgroup%s%s, or one above it, had used up its CPU quota (cpu.max, or "
+	    "systemd's CPUQuota=).",
+	    is_sure ? "It was"
+		    : "Either the CPU was slow to wake, as when a hypervisor withholds it, or the "
+		      "thread was",
+	    cgroup ? " " : "", cgroup ?: "");
 	if (!is_sure)
 		need(step, "tell which", "--kprobe throttle_cfs_rq",
 		     "throttling has no tracepoint");

@@ -83,6 +83,17 @@ static void describe_loss(const struct trace_file *file, struct sentences *ret)
 
 static void describe_reason(const struct trace_file *file, struct sentences *ret)
 {
+	static const struct {
+		const char *key, *text;
+	} reasons[] = {
+		{ "record", "Recorded on request" },
+		{ "snapshot", "Saved as a snapshot" },
+		{ "rotation", "Saved by rotation" },
+		{ "stop", "Saved at a stop" },
+		{ "import", "Imported from another tracer" },
+		{ "cut", "Cut out of a longer trace" },
+		{ "merge", "Merged from several traces" },
+	};
 	const Tracedd__Header *header = file->header;
 	for (size_t i = 0; i < MIN(header->n_firings, FIRINGS_SHOWN); i++) {
 		const Tracedd__Firing *firing = header->firings[i];
@@ -94,18 +105,18 @@ static void describe_reason(const struct trace_file *file, struct sentences *ret
 		sentences_add(ret, "Rules fired %zu more times.",
 			      header->n_firings - FIRINGS_SHOWN);
 
-	const char *session = header->spec ? header->spec->name : "";
-	if (header->n_firings == 0 && *header->reason)
-		sentences_add(ret, "Saved by: %s%s%s.", header->reason,
-			      *session ? ", of the session " : "", session);
+	const char *session = header->spec->name;
+	array_foreach(reason, reasons)
+		if (header->n_firings == 0 && text_equal(header->reason, reason->key))
+			sentences_add(ret, "%s%s%s.", reason->text,
+				      *session ? ", from the session " : "", session);
 }
 
 void summary_describe(const struct report_request *request, struct sentences *ret)
 {
 	const struct trace_file *file = request->file;
 	describe_content(file, ret);
-	if (file->header->spec)
-		describe_selection(file->header->spec, ret);
+	describe_selection(file->header->spec, ret);
 	describe_loss(file, ret);
 	describe_reason(file, ret);
 	for (size_t i = 0; i < file->header->n_notes; i++)
