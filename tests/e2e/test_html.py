@@ -49,7 +49,7 @@ def test_hostile_names_are_shown_as_text(page):
     assert page.evaluate("document.title").startswith("Trace of <img src=//x>, 2026-01-02 03:02:10")
     assert f"{NAMES[1]} (tid 101, <b>.service) spent 800 ms" in page.text("#findings")
     assert f"held by {HOG} (tid 100" in page.text("#why")
-    shown = page.evaluate("[...document.querySelectorAll('td:first-child')].map(c => c.textContent)")
+    shown = page.evaluate("[...document.querySelectorAll('td:first-child')].map(c => c.innerText)")
     assert sorted(shown) == sorted(
         NAMES[:5] + ["a\\x09b\\x0a\\x1b\\u202e", "fourteen-bytes\ufffd"])
 

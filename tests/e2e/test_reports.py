@@ -46,7 +46,8 @@ class Machine(synthetic.Trace):
 
 
 def by_name(tracectl, trace, *options):
-    return {row["comm"]: row for row in tracectl.json("report", "sched", trace, *options)["threads"]}
+    report = tracectl.json("report", "sched", trace, *options)
+    return {row["comm"]: row for row in report["threads"]}
 
 
 def simulate(seed, cut_chance=0.1):
@@ -139,7 +140,8 @@ def test_sched_by_thread_unit_and_range(tmp_path, tracectl):
     report = tracectl.json("report", "sched", trace, "--by", "unit")
     assert {row["unit"]: row["run_ns"] / MS for row in report["units"]} == {
         "api.service": 7, "batch.service": 108}
-    assert [(row["comm"], row["duration_ns"] / MS, row["end"]) for row in report["worst_waits"]] == [
+    worst = report["worst_waits"]
+    assert [(row["comm"], row["duration_ns"] / MS, row["end"]) for row in worst] == [
         ("api", 100, "finished"), ("batch-a", 35, "finished"), ("batch-b", 5, "unfinished")]
 
     part = by_name(tracectl, trace, "--from", "+50ms", "--to", "+112ms", "--unit", "api")
@@ -251,7 +253,8 @@ def test_spans_are_split_and_explained(tmp_path, tracectl):
     assert [(row["name"], row["count"], row["max_ns"]) for row in report["spans"]] == [
         ("request", 2, 113 * MS)]
     slowest = report["slowest"][0]
-    assert [slowest[f"{part}_ns"] / MS for part in ("running", "runnable", "blocked")] == [5, 100, 8]
+    parts = "running_ns", "runnable_ns", "blocked_ns"
+    assert [slowest[part] / MS for part in parts] == [5, 100, 8]
     for label in slowest["id"], "request":
         why = tracectl.json("why", trace, "--span", label)
         assert (why["running_ns"], why["culprit"]["comm"]) == (5 * MS, "batch-a")

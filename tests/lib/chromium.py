@@ -76,7 +76,8 @@ class Browser:
 
     def mouse(self, kind, selector, across=0.5, down=None, **params):
         """At a share of an element's width, and so many pixels below its top, or in the middle."""
-        box = self.evaluate(f"document.querySelector({selector!r}).getBoundingClientRect().toJSON()")
+        element = f"document.querySelector({selector!r})"
+        box = self.evaluate(f"{element}.getBoundingClientRect().toJSON()")
         self.call("Input.dispatchMouseEvent", type=kind, x=box["x"] + across * box["width"],
                   y=box["y"] + (box["height"] / 2 if down is None else down), **params)
 
