@@ -21,6 +21,7 @@ def pytest_configure():
     os.environ.setdefault("UBSAN_OPTIONS", "halt_on_error=1:abort_on_error=1:print_stacktrace=1")
     # By default a sanitizer exits with 1, which a test of a failure would accept.
     os.environ.setdefault("ASAN_OPTIONS", "abort_on_error=1")
+    os.environ.setdefault("TSAN_OPTIONS", "halt_on_error=1:abort_on_error=1")
 
 
 @pytest.fixture(scope="session")

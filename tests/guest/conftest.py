@@ -1,7 +1,7 @@
 """The `guest` fixture: a test that uses it runs once for each kernel.
 
 Consecutive tests that ask for the same kind of guest share one, which is reset between them. A
-test run holds one guest at a time, so two runs never wait for each other's slots.
+test run has one guest at a time.
 """
 
 import pytest

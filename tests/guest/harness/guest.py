@@ -1,16 +1,19 @@
 """What a test sees of a guest: commands, files, the journal and tracedd's unit."""
 
+import contextlib
 import itertools
 import posixpath
 import signal
 import time
 from pathlib import Path
 
+from lib.paths import BUILD
 from lib.process import TIMEOUT_S, Result, wait_for
 from lib.workloads import compile_workload
 
-from .install import installed_archive
-from .machine import Machine
+from . import coverage
+from .install import build_option, installed_archive
+from .machine import Machine, MachineError
 
 SCRATCH = "/scratch"
 RESET = "/usr/local/lib/test-reset"
@@ -65,19 +68,22 @@ class Guest:
         self.host_dir = None  # where fetch() puts files; set for each test
         self._serial = itertools.count()
         self._journal_since = time.time()
+        self._counts_coverage = installed and build_option(BUILD, "b_coverage")
         archive = installed_archive() if installed else None
         self._machine = Machine.resume(hardware)
         try:
             if installed:
                 self._install(archive)
         except BaseException:
-            self.close()
+            self._machine.close()
             raise
 
     def _install(self, archive):
         self.put(RESET, Path(__file__).with_name("reset"))
         self.put("/etc/sysusers.d/users-for-tests.conf", USERS)
         self.unpack(archive)
+        if self._counts_coverage:
+            coverage.prepare(self)
         self.run("systemd-sysusers && "
                  "systemd-tmpfiles --create --prefix=/var/lib/tracedd --prefix=/run/tracedd && "
                  f"{RESET} save")
@@ -87,7 +93,9 @@ class Guest:
         self.run(["tar", "-xC/", "--no-overwrite-dir", "--keep-directory-symlink"], input=archive)
 
     def close(self):
-        self._machine.close()
+        with contextlib.closing(self._machine), contextlib.suppress(MachineError):
+            if self._counts_coverage:
+                coverage.collect(self)
 
     def reset(self):
         """Undoes a test. Returns whether the guest is fit for another."""
@@ -101,7 +109,8 @@ class Guest:
         """Starts a list of arguments, or a string as a bash script, and returns its Process."""
         argv = ["bash", "-c", command] if isinstance(command, str) else list(map(str, command))
         stdin = input.encode() if isinstance(input, str) else input
-        reply, _ = self._machine.call("spawn", stdin, argv=argv, env=env or {}, cwd=cwd, user=user)
+        env = (coverage.ENVIRONMENT if self._counts_coverage else {}) | (env or {})
+        reply, _ = self._machine.call("spawn", stdin, argv=argv, env=env, cwd=cwd, user=user)
         return Process(self._machine, argv, reply["pid"])
 
     def run(self, command, check=True, timeout=TIMEOUT_S, **options):

@@ -16,11 +16,15 @@ def introspect(build, what):
     return json.loads((build / "meson-info" / f"intro-{what}.json").read_text())
 
 
+def build_option(build, name):
+    """None if the folder is not configured."""
+    options = introspect(build, "buildoptions") if (build / "build.ninja").exists() else []
+    return next((option["value"] for option in options if option["name"] == name), None)
+
+
 def suits_a_guest(build):
-    if not (build / "build.ninja").exists():
-        return False
-    options = {option["name"]: option["value"] for option in introspect(build, "buildoptions")}
-    return options["prefix"] in ("/usr", "/usr/local") and options["b_sanitize"] == "none"
+    return (build_option(build, "prefix") in ("/usr", "/usr/local")
+            and build_option(build, "b_sanitize") == "none")
 
 
 def pack(build):

@@ -6,7 +6,9 @@ Machine resumes from a private copy of that state.
 
 import dataclasses
 import fcntl
+import functools
 import json
+import os
 import shlex
 import socket
 import subprocess
@@ -17,7 +19,7 @@ from pathlib import Path
 
 from . import agent, image
 
-MAX_RUNNING = 2  # for all test runs of this user together
+MAX_RUNNING = 2 * os.cpu_count()  # for all test runs of this user together
 BOOT_TIMEOUT_S = 600
 REPLY_TIMEOUT_S = 120
 # Emulating wide vectors, five-level paging and speculation mitigations only costs time.
@@ -43,8 +45,9 @@ class Hardware:
     kernel_args: str = ""
 
 
-def take_slot():
-    """Waits until fewer than MAX_RUNNING guests run. Closing the result frees the slot."""
+@functools.cache
+def hold_slot():
+    """Waits until fewer than MAX_RUNNING processes run guests. The slot is ours until we exit."""
     while True:
         for slot in range(MAX_RUNNING):
             file = open(image.CACHE / f"slot-{slot}.lock", "w")
@@ -74,7 +77,6 @@ class Machine:
         self._lock = threading.Lock()
         self._agent, agent_end = socket.socketpair()
         self._monitor, monitor_end = socket.socketpair()
-        self._slot = take_slot()
         command = [
             # QEMU dies with the test run, however that ends.
             "setpriv", "--pdeathsig", "KILL", "qemu-system-x86_64", *machine_options(hardware),
@@ -106,7 +108,7 @@ class Machine:
     def close(self):
         self._qemu.kill()
         self._qemu.wait()
-        for resource in self._agent, self._monitor, self._slot:
+        for resource in self._agent, self._monitor:
             resource.close()
         self._folder.cleanup()
 
@@ -158,6 +160,7 @@ class Machine:
 def saved_state(hardware):
     """The folder with the memory and the disk of a machine that has just booted."""
     disk = image.disk_image()
+    hold_slot()  # before the state's lock, which other holders of slots may be waiting for
     initramfs = image.initramfs(disk, hardware.kernel)
     qemu = subprocess.check_output(["qemu-system-x86_64", "--version"])
 
