@@ -347,7 +347,7 @@ void transcoder_flush(struct transcoder *transcoder, struct chunk_codec *codec)
 	/* Most CPUs of a large machine are quiet. A busy one would only grow its buffers again. */
 	uint64_t n_records = transcoder->counts.n_records - transcoder->n_flushed_records;
 	transcoder->n_flushed_records = transcoder->counts.n_records;
-	if (n_records < BUSY_RECORDS && transcoder->chunker.bundle.out.data)
+	if (n_records < BUSY_RECORDS)
 		bundle_writer_deinit(&transcoder->chunker.bundle);
 	free(take_ptr(transcoder->values));
 	buffer_deinit(&transcoder->scratch);

@@ -1,4 +1,6 @@
 /* CompactSched is lossless, whole or rewritten, and is what a protobuf decoder expects. */
+#include <malloc.h>
+
 #include "common/base/text.h"
 #include "common/base/wire.h"
 #include "common/ftrace/rewrite.h"
@@ -250,6 +252,28 @@ static void a_damaged_chunk_is_an_error_and_never_a_crash(void **state)
 	assert_true(n_refused > 100);
 }
 
+static size_t heap_bytes(void)
+{
+	struct mallinfo2 heap = mallinfo2();
+	return heap.uordblks + heap.hblkhd;
+}
+
+static void a_cpu_that_falls_quiet_gives_its_memory_back(void **state)
+{
+	/* A sanitizer's allocator does not answer. */
+	if (heap_bytes() == 0)
+		skip();
+
+	_cleanup_(rig_freep) struct rig *rig = rig_new((struct rig_options){ 0 });
+	_cleanup_buffer_ struct buffer expected = { 0 };
+	scheduler_run(rig, (struct scheduler_options){ .n_steps = 20000 }, &expected);
+	rig_flush(rig);
+
+	size_t quiet_bytes = heap_bytes();
+	transcoder_free(take_ptr(rig->transcoder));
+	assert_in_range(quiet_bytes - heap_bytes(), 0, 4 * KIB);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -260,6 +284,7 @@ int main(void)
 		cmocka_unit_test(a_rewrite_renumbers_into_another_catalog),
 		cmocka_unit_test(a_cursor_passes_over_unwanted_types),
 		cmocka_unit_test(a_damaged_chunk_is_an_error_and_never_a_crash),
+		cmocka_unit_test(a_cpu_that_falls_quiet_gives_its_memory_back),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
