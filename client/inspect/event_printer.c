@@ -199,3 +199,22 @@ void event_printer_put(struct event_printer *printer, const struct stream_item *
 	else
 		buffer_printf(&printer->out, "# gap: %s\n", buffer_text(&printer->name));
 }
+
+void event_printer_put_span(struct event_printer *printer, const struct span *span)
+{
+	struct buffer *out = &printer->out;
+	buffer_printf(out, "# %s: %s in thread %d: ", span_kind_name(span->kind),
+		      format_wall(printer->file, span->start_ns).text,
+		      span->tid ? span->tid : span->pid);
+	put_escaped(out, span->name);
+	if (*span->id) {
+		buffer_put_text(out, " id=");
+		put_escaped(out, span->id);
+	}
+	if (span_has_duration(span))
+		buffer_printf(out, " (%s%s)", format_time(span->end_ns - span->start_ns).text,
+			      span->unfinished ? ", unfinished" : "");
+	else if (span->kind != SPAN_INSTANT)
+		buffer_printf(out, " = %g", span->value);
+	buffer_put_text(out, "\n");
+}

@@ -59,7 +59,7 @@ static int add_part(struct trace_writer *writer, const struct chunk_change *chan
 	if (r < 0)
 		return r;
 
-	if (part.size == 0 || (info.n_events == 0 && info.kind != CHUNK_COUNTERS))
+	if (part.size == 0 || (info.n_events == 0 && info.kind < CHUNK_COUNTERS))
 		return trace_writer_add_gap(writer, info.kind, info.cpu, &info.gap, err);
 	if (info.gap.reason != GAP_NONE) {
 		info.start_ns = MIN(info.start_ns, info.gap.from_ns);

@@ -91,6 +91,16 @@ def test_a_gap_is_shown_with_its_count(tracectl, tmp_path):
     assert (gap["cpu"], gap["lost"], gap["reason"]) == (2, 1234, "overrun")
 
 
+def test_a_span_is_a_comment_where_it_begins(tracectl, tmp_path):
+    trace = Trace()
+    trace.event(1 * MS, 0, 7, "test/tick", 1)
+    trace.event(3 * MS, 0, 7, "test/tick", 2)
+    trace.span(7, 2 * MS, 4 * MS, "GET /\x1b", "shop")
+    lines = tracectl("print", trace.save(tmp_path / "t.pftrace")).stdout.splitlines()
+    assert len(lines) == 3
+    assert lines[1] == "# span: 03:02:10.002000 in thread 7: GET /\\x1b (2 ms)"
+
+
 def test_a_file_cut_short_reads_up_to_its_last_whole_chunk(tracectl, trace):
     whole, data = tracectl.events(trace, "--cpus", "0"), trace.read_bytes()
     result = tracectl("print", "--json", "--cpus", "0", "-", input=data[:len(data) // 2])
