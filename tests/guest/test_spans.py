@@ -54,10 +54,12 @@ def test_a_request_slowed_by_a_hog_fires_its_rule_and_why_names_the_hog(guest, t
     guest.start_daemon(sessions={"api": "[Session]\nTrigger=span:request:1s\nAfter=2s\n"})
     guest.run("cp /bin/bash hog")
     server = guest.workload("span_server")
-    guest.spawn(["taskset", "-c", "1", "./hog", "-c", "while :; do :; done"])
-    guest.run(["taskset", "-c", "1", "nice", "-n", "10", server, "slow", "200"], user="outsider")
+    # From one shell, since nice values count only within a login session's scheduling group.
+    guest.run("taskset -c 1 ./hog -c 'while :; do :; done' & "
+              f"taskset -c 1 nice -n 12 {server} slow 130; kill $!", user="outsider")
 
-    [saved] = guest.wait_for(lambda: guest.tracectl("list", "--json").json()["traces"])
+    [saved] = guest.wait_for(lambda: guest.tracectl("list", "--json").json()["traces"],
+                             "the saved trace", timeout=60)
     [firing] = saved["firings"]
     assert (firing["rule"], firing["span_id"]) == ("span:request:1s", "slow-1")
     trace = guest.fetch(saved["path"])
