@@ -3,6 +3,7 @@
 import pytest
 
 from lib import trace_processor
+from lib.paths import SOURCE
 from lib.synthetic import MS, REALTIME_NS, START_NS, Trace, busy
 
 
@@ -156,6 +157,26 @@ def test_two_hosts_share_one_timeline(tracectl, trace, boot_ns):
         order by 2, 1""")] == [
         ("lookup", START_NS + 52 * MS), ("other", START_NS + 52 * MS),
         ("manual", START_NS + 53 * MS), ("runq:50ms", START_NS + 70 * MS)]
+
+
+def test_samples_waits_spans_and_counters_survive_it_all(tracectl, trace):
+    real = SOURCE / "tests/e2e/fixtures/version-1.pftrace"
+    tracectl("cut", real, "--to", "+2300ms", "-o", "a.pftrace")
+    tracectl("cut", real, "--from", "+2300ms", "-o", "b.pftrace")
+    tracectl("cut", real, "--from", "+1s", "--to", "+3s", "-o", "c.pftrace")
+    tracectl("export", real, "--format", "perfetto", "--comm", "tracectl", "-o", "d.pftrace")
+    tracectl("merge", "a.pftrace", "b.pftrace", "c.pftrace", trace, "-o", "m.pftrace")
+    merged = ["m.pftrace", "--machine", "guest"]
+    for command in (["print"], ["export", "--format=folded", "-o-"],
+                    ["export", "--format=folded", "--off-cpu", "-o-"]):
+        assert tracectl(*command, *merged).stdout == tracectl(*command, real).stdout
+
+    for name in "abcdm":
+        trace_processor.assert_clean(trace.parent / f"{name}.pftrace")
+    counts = """select (select count(*) from perf_sample) as samples,
+                       (select count(*) from counter) as counters"""
+    assert (trace_processor.query(trace.parent / "m.pftrace", counts)
+            == trace_processor.query(real, counts))
 
 
 @pytest.mark.parametrize("options, compression", [([], "deflate"), (["--compress=none"], "none")])

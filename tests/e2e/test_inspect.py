@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from lib import trace_processor
-from lib.paths import TRACECTL
+from lib.paths import SOURCE, TRACECTL
 from lib.synthetic import CLONE_THREAD, COMPRESSIONS, MS, START_NS, Trace, busy
 
 CONTAINERS = ["a" * 64, "b" * 64]
@@ -138,6 +138,18 @@ def test_damage_is_reported_and_never_shown_as_data(tracectl, tmp_path):
 def test_a_foreign_file_gets_a_message_with_the_cure(tracectl, content, words):
     result = tracectl("info", "-", input=content, check=False)
     assert result.returncode == 1 and words in result.stderr
+
+
+def test_a_trace_in_the_form_of_perfettos_recorder(tracectl):
+    """The seed has the same three events twice: plain, and deflated in its last packet."""
+    data = (SOURCE / "tests/fuzz/corpus/trace_file/perfetto").read_bytes()
+    info = tracectl.json("info", "-", input=data)
+    assert (info["tracer"], info["kernel"], info["events"]) == ("perfetto", "6.1.0", 6)
+
+    result = tracectl("print", "--json", "-", input=data[:-1])
+    assert "cut short" in result.stderr
+    assert [(e["ts"], e["pid"], e["comm"]) for e in result.json_lines()] == [
+        (1000, 0, "swapper/0"), (1500, 7, "a"), (2000, 7, "a")]
 
 
 def test_concatenated_files_are_refused(tracectl, trace):

@@ -24,6 +24,7 @@ compression_type: COMPRESSION_TYPE_DEFLATE
 """
 
 
+@pytest.mark.guest(kernels=["6.1"])
 def test_tail_names_short_lived_tasks_in_order_and_ends_with_its_reader(guest):
     guest.start_daemon(sessions={})
     tail = guest.spawn(["tracectl", "tail", "--json"])
@@ -42,6 +43,7 @@ def test_tail_names_short_lived_tasks_in_order_and_ends_with_its_reader(guest):
     guest.wait_for(lambda: not guest.instances(), "the instance to go with its reader")
 
 
+@pytest.mark.guest(kernels=["6.12"])
 def test_a_recording_of_all_events_is_cut_merged_and_exported(guest, tracectl, tmp_path):
     guest.tracectl("record", "-e", "*", "--only", "--buffer-per-cpu", "16M", "--sample", "200",
                    "-o", "all.pftrace", "--", "sh", "-c", "ls -l /etc; sleep 0.2; sync")
@@ -66,6 +68,7 @@ def test_a_recording_of_all_events_is_cut_merged_and_exported(guest, tracectl, t
             trace_processor.assert_clean(tmp_path / f"{name}.pftrace", allow=its_own)
 
 
+@pytest.mark.guest(kernels=["6.1"])
 def test_rotated_files_merge_into_one(guest, tracectl, tmp_path):
     guest.start_daemon(sessions={})
     guest.tracectl("start", "turn", "--rotate-time", "1s")
