@@ -5,27 +5,6 @@
 #include "common/base/wire.h"
 #include "common/control/session_options.h"
 #include "daemon/session/lifecycle.h"
-#include "daemon/triggers/rule.h"
-
-int configured_load(const char *path, struct config **ret, struct error *err)
-{
-	_cleanup_(config_freep) struct config *config = NULL;
-	int r = config_load(path, &config, err);
-	if (r < 0)
-		return r;
-
-	struct rule rule;
-	for (size_t i = 0; i < config->n_sessions; i++) {
-		const Tracedd__SessionSpec *spec = config->sessions[i];
-		for (size_t j = 0; j < spec->n_triggers; j++) {
-			r = rule_parse(spec->triggers[j], &rule, err);
-			if (r < 0)
-				return error_prefix(err, r, "sessions.d/%s.conf", spec->name);
-		}
-	}
-	*ret = take_ptr(config);
-	return 0;
-}
 
 static bool same_spec(const Tracedd__SessionSpec *a, const Tracedd__SessionSpec *b)
 {

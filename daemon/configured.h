@@ -8,6 +8,3 @@
  * not touched. A changed session that cannot start leaves the old one running.
  */
 void configured_apply(struct daemon *daemon);
-
-/* config_load(), and the syntax of each trigger rule. */
-_must_check_ int configured_load(const char *path, struct config **ret, struct error *err);

@@ -3,7 +3,6 @@
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/control/frame.h"
-#include "daemon/configured.h"
 #include "daemon/run.h"
 
 #define STATE_DIR "/var/lib/tracedd"
@@ -34,7 +33,7 @@ static int check_config(const char *path)
 {
 	struct error err;
 	_cleanup_(config_freep) struct config *config = NULL;
-	if (configured_load(path, &config, &err) < 0) {
+	if (config_load(path, &config, &err) < 0) {
 		log_error("%s", err.text);
 		return EXIT_FAILURE;
 	}

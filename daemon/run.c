@@ -70,7 +70,7 @@ static void reload(struct daemon *daemon)
 	struct config *config;
 	if (daemon->is_private || daemon->is_stopping)
 		return;
-	if (configured_load(daemon->config_path, &config, &err) < 0) {
+	if (config_load(daemon->config_path, &config, &err) < 0) {
 		log_error("not reloading, and the sessions stay as they are: %s", err.text);
 		return;
 	}
@@ -129,12 +129,12 @@ static int start_loop(struct daemon *daemon, struct error *err)
 /* Returns 1 if the defaults stand in: a bad file must not cost running sessions their history. */
 static int load_config(struct daemon *daemon, struct error *err)
 {
-	int r = configured_load(daemon->config_path, &daemon->config, err);
+	int r = config_load(daemon->config_path, &daemon->config, err);
 	if (r == 0 || !fd_store_find(daemon->store, "state."))
 		return r;
 
 	log_error("%s; the sessions go on as they were, under the default limits", err->text);
-	r = configured_load(NULL, &daemon->config, err);
+	r = config_load(NULL, &daemon->config, err);
 	return r < 0 ? r : 1;
 }
 

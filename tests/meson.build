@@ -18,7 +18,7 @@ foreach row : unit_tests
   test(name, program, env: test_env, suite: 'unit', timeout: 300)
 endforeach
 
-foreach folder : ['fuzz', 'bench', 'tools']
+foreach folder : ['fuzz', 'faults', 'bench', 'tools']
   if fs.exists(folder / 'meson.build')
     subdir(folder)
   endif

@@ -118,10 +118,10 @@ int query_events(struct connection *connection, const Tracedd__Request *request,
 		return error_say(err, -E2BIG, "a pattern may have at most %d bytes",
 				 SESSION_TEXT_MAX_BYTES);
 
-	_cleanup_(selection_deinit) struct selection selection = { 0 };
-	int r = selection_init(&selection, tracefs_fd(connection->daemon->tracefs), err);
+	_cleanup_(event_set_deinit) struct event_set selection = { 0 };
+	int r = event_set_init(&selection, tracefs_fd(connection->daemon->tracefs), err);
 	if (r == 0)
-		r = selection_add_pattern(&selection, pattern[0] ? pattern : "*", NULL, err);
+		r = event_set_add_pattern(&selection, pattern[0] ? pattern : "*", NULL, err);
 	if (r < 0)
 		return r;
 

@@ -151,7 +151,7 @@ static int handle_finish(struct connection *connection, const Tracedd__Request *
 			 struct error *err)
 {
 	if (connection->is_recording && connection->waiter.session)
-		session_retire(connection->waiter.session, FATE_SPOOL);
+		session_finish(connection->waiter.session);
 	return 0;
 }
 

@@ -3,8 +3,8 @@
 #include "common/base/file.h"
 #include "common/base/text.h"
 #include "daemon/drain/drain.h"
+#include "daemon/ftrace/event_set.h"
 #include "daemon/ftrace/instance.h"
-#include "daemon/ftrace/selection.h"
 #include "daemon/ftrace/tracefs.h"
 #include "daemon/probes/probes.h"
 
@@ -138,7 +138,7 @@ static int set_up_all(struct setup *setup, struct error *err)
 
 	/* Those not asked for go last, to find the kernel's names loaded if any other needs them.
 	 */
-	const struct selection *selection = session->selection;
+	const struct event_set *selection = session->selection;
 	for (size_t i = 0; r == 0 && i < selection->n_events; i++)
 		if (selection->events[i].selected)
 			r = set_up_event(setup, &selection->events[i], err);

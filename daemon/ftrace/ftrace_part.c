@@ -81,26 +81,33 @@ static int read_scope(struct ftrace *ftrace, struct error *err)
 	return r;
 }
 
+static int list_threads(const struct session *session, struct tid_list *tids, struct error *err)
+{
+	tids->n = 0;
+	for (size_t i = 0; i < session->spec->n_pids; i++) {
+		int r = proc_list_threads(session->spec->pids[i], tids);
+		if (r < 0 && r != -ESRCH)
+			return error_set(err, r, "listing the threads of %d",
+					 session->spec->pids[i]);
+	}
+	return 0;
+}
+
 /* A thread that starts while we list its process is missed, so go round until none does. */
 static int narrow(struct ftrace *ftrace, struct error *err)
 {
 	struct session *session = ftrace->session;
-	int r = instance_trace_nobody(ftrace->fd, drain_thread_id(session->daemon->drain, 0), err);
+	_cleanup_(tid_list_deinit) struct tid_list tids = { 0 };
+	int r = list_threads(session, &tids, err);
+	if (r == 0)
+		r = instance_narrow(ftrace->fd, tids.tids, tids.n,
+				    drain_thread_id(session->daemon->drain, 0), err);
 
-	_cleanup_(tid_list_deinit) struct tid_list written = { 0 };
-	for (unsigned round = 0; r == 0 && round < TID_ROUNDS_MAX; round++) {
-		_cleanup_(tid_list_deinit) struct tid_list tids = { 0 };
-		for (size_t i = 0; i < session->spec->n_pids; i++)
-			if (proc_list_threads(session->spec->pids[i], &tids) == -ENOMEM)
-				return error_no_memory(err);
-		if (tids.n == written.n &&
-		    (tids.n == 0 || memcmp(tids.tids, written.tids, tids.n * sizeof(int32_t)) == 0))
-			break;
-
-		r = instance_add_tids(ftrace->fd, tids.tids, tids.n, err);
-		tid_list_deinit(&written);
-		written = tids;
-		tids = (struct tid_list){ 0 };
+	for (unsigned round = 0; r == 0 && tids.n > 0 && round < TID_ROUNDS_MAX; round++) {
+		r = list_threads(session, &tids, err);
+		tids.n = instance_drop_filtered(ftrace->fd, tids.tids, tids.n);
+		if (r == 0)
+			r = instance_add_tids(ftrace->fd, tids.tids, tids.n, err);
 	}
 	return r;
 }
@@ -279,24 +286,10 @@ static int ftrace_widen(void *state, const int32_t *tids, size_t n_tids, struct 
 	return r;
 }
 
-static int compare_tids(const void *a, const void *b)
-{
-	return COMPARE(*(const int32_t *)a, *(const int32_t *)b);
-}
-
 size_t session_drop_filtered(struct session *session, int32_t *tids, size_t n_tids)
 {
 	const struct ftrace *ftrace = session_part_state(session, &ftrace_part);
-	_cleanup_(tid_list_deinit) struct tid_list filtered = { 0 };
-	if (instance_read_tids(ftrace->fd, &filtered, NULL) < 0 || filtered.n == 0)
-		return n_tids;
-
-	/* The kernel lists them in order. */
-	size_t n_left = 0;
-	for (size_t i = 0; i < n_tids; i++)
-		if (!bsearch(&tids[i], filtered.tids, filtered.n, sizeof(*tids), compare_tids))
-			tids[n_left++] = tids[i];
-	return n_left;
+	return instance_drop_filtered(ftrace->fd, tids, n_tids);
 }
 
 static void mark_pause(struct ftrace *ftrace)

@@ -122,22 +122,31 @@ int instance_enable_event(int fd, const char *group, const char *name, const cha
 	return r < 0 ? error_set(err, r, "enabling %s/%s", group, name) : 0;
 }
 
-int instance_trace_nobody(int fd, int32_t idle_tid, struct error *err)
+static int append_tids(int fd, int32_t first, const int32_t *tids, size_t n_tids, struct error *err)
 {
-	/* An empty list means everybody. */
-	if (write_number(fd, "set_event_pid", PID_NEVER_GIVEN, NULL) == 0)
+	_cleanup_buffer_ struct buffer text = { 0 };
+	buffer_printf(&text, "%" PRId32, first);
+	for (size_t i = 0; i < n_tids; i++)
+		buffer_printf(&text, " %" PRId32, tids[i]);
+	if (text.failed)
+		return error_no_memory(err);
+	return file_append(fd, "set_event_pid", buffer_text(&text), err);
+}
+
+int instance_narrow(int fd, const int32_t *tids, size_t n_tids, int32_t idle_tid, struct error *err)
+{
+	if (n_tids > 0)
+		return instance_add_tids(fd, tids, n_tids, err);
+
+	/* An empty list would mean everybody. */
+	if (append_tids(fd, PID_NEVER_GIVEN, NULL, 0, NULL) == 0)
 		return 0;
-	return write_number(fd, "set_event_pid", (uint64_t)idle_tid, err);
+	return append_tids(fd, idle_tid, NULL, 0, err);
 }
 
 int instance_add_tids(int fd, const int32_t *tids, size_t n_tids, struct error *err)
 {
-	_cleanup_buffer_ struct buffer text = { 0 };
-	for (size_t i = 0; i < n_tids; i++)
-		buffer_printf(&text, "%" PRId32 " ", tids[i]);
-	if (text.failed)
-		return error_no_memory(err);
-	return n_tids ? file_append(fd, "set_event_pid", buffer_text(&text), err) : 0;
+	return n_tids ? append_tids(fd, tids[0], tids + 1, n_tids - 1, err) : 0;
 }
 
 int instance_read_tids(int fd, struct tid_list *list, struct error *err)
@@ -152,6 +161,25 @@ int instance_read_tids(int fd, struct tid_list *list, struct error *err)
 		if (tid < PID_NEVER_GIVEN && tid_list_add(list, (int32_t)tid) < 0)
 			return error_no_memory(err);
 	return 0;
+}
+
+static int compare_tids(const void *a, const void *b)
+{
+	return COMPARE(*(const int32_t *)a, *(const int32_t *)b);
+}
+
+size_t instance_drop_filtered(int fd, int32_t *tids, size_t n_tids)
+{
+	_cleanup_(tid_list_deinit) struct tid_list filtered = { 0 };
+	if (instance_read_tids(fd, &filtered, NULL) < 0 || filtered.n == 0)
+		return n_tids;
+
+	/* The kernel lists them in order. */
+	size_t n_left = 0;
+	for (size_t i = 0; i < n_tids; i++)
+		if (!bsearch(&tids[i], filtered.tids, filtered.n, sizeof(*tids), compare_tids))
+			tids[n_left++] = tids[i];
+	return n_left;
 }
 
 static uint64_t stat_after(const char *text, const char *key)

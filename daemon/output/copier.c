@@ -49,6 +49,11 @@ int copier_begin(struct copier *copier, struct error *err)
 	int r = history_find(&history, copier->spool, plan->header, plan->earlier, err);
 	if (r < 0)
 		return r;
+	if (history.n_pieces == 0 && plan->earlier.from_ns < plan->earlier.to_ns &&
+	    plan->range.from_ns == plan->range.to_ns)
+		return error_say(err, -ERANGE,
+				 "neither the ring nor the spool reaches back to that time; "
+				 "`tracectl status` shows how far the history goes");
 	if (history.n_pieces > 0)
 		plan->header->start_ns = history.pieces[0].range.from_ns;
 	copier->result->range.from_ns = plan->header->start_ns;

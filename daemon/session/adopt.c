@@ -85,8 +85,7 @@ static int load_progress(struct session *session, const Tracedd__StoredEntry *en
 			 struct error *err)
 {
 	struct session_core *core = session->core;
-	if (!entry->totals || entry->settled_ns < session->start_ns ||
-	    entry->settled_ns > clock_boot_ns())
+	if (!entry->totals || entry->settled_ns < session->start_ns)
 		return error_say(err, -EBADMSG, "its times make no sense");
 	if (ring_fd < 0)
 		return error_say(err, -ENOENT, "systemd did not keep its ring");
@@ -165,6 +164,8 @@ static int adopt(struct daemon *daemon, int state_fd, int ring_fd, struct error 
 	struct session *session = NULL;
 	_cleanup_message_ Tracedd__StoredEntry *last = NULL;
 	r = session_load(daemon, &log, ring_fd, &session, &last, err);
+	if (r == 0 && session->settled_ns > clock_boot_ns())
+		r = error_say(err, -EBADMSG, "it is from the future");
 	if (r == 0)
 		r = resume(session, last, err);
 	if (r < 0) {

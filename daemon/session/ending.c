@@ -30,15 +30,19 @@ static void conclude(struct session *session, const struct output_result *result
 	core->ending = (struct ending){ .fd = -1 };
 
 	struct output_result outcome = *result;
-	bool stays = result->code < 0 && waiter && core->kind != SESSION_STREAM && !core->retired;
-	if (stays)
+	const struct daemon *daemon = session->daemon;
+	bool has_successor = daemon->is_stopping && daemon->teardown == TEARDOWN_HAND_OVER;
+	bool stays = result->code < 0 && core->kind != SESSION_STREAM &&
+		     (!core->retired || has_successor);
+	if (stays && !core->retired)
 		error_append(
 			&outcome.error,
 			"the session has stopped and keeps its history: run `tracectl stop %s` "
 			"again with another output, or with --discard",
 			session->name);
-	else if (result->code < 0 && !waiter)
-		log_error("the history of %s is lost: %s", session->name, result->error.text);
+	if (result->code < 0 && !waiter)
+		log_error("the history of %s is %s: %s", session->name, stays ? "unsaved" : "lost",
+			  outcome.error.text);
 
 	/* Before the client hears of it, so that no instance outlives the command. */
 	if (waiter) {
@@ -126,6 +130,12 @@ int session_end(struct session *session, enum session_fate fate, int fd, struct 
 	waiter->session = session;
 	begin(session, fate);
 	return 0;
+}
+
+void session_finish(struct session *session)
+{
+	if (!session->core->halted)
+		begin(session, FATE_SPOOL);
 }
 
 void session_retire(struct session *session, enum session_fate fate)

@@ -53,7 +53,9 @@ enum session_fate {
  */
 _must_check_ int session_end(struct session *session, enum session_fate fate, int fd,
 			     struct waiter *waiter, struct error *err);
-/* The same into the spool, with nobody waiting. Its name is free at once. */
+/* The same, into the spool or for a stream its own file, with no new waiter. */
+void session_finish(struct session *session);
+/* With no waiter and no second try. Its name is free at once. */
 void session_retire(struct session *session, enum session_fate fate);
 
 /* Stores the session for the next daemon, or if it is a stream retires it. */

@@ -15,7 +15,7 @@ const char *sensitive_kind_name(unsigned bit_number)
 	return names[bit_number];
 }
 
-unsigned policy_find_sensitive(const Tracedd__SessionSpec *spec, const struct selection *selection)
+unsigned policy_find_sensitive(const Tracedd__SessionSpec *spec, const struct event_set *selection)
 {
 	unsigned kinds = 0;
 	if (spec->cmdlines)

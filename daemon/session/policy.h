@@ -1,7 +1,7 @@
 /* Who may record what. docs/security.md gives the reasons. */
 #pragma once
 
-#include "daemon/ftrace/selection.h"
+#include "daemon/ftrace/event_set.h"
 #include "daemon/session/session.h"
 
 /* Stored state holds these bits. */
@@ -16,7 +16,7 @@ enum sensitive_kind {
 
 const char *sensitive_kind_name(unsigned bit_number);
 
-unsigned policy_find_sensitive(const Tracedd__SessionSpec *spec, const struct selection *selection);
+unsigned policy_find_sensitive(const Tracedd__SessionSpec *spec, const struct event_set *selection);
 
 /* Refuses a member what needs root. */
 _must_check_ int policy_check_content(const struct session *session, unsigned sensitive,

@@ -41,7 +41,6 @@ struct session *session_alloc(struct daemon *daemon, const Tracedd__SessionSpec 
 		.cpus = daemon->possible_cpus,
 		.sink = &core->inbox.sink,
 		.catalog = catalog_new(),
-		.kernel = kernel_names_new_live(tracefs_fd(daemon->tracefs)),
 		.tasks = task_table_new(),
 		.narrowed = spec->n_pids || spec->n_units || spec->n_cgroups,
 		.core = core,
@@ -50,7 +49,7 @@ struct session *session_alloc(struct daemon *daemon, const Tracedd__SessionSpec 
 	core->keeper = keeper_new(
 		&(struct keeper_setup){ session->tasks, session->narrowed, spec->cmdlines });
 
-	if (session->spec && session->catalog && session->kernel && session->tasks && core->keeper)
+	if (session->spec && session->catalog && session->tasks && core->keeper)
 		return take_ptr(session);
 	session_free(take_ptr(session), TEARDOWN_STOP);
 	return NULL;
@@ -137,10 +136,14 @@ static int choose_cpus(struct session *session, struct error *err)
 static int start_sources(struct session *session, struct error *err)
 {
 	struct session_core *core = session->core;
-	_cleanup_(selection_deinit) struct selection selection = { 0 };
-	int r = selection_init(&selection, tracefs_fd(session->daemon->tracefs), err);
+	session->kernel = kernel_names_new_live(tracefs_fd(session->daemon->tracefs));
+	if (!session->kernel)
+		return error_no_memory(err);
+
+	_cleanup_(event_set_deinit) struct event_set selection = { 0 };
+	int r = event_set_init(&selection, tracefs_fd(session->daemon->tracefs), err);
 	if (r == 0)
-		r = selection_add_spec(&selection, session->spec, err);
+		r = event_set_add_spec(&selection, session->spec, err);
 	if (r < 0 && (!session->adopted || r != -ENOENT))
 		return r;
 
@@ -162,9 +165,7 @@ static int start_sources(struct session *session, struct error *err)
 
 static int on_deadline(sd_event_source *source, uint64_t now_us, void *userdata)
 {
-	struct session *session = userdata;
-	if (!session->core->halted)
-		session_retire(session, FATE_SPOOL);
+	session_finish(userdata);
 	return 0;
 }
 

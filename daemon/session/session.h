@@ -41,7 +41,7 @@ struct session {
 
 	/* Only while the parts start. */
 	const struct session_request *request;
-	const struct selection *selection;
+	const struct event_set *selection;
 
 	bool cutting; /* this flush is followed by cutting a file, and is not a mere tick */
 	struct chunk_sink *sink;

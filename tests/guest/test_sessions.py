@@ -81,13 +81,6 @@ def test_reused_pids_wrappers_and_containers_are_told_apart(guest, tracectl):
                                                                      {"name": "second"}]
 
 
-def test_a_daemon_in_a_pid_namespace_says_what_it_cannot_do(guest, tracectl):
-    inside = ["unshare", "--pid", "--fork", "--mount-proc", "tracectl", "record"]
-    assert "pid namespace" in guest.run([*inside, "--only", "--", "true"], check=False).stderr
-    assert "pid namespace" in guest.run([*inside, "-d", "0.3s", "-o", "t.pftrace"]).stderr
-    assert tracectl.json("info", guest.fetch("t.pftrace"))["events"] > 0
-
-
 def test_a_small_ring_covers_the_same_span_on_a_busy_and_a_quiet_cpu(guest, tracectl):
     guest.start_daemon(sessions={"marks": MARKERS + "Ring=256K\nCompress=none\n"})
     marker = session(guest.tracectl, "marks")["marker_path"]

@@ -1,4 +1,4 @@
-#include "daemon/ftrace/selection.h"
+#include "daemon/ftrace/event_set.h"
 
 #include <fnmatch.h>
 #include <limits.h>
@@ -55,43 +55,43 @@ static int compare_events(const void *a, const void *b)
 	return strcmp(x->group, y->group) ?: strcmp(x->name, y->name);
 }
 
-int selection_init_from(struct selection *selection, const char *text, struct error *err)
+int event_set_init_from(struct event_set *set, const char *text, struct error *err)
 {
-	*selection = (struct selection){ 0 };
-	buffer_put_text(&selection->names, text);
-	buffer_put_text(&selection->names, BUILT_IN_EVENTS);
-	if (!*buffer_text(&selection->names))
+	*set = (struct event_set){ 0 };
+	buffer_put_text(&set->names, text);
+	buffer_put_text(&set->names, BUILT_IN_EVENTS);
+	if (!*buffer_text(&set->names))
 		return error_no_memory(err);
 
-	char *rest = (char *)selection->names.data;
+	char *rest = (char *)set->names.data;
 	for (char *line; (line = strtok_r(rest, "\n", &rest));) {
 		char *colon = strchr(line, ':');
 		if (!colon || text_after(line, PROBES_GROUP_PREFIX))
 			continue;
-		if (!array_reserve(selection->events, selection->capacity, selection->n_events + 1))
+		if (!array_reserve(set->events, set->capacity, set->n_events + 1))
 			return error_no_memory(err);
 		*colon = '\0';
-		selection->events[selection->n_events++] =
+		set->events[set->n_events++] =
 			(struct kernel_event){ .group = line, .name = colon + 1 };
 	}
-	qsort(selection->events, selection->n_events, sizeof(*selection->events), compare_events);
+	qsort(set->events, set->n_events, sizeof(*set->events), compare_events);
 	return 0;
 }
 
-int selection_init(struct selection *selection, int tracefs_fd, struct error *err)
+int event_set_init(struct event_set *set, int tracefs_fd, struct error *err)
 {
 	_cleanup_buffer_ struct buffer text = { 0 };
 	int r = file_read(tracefs_fd, "available_events", LIST_MAX_BYTES, &text, err);
-	return r < 0 ? r : selection_init_from(selection, buffer_text(&text), err);
+	return r < 0 ? r : event_set_init_from(set, buffer_text(&text), err);
 }
 
-void selection_deinit(struct selection *selection)
+void event_set_deinit(struct event_set *set)
 {
-	for (size_t i = 0; i < selection->n_events; i++)
-		free(selection->events[i].filter);
-	free(selection->events);
-	buffer_deinit(&selection->names);
-	*selection = (struct selection){ 0 };
+	for (size_t i = 0; i < set->n_events; i++)
+		free(set->events[i].filter);
+	free(set->events);
+	buffer_deinit(&set->names);
+	*set = (struct event_set){ 0 };
 }
 
 /* One member of a comma list. */
@@ -148,23 +148,21 @@ static unsigned distance_to(const struct word *word, const struct kernel_event *
 	return MIN(by_name, by_group + 1);
 }
 
-static int refuse_unknown(const struct selection *selection, const struct word *word,
-			  struct error *err)
+static int refuse_unknown(const struct event_set *set, const struct word *word, struct error *err)
 {
 	unsigned best = UINT_MAX, n = 0;
-	for (size_t i = 0; i < selection->n_events; i++) {
-		unsigned distance = distance_to(word, &selection->events[i]);
+	for (size_t i = 0; i < set->n_events; i++) {
+		unsigned distance = distance_to(word, &set->events[i]);
 		best = MIN(best, distance);
 	}
 
 	_cleanup_buffer_ struct buffer nearest = { 0 };
 	for (unsigned wanted = best; wanted <= best + 1 && wanted <= 2 + strlen(word->name) / 3;
 	     wanted++)
-		for (size_t i = 0; i < selection->n_events && n < SUGGESTIONS_MAX; i++)
-			if (distance_to(word, &selection->events[i]) == wanted)
+		for (size_t i = 0; i < set->n_events && n < SUGGESTIONS_MAX; i++)
+			if (distance_to(word, &set->events[i]) == wanted)
 				buffer_printf(&nearest, "%s%s/%s", n++ ? ", " : "did you mean ",
-					      selection->events[i].group,
-					      selection->events[i].name);
+					      set->events[i].group, set->events[i].name);
 	return error_say(err, -ENOENT,
 			 "this kernel has no event '%s'; %s%s`tracectl events` lists them all",
 			 word->text, buffer_text(&nearest), n ? "? " : "");
@@ -189,13 +187,13 @@ static int select_event(struct kernel_event *event, const char *filter)
 }
 
 /* With `optional`, a word may match nothing, and its events may fail. */
-static int add(struct selection *selection, const char *pattern, const char *filter, bool optional,
+static int add(struct event_set *set, const char *pattern, const char *filter, bool optional,
 	       struct error *err)
 {
 	for (struct word word; next_word(&pattern, &word);) {
 		size_t n = 0;
-		for (size_t i = 0; i < selection->n_events; i++) {
-			struct kernel_event *event = &selection->events[i];
+		for (size_t i = 0; i < set->n_events; i++) {
+			struct kernel_event *event = &set->events[i];
 			if (!word_matches(&word, event))
 				continue;
 			if (select_event(event, filter) < 0)
@@ -205,48 +203,47 @@ static int add(struct selection *selection, const char *pattern, const char *fil
 			n++;
 		}
 		if (n == 0 && !optional)
-			return refuse_unknown(selection, &word, err);
+			return refuse_unknown(set, &word, err);
 	}
 	return 0;
 }
 
-int selection_add_pattern(struct selection *selection, const char *pattern, const char *filter,
+int event_set_add_pattern(struct event_set *set, const char *pattern, const char *filter,
 			  struct error *err)
 {
-	return add(selection, pattern, filter, false, err);
+	return add(set, pattern, filter, false, err);
 }
 
-static void add_lifetimes(struct selection *selection)
+static void add_lifetimes(struct event_set *set)
 {
 	const char *pattern = LIFETIME_EVENTS;
 	for (struct word word; next_word(&pattern, &word);) {
 		struct kernel_event key = { .group = word.group, .name = word.name };
-		struct kernel_event *event = bsearch(&key, selection->events, selection->n_events,
-						     sizeof(key), compare_events);
+		struct kernel_event *event =
+			bsearch(&key, set->events, set->n_events, sizeof(key), compare_events);
 		if (event)
 			event->is_lifetime = event->selected = true;
 	}
 }
 
-int selection_add_spec(struct selection *selection, const Tracedd__SessionSpec *spec,
-		       struct error *err)
+int event_set_add_spec(struct event_set *set, const Tracedd__SessionSpec *spec, struct error *err)
 {
 	int r = 0;
 	array_foreach(preset, presets)
 		if (r == 0 && spec_has_preset(spec, preset->name))
-			r = add(selection, preset->patterns, NULL, true, err);
+			r = add(set, preset->patterns, NULL, true, err);
 
 	for (size_t i = 0; r == 0 && i < spec->n_events; i++)
-		r = add(selection, spec->events[i]->pattern, spec->events[i]->filter, false, err);
+		r = add(set, spec->events[i]->pattern, spec->events[i]->filter, false, err);
 
 	/* A saved trace should hold the event that caused it. */
 	struct rule rule;
 	for (size_t i = 0; r == 0 && i < spec->n_triggers; i++)
 		if (rule_parse(spec->triggers[i], &rule, NULL) == 0 && rule.kind == RULE_EVENT)
-			r = add(selection, rule.subject, rule.filter, true, err);
+			r = add(set, rule.subject, rule.filter, true, err);
 
 	if (r == 0 && spec->n_function_graphs > 0)
-		r = add(selection, "ftrace/funcgraph_*", NULL, true, err);
-	add_lifetimes(selection);
+		r = add(set, "ftrace/funcgraph_*", NULL, true, err);
+	add_lifetimes(set);
 	return r;
 }

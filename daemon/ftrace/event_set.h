@@ -15,23 +15,22 @@ struct kernel_event {
 };
 
 /* Every event that the kernel offers, sorted; without any session's probes. */
-struct selection {
+struct event_set {
 	struct kernel_event *events;
 	size_t n_events, capacity;
 	struct buffer names;
 };
 
-_must_check_ int selection_init(struct selection *selection, int tracefs_fd, struct error *err);
+_must_check_ int event_set_init(struct event_set *set, int tracefs_fd, struct error *err);
 /* From the text of available_events. */
-_must_check_ int selection_init_from(struct selection *selection, const char *text,
-				     struct error *err);
-void selection_deinit(struct selection *selection);
+_must_check_ int event_set_init_from(struct event_set *set, const char *text, struct error *err);
+void event_set_deinit(struct event_set *set);
 
 /* A pattern that matches nothing is refused, with the nearest names. */
-_must_check_ int selection_add_pattern(struct selection *selection, const char *pattern,
+_must_check_ int event_set_add_pattern(struct event_set *set, const char *pattern,
 				       const char *filter, struct error *err);
 /* Its presets, its patterns, the events of its trigger rules, and the task-lifetime events. */
-_must_check_ int selection_add_spec(struct selection *selection, const Tracedd__SessionSpec *spec,
+_must_check_ int event_set_add_spec(struct event_set *set, const Tracedd__SessionSpec *spec,
 				    struct error *err);
 
 /* `pattern` is as for -e, and may be a comma list. */

@@ -1,0 +1,67 @@
+"""On a hardened host tracedd does what it can, and `doctor` says what it cannot."""
+
+import pytest
+
+from lib import trace_processor
+
+
+def failing_checks(result):
+    checks = {check["name"]: check for check in result.json()["checks"] if not check["ok"]}
+    assert all(check["detail"] and check["cure"] for check in checks.values())
+    return checks
+
+
+def test_without_io_uring_bpf_and_kernel_addresses(guest, tracectl):
+    guest.put("/proc/sys/kernel/kptr_restrict", "2")
+    denied = "bpf"
+    if guest.glob("/proc/sys/kernel/io_uring_disabled"):
+        guest.put("/proc/sys/kernel/io_uring_disabled", "2")
+    else:
+        denied += " io_uring_setup"
+    guest.put("/run/systemd/system/tracedd.service.d/hardened.conf",
+              f"[Service]\nSystemCallFilter=~{denied}\n")
+    guest.systemctl("daemon-reload")
+    guest.start_daemon()
+
+    assert failing_checks(guest.tracectl("doctor", "--json")).keys() >= {"io_uring", "bpf", "kallsyms"}
+    status = guest.tracectl("status", "--json").json()
+    assert status["drain"] == "epoll"
+    assert "runq" in " ".join(status["sessions"][0]["notes"])
+    assert "BPF" in guest.tracectl("start", "x", "--trigger", "runq:1s", check=False).stderr
+
+    result = guest.tracectl("record", "--preset", "sched", "-e", "timer/hrtimer_start", "--sample",
+                            "99", "--off-cpu", "1ms", "-o", "t.pftrace", "--", "ls", "-R", "/etc")
+    assert "kptr_restrict" in result.stderr and "BPF" in result.stderr
+    assert guest.read("/proc/sys/kernel/kptr_restrict") == "2\n"
+    trace = guest.fetch("t.pftrace")
+    info = tracectl.json("info", trace)
+    assert info["samples"] > 0 and info["event_counts"]["sched/sched_switch"] > 0
+    timers = tracectl.events(trace, "-e", "timer/hrtimer_start")
+    assert timers and all(event["fields"]["function"].startswith("0x") for event in timers)
+    trace_processor.assert_clean(trace)
+
+
+@pytest.mark.guest(disposable=True)
+def test_under_lockdown(guest, tracectl):
+    guest.put("/sys/kernel/security/lockdown", "integrity")
+    guest.start_daemon()
+    guest.tracectl("snapshot", "-o", "t.pftrace")
+    assert tracectl.json("info", guest.fetch("t.pftrace"))["events"] > 0
+    guest.systemctl("stop", "tracedd")
+
+    guest.put("/sys/kernel/security/lockdown", "confidentiality")
+    doctor = guest.tracectl("doctor", "--json", check=False)
+    assert doctor.returncode == 1 and "lockdown" in failing_checks(doctor)
+    refused = guest.tracectl("record", "-d", "1s", "-o", "none.pftrace", check=False)
+    assert refused.returncode == 1 and "lockdown" in refused.stderr
+    assert guest.glob("none.pftrace") == []
+    assert guest.systemctl("start", "tracedd", check=False).returncode != 0
+    assert guest.systemctl("show", "--value", "-p", "NRestarts", "tracedd").stdout == "0\n"
+
+
+def test_in_a_pid_namespace(guest, tracectl):
+    inside = ["unshare", "--pid", "--fork", "--mount-proc", "tracectl"]
+    assert "pid namespace" in failing_checks(guest.run([*inside, "doctor", "--json"]))
+    assert "pid namespace" in guest.run([*inside, "record", "--only", "--", "true"], check=False).stderr
+    assert "pid namespace" in guest.run([*inside, "record", "-d", "0.3s", "-o", "t.pftrace"]).stderr
+    assert tracectl.json("info", guest.fetch("t.pftrace"))["events"] > 0

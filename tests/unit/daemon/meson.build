@@ -1,0 +1,7 @@
+foreach name : ['drain', 'keeper', 'event_set', 'store']
+  unit_tests += {
+    'name': 'daemon_' + name,
+    'sources': files('test_' + name + '.c'),
+    'dependencies': [daemon_dep],
+  }
+endforeach
