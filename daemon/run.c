@@ -59,7 +59,10 @@ static int on_tick(sd_event_source *source, uint64_t due_us, void *userdata)
 	outputs_police(daemon);
 	tracefs_tick(daemon->tracefs);
 
-	sd_event_source_set_time_relative(source, interval_ns / NS_PER_US);
+	/* Keep the beat, but leave clients some time after a tick that took long. */
+	uint64_t interval_us = interval_ns / NS_PER_US;
+	uint64_t earliest_us = clock_read_ns(CLOCK_MONOTONIC) / NS_PER_US + interval_us / 4;
+	sd_event_source_set_time(source, MAX(due_us + interval_us, earliest_us));
 	sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
 	return 0;
 }
