@@ -233,14 +233,16 @@ static inline char *tracedd_put_opening_(struct tracedd_thread_ *thread, char *a
 	return tracedd_put_word_(at, "\n");
 }
 
-/* Writes a line up to its last field, and returns where to go on; or NULL without a daemon. */
+static inline int tracedd_is_absent_(void)
+{
+	return tracedd_thread_v1_.absent_at && tracedd_thread_v1_.absent_at == time(NULL);
+}
+
+/* Writes a line up to its last field, and returns where to go on. */
 static inline char *tracedd_open_line_(const struct tracedd_provider *provider, const char *verb,
 				       const char *id)
 {
 	struct tracedd_thread_ *thread = &tracedd_thread_v1_;
-	if (thread->absent_at && thread->absent_at == time(NULL))
-		return NULL;
-
 	if (thread->used > TRACEDD_BATCH_BYTES_ - TRACEDD_MESSAGE_BYTES_ &&
 	    tracedd_flush() == -EAGAIN) {
 		thread->n_dropped += thread->n_messages;
@@ -291,18 +293,19 @@ static inline void tracedd_close_line_(char *at, const char *name)
 static inline void tracedd_begin(const struct tracedd_provider *provider, const char *name,
 				 const char *id)
 {
-	char *at = tracedd_open_line_(provider, "begin", id);
-	if (!at)
+	if (tracedd_is_absent_())
 		return;
+	char *at = tracedd_open_line_(provider, "begin", id);
 	tracedd_thread_v1_.depth++;
 	tracedd_close_line_(at, name ? name : "");
 }
 
 static inline void tracedd_end(void)
 {
-	char *at = tracedd_open_line_(NULL, "end", NULL);
-	if (!at)
+	/* Without looking at the clock: no daemon has heard the begin. */
+	if (tracedd_thread_v1_.absent_at && tracedd_thread_v1_.depth == 0)
 		return;
+	char *at = tracedd_open_line_(NULL, "end", NULL);
 	if (tracedd_thread_v1_.depth > 0)
 		tracedd_thread_v1_.depth--;
 	tracedd_close_line_(at, NULL);
@@ -311,31 +314,28 @@ static inline void tracedd_end(void)
 static inline void tracedd_start(const struct tracedd_provider *provider, const char *name,
 				 const char *id)
 {
-	char *at = tracedd_open_line_(provider, "start", id);
-	if (at)
-		tracedd_close_line_(at, name);
+	if (!tracedd_is_absent_())
+		tracedd_close_line_(tracedd_open_line_(provider, "start", id), name);
 }
 
 static inline void tracedd_finish(const char *name, const char *id)
 {
-	char *at = tracedd_open_line_(NULL, "finish", id);
-	if (at)
-		tracedd_close_line_(at, name);
+	if (!tracedd_is_absent_())
+		tracedd_close_line_(tracedd_open_line_(NULL, "finish", id), name);
 }
 
 static inline void tracedd_instant(const struct tracedd_provider *provider, const char *name)
 {
-	char *at = tracedd_open_line_(provider, "instant", NULL);
-	if (at)
-		tracedd_close_line_(at, name);
+	if (!tracedd_is_absent_())
+		tracedd_close_line_(tracedd_open_line_(provider, "instant", NULL), name);
 }
 
 static inline void tracedd_counter(const struct tracedd_provider *provider, const char *name,
 				   int64_t value)
 {
-	char *at = tracedd_open_line_(provider, "counter", NULL);
-	if (!at)
+	if (tracedd_is_absent_())
 		return;
+	char *at = tracedd_open_line_(provider, "counter", NULL);
 	at = tracedd_put_word_(at, value < 0 ? ",value=-" : ",value=");
 	at = tracedd_put_number_(at, value < 0 ? -(uint64_t)value : (uint64_t)value);
 	tracedd_close_line_(at, name);

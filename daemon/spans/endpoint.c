@@ -38,11 +38,10 @@ static bool network_is_private(void)
 }
 
 /* A socket takes the depth of its queue from the setting when it is made, and only then. */
-static int make_socket(void)
+static int make_socket(bool is_deep)
 {
 	_cleanup_buffer_ struct buffer before = { 0 };
-	bool raised = network_is_private() &&
-		      file_read(AT_FDCWD, QUEUE_SETTING, KIB, &before, NULL) >= 0 &&
+	bool raised = is_deep && file_read(AT_FDCWD, QUEUE_SETTING, KIB, &before, NULL) >= 0 &&
 		      file_write(AT_FDCWD, QUEUE_SETTING, QUEUE_DATAGRAMS, NULL) >= 0;
 
 	_cleanup_close_ int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -77,7 +76,7 @@ static int bind_socket(const struct endpoint *endpoint, struct error *err)
 
 static int create(struct endpoint *endpoint, struct error *err)
 {
-	int fd = make_socket();
+	int fd = make_socket(endpoint->is_deep);
 	if (fd < 0)
 		return error_set(err, fd, "making the socket for spans");
 	endpoint->fd = fd;
@@ -121,6 +120,7 @@ int endpoint_open(struct endpoint *endpoint, struct daemon *daemon, struct error
 {
 	*endpoint = (struct endpoint){
 		.fd = -1,
+		.is_deep = network_is_private() && access(QUEUE_SETTING, W_OK) == 0,
 		.room = malloc(ENDPOINT_BATCH * SPAN_DATAGRAM_MAX_BYTES),
 	};
 	int r = endpoint->room ? choose_path(endpoint, daemon, err) : error_no_memory(err);

@@ -10,6 +10,7 @@
 
 struct endpoint {
 	int fd;
+	bool is_deep; /* a few flooding sockets cannot fill its queue */
 	char path[sizeof(((struct sockaddr_un *)NULL)->sun_path)]; /* @ first if it is abstract */
 	uint8_t *room; /* for one batch */
 };

@@ -12,6 +12,7 @@
 #include "daemon/spans/thread_ids.h"
 
 #define SWEEP_MS 1000
+#define REST_MS 10
 #define CATCH_UP_MAX_NS (250 * NS_PER_MS)
 #define JOIN_MAX_S 5
 #define KEPT_BYTES (256 * KIB)
@@ -48,21 +49,46 @@ static bool put_fresh(const struct span_record *record, bool is_heavy, void *use
 	       span_log_put(&hub->fresh, record);
 }
 
-/* Reads all that was sent before `until_ns`. A flood cannot keep it here. */
-static void catch_up(struct hub *hub, uint64_t until_ns)
+/* False if it was over its user's rate. */
+static bool take_datagram(struct hub *hub, const struct datagram *datagram, uint64_t *cpu_ns)
+{
+	if (datagram->sender.pid <= 0)
+		return true;
+
+	pthread_mutex_lock(&hub->lock);
+	bool taken = tracker_take(hub->tracker, &datagram->sender, datagram->bytes, datagram->size,
+				  datagram->is_whole, clock_boot_ns());
+	uint64_t before_ns = *cpu_ns;
+	*cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+	if (taken)
+		tracker_bill_time(hub->tracker, &datagram->sender, *cpu_ns - before_ns);
+	pthread_mutex_unlock(&hub->lock);
+	return taken;
+}
+
+/* Reads all that was sent before `until_ns`, and no more of a flood. False if there is one. */
+static bool catch_up(struct hub *hub, uint64_t until_ns)
 {
 	struct datagram batch[ENDPOINT_BATCH];
+	bool took_all = true;
 	size_t n;
 	do {
 		n = endpoint_receive(&hub->endpoint, batch);
-		for (const struct datagram *d = batch; d < batch + n; d++) {
-			pthread_mutex_lock(&hub->lock);
-			if (d->sender.pid > 0)
-				tracker_take(hub->tracker, &d->sender, d->bytes, d->size,
-					     d->is_whole, clock_boot_ns());
-			pthread_mutex_unlock(&hub->lock);
-		}
+		uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+		for (size_t i = 0; i < n; i++)
+			took_all &= take_datagram(hub, &batch[i], &cpu_ns);
 	} while (n == ENDPOINT_BATCH && batch[n - 1].sender.sent_ns < until_ns);
+	return took_all;
+}
+
+/*
+ * Discarding a flood as fast as it comes would take a whole CPU. During a rest it fills its own
+ * send buffer instead, and others still find room in a deep queue.
+ */
+static void rest(const struct hub *hub)
+{
+	if (hub->endpoint.is_deep)
+		poll(&(struct pollfd){ hub->wake_fd, POLLIN }, 1, REST_MS);
 }
 
 static void *read_endpoint(void *userdata)
@@ -84,7 +110,7 @@ static void *read_endpoint(void *userdata)
 		pthread_mutex_unlock(&hub->lock);
 
 		uint64_t now_ns = clock_boot_ns();
-		catch_up(hub, now_ns);
+		bool is_flooded = !catch_up(hub, now_ns);
 
 		pthread_mutex_lock(&hub->lock);
 		if (now_ns - swept_ns >= SWEEP_MS * NS_PER_MS) {
@@ -98,6 +124,8 @@ static void *read_endpoint(void *userdata)
 		pthread_mutex_unlock(&hub->lock);
 		if (stops)
 			return NULL;
+		if (is_flooded)
+			rest(hub);
 	}
 }
 

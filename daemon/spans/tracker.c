@@ -10,6 +10,8 @@
 /* Long lines count as several messages, since they fill the same queues and rings. */
 #define BYTES_FOR_ONE_MESSAGE 64
 #define THREADS_FOR_ONE_MESSAGE 8
+/* A hypervisor's pause looks like our CPU time, and must not ruin a modest sender. */
+#define TIME_COST_MAX_FACTOR 100
 /* A thread or process with nothing open is forgotten after this long. */
 #define IDLE_NS (30 * NS_PER_S)
 
@@ -18,7 +20,7 @@ struct tracker {
 	struct senders senders;
 	struct tracker_counts counts;
 	double rate;
-	uint64_t now_ns;
+	uint64_t now_ns, last_cost;
 };
 
 static double burst(const struct tracker *tracker)
@@ -311,8 +313,8 @@ bool tracker_take(struct tracker *tracker, const struct span_sender *sender, con
 		return false;
 	}
 
-	size_t cost = MAX(n_messages, 1 + size / BYTES_FOR_ONE_MESSAGE);
-	if (!spend(tracker, process->user, sender->sent_ns, cost)) {
+	tracker->last_cost = MAX(n_messages, 1 + size / BYTES_FOR_ONE_MESSAGE);
+	if (!spend(tracker, process->user, sender->sent_ns, tracker->last_cost)) {
 		lose_messages(tracker, process, &tracker->counts.n_over_rate, n_messages);
 		return false;
 	}
@@ -328,6 +330,14 @@ bool tracker_take(struct tracker *tracker, const struct span_sender *sender, con
 	for (struct span_message message; span_datagram_next(&datagram, &message);)
 		take_message(tracker, process, &message);
 	return true;
+}
+
+void tracker_bill_time(struct tracker *tracker, const struct span_sender *sender, uint64_t cpu_ns)
+{
+	struct sender_user *user = id_map_get(&tracker->senders.users, sender->uid);
+	uint64_t cost = MIN(cpu_ns / NS_PER_US, tracker->last_cost * TIME_COST_MAX_FACTOR);
+	if (user)
+		user->credit -= (double)clock_minus(cost, tracker->last_cost);
 }
 
 void tracker_report_drops(struct tracker *tracker)

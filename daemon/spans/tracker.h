@@ -51,6 +51,12 @@ void tracker_set_rate(struct tracker *tracker, uint64_t rate_per_second);
 bool tracker_take(struct tracker *tracker, const struct span_sender *sender, const void *bytes,
 		  size_t size, bool is_whole, uint64_t now_ns);
 
+/*
+ * Bills the sender of the datagram that was just taken for the CPU time that it cost. A microsecond
+ * counts as a message, so a rate also bounds our work, on the slowest machine too.
+ */
+void tracker_bill_time(struct tracker *tracker, const struct span_sender *sender, uint64_t cpu_ns);
+
 /* Emits a SPAN_DROPPED for each process that has lost messages since the last call. */
 void tracker_report_drops(struct tracker *tracker);
 

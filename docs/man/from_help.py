@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-OPTION = re.compile(r"^  (?:(-\w), |    )(--[a-z-]+)(?: (\S+))?\s+(.*(?:\n {20,}.*)*)", re.MULTILINE)
+OPTION = re.compile(r"^  (?:(-\w), |    )(--[a-z-]+)(?: (\S+))?\s+(.*(?:\n {20,}.*)*)", re.M)
 
 Option = tuple[str, str, str, str]
 

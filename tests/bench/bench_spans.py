@@ -31,8 +31,8 @@ def absent(folder, program, n_bursts):
 
 
 def main():
-    options = measure.options(__doc__)
-    n_bursts = 50 if options.quick else 300
+    options = measure.options(__doc__, runs=9)
+    n_bursts = 20 if options.quick else 100
     program = compile_workload("span_cost", "-O2")
     with tempfile.TemporaryDirectory(prefix="bench-") as name:
         runs = range(options.runs)

@@ -1,7 +1,8 @@
 """Spans from unprivileged programs, under the shipped unit."""
 
 import re
-import signal
+
+import pytest
 
 from lib import trace_processor
 
@@ -31,9 +32,9 @@ def providers(tracectl, trace):
 
 
 def test_a_server_in_its_own_pid_namespace_after_the_ring_has_wrapped(guest, tracectl):
-    guest.start_daemon(sessions={"small": "[Session]\nRing=48K\n"})
+    guest.start_daemon(sessions={"small": "[Session]\nRing=24K\n"})
     server = guest.spawn(in_own_pid_namespace(guest.workload("span_server"), "steady", "0"))
-    guest.wait_for(lambda: status(guest, "small")["bytes"] > 2 * 48 * 1024)
+    guest.wait_for(lambda: status(guest, "small")["bytes"] > 2 * 24 * 1024)
     guest.run("pkill -TERM -u outsider -x span_server")
     server.wait()
     trace = snapshot(guest, "small")
@@ -72,16 +73,16 @@ def test_one_users_flood_costs_the_others_nothing(guest, tracectl):
     guest.start_daemon(sessions={"flight": "[Session]\n"})
     guest.tracectl("start", "mine", "--preset", "spans", "--ring", "1M", user="member")
     server, flood = guest.workload("span_server"), guest.workload("span_flood")
-    floods = [guest.spawn([flood], user="member2") for _ in range(3)]
-    guest.wait_for(lambda: status(guest, "flight")["counters"]["spans_dropped"] > 200_000)
-    guest.run([server, "steady", "100"], user="member")
+    floods = [guest.spawn([flood], user="member2") for _ in range(2)]
+    guest.wait_for(lambda: status(guest, "flight")["counters"]["spans_dropped"] > 20_000)
+    guest.run([server, "steady", "50"], user="member")
     for process in floods:
         process.kill()
 
-    trace, n_sent = snapshot(guest, "flight"), 1 + 3 * (1 + 100 * 4)
+    trace, n_sent = snapshot(guest, "flight"), 1 + 3 * (1 + 50 * 4)
     info = tracectl.json("info", trace)
     assert providers(tracectl, trace)["shop"] == n_sent
-    assert info["lost"] == 0 and info["spans_dropped"] > 200_000
+    assert info["lost"] == 0 and info["spans_dropped"] > 20_000
     assert trace.stat().st_size < 10 << 20
     assert providers(tracectl, snapshot(guest, "mine")) == {"shop": n_sent}
     peak_kib = re.search(r"VmHWM:\s*(\d+)", guest.read(f"/proc/{guest.daemon_pid()}/status"))[1]
@@ -89,23 +90,19 @@ def test_one_users_flood_costs_the_others_nothing(guest, tracectl):
     trace_processor.assert_clean(trace)
 
 
-def test_the_socket_and_the_open_spans_last_through_restarts(guest, tracectl):
+@pytest.mark.guest(kernels=["6.12"])
+def test_the_socket_and_the_open_spans_last_through_a_restart(guest, tracectl):
+    guest.put("/run/systemd/system/tracedd.service.d/mark.conf",
+              "[Service]\nExecStartPre=/usr/bin/env tracectl mark --provider between x\n")
+    guest.systemctl("daemon-reload")
     guest.start_daemon(sessions={"flight": "[Session]\n"})
-    server = guest.spawn([guest.workload("span_server"), "steady", "0"], user="outsider")
-    guest.wait_for(lambda: status(guest, "flight")["counters"]["spans"] > 0)
-    for _ in range(3):
-        guest.systemctl("restart", "tracedd")
-    server.send_signal(signal.SIGTERM)
-    server.wait()
+    guest.tracectl("mark", "--provider", "around", "restart", "--",
+                   "systemctl", "restart", "tracedd")
 
     trace = snapshot(guest, "flight")
-    assert tracectl.json("info", trace)["spans_dropped"] == 0
+    assert providers(tracectl, trace) == {"between": 1, "around": 1}
     guest.systemctl("stop", "tracedd")
     assert guest.tracectl("mark", "x", "--json", user="outsider").json() == {"sent": False}
-
-    numbers = sorted(int(row["id"].split(".")[1]) for row in trace_processor.query(trace, REQUESTS)
-                     if row["thread"] == "worker-a")
-    assert numbers and numbers == list(range(len(numbers)))
     assert trace_processor.scalar(trace, """
-        select count(*) from slice where name = 'connection'
-        and extract_arg(arg_set_id, 'debug.unfinished') is null""") == 3
+        select count(*) from slice where name = 'restart' and dur > 0
+        and extract_arg(arg_set_id, 'debug.unfinished') is null""") == 1

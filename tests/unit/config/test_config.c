@@ -75,8 +75,9 @@ static void files_as_people_save_them_mean_the_same(void **state)
 		"e\n#Ring=1M\\\n",
 		"[Session]\nPreset=sched \\ \r\n# between\n    io\nRotateSize=\\\n8M\n",
 		"[Session]\nPreset=\"sched io\"\nRotateSize='8M'\n",
-		"[Session]\nPreset=net\nPreset=\nPreset=sched\nRing=1M\nRing=\nCmdlines=no\n"
-		"Event=irq\nEvent=\n[Session]\nPreset=io sched\nRotateSize=1M\nRotateSize=8M\n",
+		"[Session]\nPreset=net\nPreset=\nPreset=sched io\nRotateSize=1M\nRotateSize=8M",
+		"[Session]\nRing=1M\nRing=\nCmdlines=no\nPreset=sched io sched\nRotateSize=8M",
+		"[Session]\nEvent=irq\nEvent=\n[Session]\nPreset=sched io\nRotateSize=8M",
 	};
 	array_foreach(text, texts)
 		assert_means(*text, "--preset sched --preset io --rotate-size 8M");

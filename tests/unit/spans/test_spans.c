@@ -181,6 +181,15 @@ static void the_rate_is_each_users_own_and_renews(void **state)
 	assert_true(send_as(100, 8, SENT_NS + 20 * NS_PER_MS, "instant later"));
 }
 
+static void messages_that_are_slow_to_read_count_for_more(void **state)
+{
+	tracker_set_rate(tracker, 100);
+	unsigned n_taken = 0;
+	for (; send_as(50, 7, SENT_NS, "instant slow"); n_taken++)
+		tracker_bill_time(tracker, &(struct span_sender){ 50, 7 }, 10 * NS_PER_US);
+	assert_int_equal(n_taken, 5);
+}
+
 static void spans_that_never_end_stay_within_their_users_memory(void **state)
 {
 	send_text("start,id=1," AT "001 patient");
@@ -247,6 +256,7 @@ int main(void)
 		TEST(after_a_loss_no_end_closes_the_wrong_span),
 		TEST(spans_nested_too_deep_leave_the_others_paired),
 		TEST(the_rate_is_each_users_own_and_renews),
+		TEST(messages_that_are_slow_to_read_count_for_more),
 		TEST(spans_that_never_end_stay_within_their_users_memory),
 		TEST(what_the_dead_left_open_ends_and_is_forgotten),
 		TEST(open_spans_can_be_seen_and_stay_open),
