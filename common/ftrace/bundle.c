@@ -82,7 +82,8 @@ bool bundle_make_room(struct bundle_writer *writer)
 	if (!writer->threads.slots)
 		bundle_mention(writer, 0);
 
-	for (size_t i = 0; i < N_COLUMNS; i++) {
+	/* A buffer that has failed may still move if it is asked again, so none is. */
+	for (size_t i = 0; i < N_COLUMNS && !writer->failed; i++) {
 		if (i == COLUMN_NAMES)
 			continue;
 		struct buffer *column = &writer->columns[i];

@@ -30,6 +30,13 @@ foreach name : ['fields', 'foreign', 'pages', 'sched', 'wire']
   }
 endforeach
 
+wraps = '-Wl,--wrap=malloc,--wrap=calloc,--wrap=reallocarray,--wrap=transcoder_feed'
+unit_tests += {
+  'name': 'ftrace_memory',
+  'sources': files('test_memory.c'),
+  'dependencies': [ftrace_rig, declare_dependency(link_args: wraps)],
+}
+
 # libtraceevent is the judge of what a record says.
 unit_tests += {
   'name': 'ftrace_formats',
