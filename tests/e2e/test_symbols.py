@@ -164,7 +164,8 @@ def test_a_symbolized_trace_needs_no_binaries(tracectl, recording):
     expected = folded(tracectl, recording.trace, "--symbols", recording.originals)
     tracectl("symbolize", recording.trace, "--symbols", recording.originals, "-o", "named.pftrace")
     named = folded(tracectl, "named.pftrace")
-    assert weight_with(named, "right;inlined;spin") == weight_with(expected, "right;inlined;spin") > 0
+    path = "right;inlined;spin"
+    assert weight_with(named, path) == weight_with(expected, path) > 0
     assert sum(named.values()) == sum(expected.values())
 
     tracectl("cut", "named.pftrace", "--from", "+0.02s", "--to=-0.02s", "-o", "part.pftrace")

@@ -1,0 +1,2 @@
+unit_tests += {'name': 'perf_rings', 'sources': files('test_rings.c'), 'dependencies': [daemon_dep]}
+unit_tests += {'name': 'perf_mappings', 'sources': files('test_mappings.c'), 'dependencies': [daemon_dep]}
