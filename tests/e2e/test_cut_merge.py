@@ -160,7 +160,7 @@ def test_two_hosts_share_one_timeline(tracectl, trace, boot_ns):
 
 
 def test_samples_waits_spans_and_counters_survive_it_all(tracectl, trace):
-    real = SOURCE / "tests/e2e/fixtures/version-1.pftrace"
+    real = SOURCE / "tests/fixtures/version-1.pftrace"
     tracectl("cut", real, "--to", "+2300ms", "-o", "a.pftrace")
     tracectl("cut", real, "--from", "+2300ms", "-o", "b.pftrace")
     tracectl("cut", real, "--from", "+1s", "--to", "+3s", "-o", "c.pftrace")

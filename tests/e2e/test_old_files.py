@@ -6,11 +6,11 @@ with scheduling, four further events, samples, waits, counters and one span.
 
 import hashlib
 import json
-from pathlib import Path
 
 from lib import trace_processor
+from lib.paths import SOURCE
 
-VERSION_1 = Path(__file__).with_name("fixtures") / "version-1.pftrace"
+VERSION_1 = SOURCE / "tests/fixtures/version-1.pftrace"
 KEYS = ["ts", "cpu", "tid", "pid", "comm", "event", "fields", "names"]
 
 
