@@ -126,7 +126,7 @@ def main():
             events = sorted(run_once(workloads(True)[name], Tracedd, None).counts)
             folder = (options.keep or Path(scratch)) / name
             stages.append(stages_row(name, folder, record(workload, events, folder), options.runs))
-            scale += scale_rows(name, folder, "128M" if options.quick else "2G", options.runs)
+            scale += scale_rows(name, folder, "128M" if options.quick else "1G", options.runs)
 
     print("\nEach stage alone, in ns an event. The floor is fetching, a bare walk over the "
           "records, and zstd.")
