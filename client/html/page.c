@@ -93,6 +93,9 @@ static int put_data(const struct report_request *outer, const struct explanation
 	r = report_sched(&request, err);
 	json_object_end(&json);
 	request_note_limits(&request);
+	if (symbolizer_warnings(symbolizer)->n_items)
+		sentences_add(&notes, "Some frames have no names, since their binaries were not at "
+				      "hand. Give them with --symbols DIR.");
 	sentences_put_json(&notes, &json, "notes");
 	json_object_end(&json);
 	return r;

@@ -111,12 +111,16 @@ function showWhy(why) {
     for (const mark of link.timeline) add(lane, "i", "", marks[mark] ?? "");
   }
 
-  const doings = { stack: "slept in", waker_stack: "was woken from", running_stack: "was most often in" };
+  const doings = {
+    stack: "slept in", waker_stack: "was woken from",
+    running_stack: "was most often in", holder_stack: "was most often in",
+  };
   for (const link of why.chain) {
     for (const [key, doing] of Object.entries(doings)) {
       if (!link[key].length) continue;
       const details = add(byId("stacks"), "details");
-      add(details, "summary", `${inert(link.comm)} ${doing} \u2026`);
+      const who = key === "holder_stack" ? link.holders[0] : link;
+      add(details, "summary", `${inert(who.comm)} ${doing} \u2026`);
       add(details, "pre", link[key].map(inert).join("\n"));
     }
   }

@@ -29,6 +29,7 @@ void explanation_deinit(struct explanation *why)
 		buffer_deinit(&link->stack);
 		buffer_deinit(&link->waker_stack);
 		buffer_deinit(&link->hot_stack);
+		buffer_deinit(&link->holder_stack);
 	}
 	array_foreach(rival, why->rivals)
 		activity_deinit(rival);
@@ -70,6 +71,45 @@ static void need(const struct step *step, const char *purpose, const char *optio
 {
 	say(step, "To %s, record with %s (%s).", purpose, options, events);
 	sentences_add(&step->why->needs, "%s", options);
+}
+
+/* Keeps the heaviest of some folded stacks, leaf first. */
+static void keep_heaviest(const char *folded, struct buffer *stack)
+{
+	const char *best = NULL, *best_end = NULL;
+	uint64_t most = 0;
+	for (const char *line = folded, *end; (end = strchr(line, '\n')); line = end + 1) {
+		const char *space = memrchr(line, ' ', (size_t)(end - line));
+		uint64_t weight = space ? strtoull(space + 1, NULL, 10) : 0;
+		if (weight > most) {
+			most = weight;
+			best = line;
+			best_end = space;
+		}
+	}
+	while (best && best_end > best) {
+		const char *separator = memrchr(best, ';', (size_t)(best_end - best));
+		const char *frame = separator ? separator + 1 : best;
+		buffer_printf(stack, "%.*s\n", (int)(best_end - frame), frame);
+		best_end = separator ?: best;
+	}
+}
+
+/* Where a thread was sampled most during the link's time. */
+static int find_hot_stack(const struct step *step, const struct thread *thread,
+			  struct buffer *stack, struct error *err)
+{
+	struct report_request sampled = *step->request;
+	sampled.by = BY_DEFAULT;
+	sampled.scope = (struct scope){ .range = step->link->activity.range,
+					.tid = thread->tid,
+					.pid = -1 };
+	memset(&sampled.scope.cpus, 0xff, sizeof(sampled.scope.cpus));
+
+	_cleanup_buffer_ struct buffer folded = { 0 };
+	int r = profile_folded(&sampled, step->symbolizer, CHUNK_SAMPLES, &folded, err);
+	keep_heaviest(buffer_text(&folded), stack);
+	return r;
 }
 
 static void tell_idle(const struct step *step, const struct interval *wait,
@@ -167,6 +207,7 @@ static int explain_waits(const struct step *step, struct error *err)
 	} else if (holders->busy_ns) {
 		tell_holders(step);
 		conclude(step, CAUSE_CPU, first->thread, first->last_ns);
+		r = find_hot_stack(step, first->thread, &step->link->holder_stack, err);
 	} else if (holders->n_top || clues.on_cpu_tid > 0) {
 		const struct thread *seen =
 			holders->n_top
@@ -187,45 +228,15 @@ static int explain_waits(const struct step *step, struct error *err)
 	}
 	if (step->request->file->header->narrowed)
 		say(step, "Others may have run in between: record the whole machine to see them.");
-	return 0;
-}
-
-/* Keeps the heaviest of some folded stacks, leaf first. */
-static void keep_heaviest(const char *folded, struct buffer *stack)
-{
-	const char *best = NULL, *best_end = NULL;
-	uint64_t most = 0;
-	for (const char *line = folded, *end; (end = strchr(line, '\n')); line = end + 1) {
-		const char *space = memrchr(line, ' ', (size_t)(end - line));
-		uint64_t weight = space ? strtoull(space + 1, NULL, 10) : 0;
-		if (weight > most) {
-			most = weight;
-			best = line;
-			best_end = space;
-		}
-	}
-	while (best && best_end > best) {
-		const char *separator = memrchr(best, ';', (size_t)(best_end - best));
-		const char *frame = separator ? separator + 1 : best;
-		buffer_printf(stack, "%.*s\n", (int)(best_end - frame), frame);
-		best_end = separator ?: best;
-	}
+	return r;
 }
 
 static int explain_running(const struct step *step, struct error *err)
 {
 	const struct activity *activity = &step->link->activity;
-	struct report_request sampled = *step->request;
-	sampled.by = BY_DEFAULT;
-	sampled.scope =
-		(struct scope){ .range = activity->range, .tid = activity->thread->tid, .pid = -1 };
-	memset(&sampled.scope.cpus, 0xff, sizeof(sampled.scope.cpus));
-
-	_cleanup_buffer_ struct buffer folded = { 0 };
-	int r = profile_folded(&sampled, step->symbolizer, CHUNK_SAMPLES, &folded, err);
+	int r = find_hot_stack(step, activity->thread, &step->link->hot_stack, err);
 	if (r < 0)
 		return r;
-	keep_heaviest(buffer_text(&folded), &step->link->hot_stack);
 
 	conclude(step, CAUSE_RUNNING, activity->thread, activity->range.to_ns);
 	if (step->decides && step->request->file->totals.n_samples == 0)

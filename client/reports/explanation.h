@@ -30,7 +30,7 @@ struct link {
 	struct activity activity;
 	struct holders holders; /* if its waits were looked into */
 	struct buffer stack, waker_stack; /* of its longest block: "leaf\ncaller\n..." */
-	struct buffer hot_stack; /* where it was sampled most, likewise */
+	struct buffer hot_stack, holder_stack; /* where it, and the top holder, were sampled most */
 };
 
 struct explanation {

@@ -82,10 +82,10 @@ static bool next_frame(const struct buffer *stack, size_t *at, struct fact_text 
 	return true;
 }
 
-static void put_stack(const struct activity *activity, const char *doing,
-		      const struct buffer *stack, struct buffer *out)
+static void put_stack(const char *name, const char *doing, const struct buffer *stack,
+		      struct buffer *out)
 {
-	const char *name = thread_name(activity->thread, activity->range.to_ns) ?: "the thread";
+	name = name ?: "the thread";
 	struct fact_text frame;
 	for (size_t at = 0, n = 0; n <= STACK_FRAMES_SHOWN && next_frame(stack, &at, &frame); n++) {
 		if (n == 0) {
@@ -115,9 +115,14 @@ void explanation_put_text(const struct explanation *why, const struct trace_file
 	put_timeline(why, file, out);
 	for (size_t i = 0; i < why->n_links; i++) {
 		const struct link *link = &why->links[i];
-		put_stack(&link->activity, "slept in", &link->stack, out);
-		put_stack(&link->activity, "was woken from", &link->waker_stack, out);
-		put_stack(&link->activity, "was most often in", &link->hot_stack, out);
+		const char *name = thread_name(link->activity.thread, link->activity.range.to_ns);
+		put_stack(name, "slept in", &link->stack, out);
+		put_stack(name, "was woken from", &link->waker_stack, out);
+		put_stack(name, "was most often in", &link->hot_stack, out);
+		const struct holder *holder = link->holders.top;
+		if (link->holders.n_top)
+			put_stack(thread_name(holder->thread, holder->last_ns), "was most often in",
+				  &link->holder_stack, out);
 	}
 }
 
@@ -174,6 +179,7 @@ static void put_link(struct json *json, const struct link *link)
 	put_frames(json, "stack", &link->stack);
 	put_frames(json, "waker_stack", &link->waker_stack);
 	put_frames(json, "running_stack", &link->hot_stack);
+	put_frames(json, "holder_stack", &link->holder_stack);
 	json_object_end(json);
 }
 

@@ -272,21 +272,25 @@ static int choose_victim(const struct report_request *request, const Tracedd__Fi
 	return 0;
 }
 
-/* The first firing within the range that names a victim, or else the first. */
+static uint64_t firing_rank(const Tracedd__Firing *firing)
+{
+	return firing->victim_tid > 0 || *firing->span_id ? firing->value_ns | 1 : 0;
+}
+
+/* Of the firings within the range, the one whose victim suffered longest, or else the first. */
 static const Tracedd__Firing *find_firing(const struct report_request *request)
 {
 	const Tracedd__Header *header = request->file->header;
-	const Tracedd__Firing *first = NULL;
+	const Tracedd__Firing *worst = NULL;
 	for (size_t i = 0; i < header->n_firings; i++) {
 		const Tracedd__Firing *firing = header->firings[i];
 		if (firing->ts_ns < request->scope.range.from_ns ||
 		    firing->ts_ns >= request->scope.range.to_ns)
 			continue;
-		if (firing->victim_tid > 0 || *firing->span_id)
-			return firing;
-		first = first ?: firing;
+		if (!worst || firing_rank(firing) > firing_rank(worst))
+			worst = firing;
 	}
-	return first;
+	return worst;
 }
 
 int stall_choose(const struct report_request *request, struct stall *stall, struct error *err)

@@ -97,7 +97,12 @@ static void describe_reason(const struct trace_file *file, struct sentences *ret
 	const Tracedd__Header *header = file->header;
 	for (size_t i = 0; i < MIN(header->n_firings, FIRINGS_SHOWN); i++) {
 		const Tracedd__Firing *firing = header->firings[i];
-		sentences_add(ret, "Saved because the rule %s fired at %s%s%s.", firing->rule,
+		char victim[64] = "";
+		if (firing->victim_tid > 0)
+			snprintf(victim, sizeof(victim), " for %.32s (tid %d)", firing->victim_comm,
+				 firing->victim_tid);
+		sentences_add(ret, "%s %s fired%s at %s%s%s.",
+			      i == 0 ? "Saved because the rule" : "The rule", firing->rule, victim,
 			      format_wall(file, firing->ts_ns).text, *firing->detail ? ": " : "",
 			      firing->detail);
 	}

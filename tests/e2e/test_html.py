@@ -67,13 +67,16 @@ def test_the_timeline_zooms_and_describes_a_run(page):
     assert page.text("#timeline-view").startswith("1 s")
 
 
-def test_the_heat_map_holds_each_wait(page):
+def test_the_heat_map_holds_each_wait_and_leads_to_the_timeline(page):
     # The 800 ms wait is in the top row but one, and in the twelfth of 120 columns.
     width = page.evaluate("document.querySelector('#heat').clientWidth")
     place = "#heat", (56 + (width - 56) * 11.5 / 120) / width, 18
     page.mouse("mouseMoved", *place)
     assert page.text("#tip").startswith("1 wait of 524 ms to 1.05 s")
     assert page.evaluate("data.heat.flat().reduce((a, b) => a + b)") == 100
+    page.click("#zoom-in")
+    page.click(*place)
+    assert page.text("#timeline-view").startswith("1 s")
 
 
 def test_the_flame_graph_searches_and_zooms(page):

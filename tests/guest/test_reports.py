@@ -58,7 +58,7 @@ def test_why_names_the_hog_that_fired_a_rule(guest, tracectl):
     guest.tracectl("fetch", saved["id"], "-o", "t.pftrace")
     trace = guest.fetch("t.pftrace")
 
-    # The rule fires for whichever thread the hog starved first.
+    # The rule may also fire for a kernel thread that the hog starved.
     for scope in [], ["--unit", "api.service"]:
         why = tracectl.json("why", trace, *scope)
         assert ("runq:400ms" in why["chosen_as"]) == (not scope)
