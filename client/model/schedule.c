@@ -292,7 +292,8 @@ follow(struct worker *worker, int32_t tid, const struct fact_text *name, const s
 
 	struct thread_track *track = &worker->tracks[thread->index];
 	struct thread_opening *opening = &worker->openings[thread->index];
-	if (unlikely(thread->needs_name) && name->size) {
+	if (unlikely(thread->needs_name) && name->size &&
+	    step->ts_ns <= worker->scan->range.to_ns) {
 		size_t size = MIN(name->size, TASK_COMM_BYTES);
 		memcpy(opening->name, name->bytes, size);
 		opening->name[size] = '\0';

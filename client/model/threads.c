@@ -36,7 +36,9 @@ static struct thread *add_thread(struct threads *threads, int32_t tid, uint64_t 
 		.until_ns = until_ns,
 		.task = task,
 		.traced = !file->header->narrowed || (task && !task->is_bystander),
-		.needs_name = tid != 0 && (!task || task->names.n_labels == 0),
+		.needs_name = tid != 0 &&
+			      (!task || task->is_bystander ||
+			       !task_history_at(&task->names, MAX(task->start_ns, file->start_ns))),
 		.same_tid = id_map_get(&threads->by_tid, (uint32_t)tid),
 	};
 	if (!id_map_put(&threads->by_tid, (uint32_t)tid, thread)) {
@@ -74,9 +76,9 @@ const char *thread_name(const struct thread *thread, uint64_t ts_ns)
 {
 	if (thread->tid == 0)
 		return "idle";
-	if (thread->needs_name)
-		return *thread->seen_name ? thread->seen_name : NULL;
-	return task_history_at(&thread->task->names, ts_ns);
+	const char *listed = thread->task ? task_history_at(&thread->task->names, ts_ns) : NULL;
+	/* A bystander's changes of name were not recorded. */
+	return *thread->seen_name && (!listed || !thread->traced) ? thread->seen_name : listed;
 }
 
 const char *thread_unit(const struct thread *thread, uint64_t ts_ns,

@@ -18,8 +18,8 @@ struct thread {
 	uint64_t since_ns, until_ns; /* while the tid means this thread */
 	const struct task *task; /* NULL if the file's task table does not know it */
 	bool traced; /* false for a bystander in a narrowed trace, whose times are incomplete */
-	bool needs_name; /* the task table has none */
-	char seen_name[TASK_COMM_BYTES + 1]; /* from the scheduler's events; "" until a scan ends */
+	bool needs_name; /* the task table may have none, or a stale one */
+	char seen_name[TASK_COMM_BYTES + 1]; /* by the scheduler, as of the last scan's range */
 	struct thread *same_tid;
 };
 

@@ -5,7 +5,7 @@
 #include "common/base/quantity.h"
 #include "common/base/text.h"
 
-#define STACK_FRAMES_SHOWN 12
+#define STACK_FRAMES_SHOWN 16
 #define MARKS "#-." /* by enum spent */
 
 static const char *const cause_names[] = {
@@ -82,18 +82,31 @@ static bool next_frame(const struct buffer *stack, size_t *at, struct fact_text 
 	return true;
 }
 
+/* Frames that nearly every sleep and wake-up has. */
+static bool is_routine(struct fact_text frame)
+{
+	static const char *const routine[] = { "__schedule", "schedule", "try_to_wake_up",
+					       "do_syscall_64", "entry_SYSCALL_64_after_hwframe" };
+	array_foreach(name, routine)
+		if (strlen(*name) == frame.size && memcmp(*name, frame.bytes, frame.size) == 0)
+			return true;
+	return false;
+}
+
 static void put_stack(const char *name, const char *doing, const struct buffer *stack,
 		      struct buffer *out)
 {
 	name = name ?: "the thread";
 	struct fact_text frame;
-	for (size_t at = 0, n = 0; n <= STACK_FRAMES_SHOWN && next_frame(stack, &at, &frame); n++) {
+	for (size_t at = 0, n = 0; n <= STACK_FRAMES_SHOWN && next_frame(stack, &at, &frame);) {
+		if (is_routine(frame))
+			continue;
 		if (n == 0) {
 			buffer_put_text(out, "\n");
 			text_put_escaped(out, name, strlen(name));
 			buffer_printf(out, " %s:\n", doing);
 		}
-		if (n == STACK_FRAMES_SHOWN)
+		if (n++ == STACK_FRAMES_SHOWN)
 			frame = (struct fact_text){ "...", 3 };
 		buffer_put_text(out, "    ");
 		text_put_escaped(out, frame.bytes, frame.size);

@@ -339,3 +339,12 @@ def test_imported_recordings_agree_with_perfetto(tmp_path, tracectl, name):
     assert +ours == {row["tid"]: row["ns"] for row in trace_processor.query(tmp_path / "t", """
         select tid, sum(dur) as ns from sched join thread using (utid)
         where tid != 0 and dur > 0 group by tid""")}
+
+
+def test_a_narrowed_trace_shows_only_its_own_threads(root, tracectl, workload):
+    tracectl("record", "--only", "-o", "t", "--", workload("stalls"), "chain", "300")
+    report = tracectl.json("report", "sched", "t")
+    assert {row["comm"] for row in report["threads"]} == {"stalls", "front", "middle", "back"}
+    assert report["cpus"] == [] and "Only some tasks" in report["notes"][0]
+    chain = tracectl.json("why", "t", "--comm", "front")["chain"]
+    assert all(holder["comm"] for link in chain for holder in link["holders"])

@@ -2,6 +2,8 @@
 
 import collections
 
+import pytest
+
 from lib import trace_processor
 
 MS = 1_000_000
