@@ -2,25 +2,10 @@
 
 #include "client/profile/profile.h"
 #include "client/reports/clues.h"
+#include "client/reports/explanation_step.h"
 #include "common/base/clock.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
-
-/* A part of a stall is worth a sentence from this share up. */
-#define NOTABLE_PERCENT 10
-/* A CPU does not idle this long with a thread that it may run. */
-#define TELLING_IDLE_NS (500 * NS_PER_US)
-
-/* The explaining of one part of one link. */
-struct step {
-	struct explanation *why;
-	const struct report_request *request;
-	struct symbolizer *symbolizer;
-	struct link *link;
-	bool decides; /* this part is the largest all the way down the chain */
-};
-
-#define say(step, ...) sentences_add(&(step)->why->sentences, __VA_ARGS__)
 
 void explanation_deinit(struct explanation *why)
 {
@@ -37,211 +22,12 @@ void explanation_deinit(struct explanation *why)
 	sentences_deinit(&why->needs);
 }
 
-static unsigned percent(uint64_t part, uint64_t whole)
-{
-	return whole ? (unsigned)(100.0 * (double)part / (double)whole + 0.5) : 0;
-}
-
-static void conclude(const struct step *step, enum cause cause, const struct thread *culprit,
-		     uint64_t ts_ns)
-{
-	if (!step->decides)
-		return;
-	step->why->cause = cause;
-	step->why->culprit = culprit;
-	step->why->culprit_ns = ts_ns;
-}
-
-static const char *subject(const struct step *step)
-{
-	const struct activity *activity = &step->link->activity;
-	return thread_name(activity->thread, activity->range.to_ns) ?: "the thread";
-}
-
 /* Whether events of these kinds were being recorded. An import describes more than it holds. */
 static bool was_recorded(const struct step *step, const struct clues *clues, uint32_t kinds)
 {
 	return clues->kinds_seen & kinds ||
 	       (model_knows(step->request->model, kinds) &&
 		!text_equal(step->request->file->header->reason, "import"));
-}
-
-static void need(const struct step *step, const char *purpose, const char *options,
-		 const char *events)
-{
-	say(step, "To %s, record with %s (%s).", purpose, options, events);
-	sentences_add(&step->why->needs, "%s", options);
-}
-
-/* Keeps the heaviest of some folded stacks, leaf first. */
-static void keep_heaviest(const char *folded, struct buffer *stack)
-{
-	const char *best = NULL, *best_end = NULL;
-	uint64_t most = 0;
-	for (const char *line = folded, *end; (end = strchr(line, '\n')); line = end + 1) {
-		const char *space = memrchr(line, ' ', (size_t)(end - line));
-		uint64_t weight = space ? strtoull(space + 1, NULL, 10) : 0;
-		if (weight > most) {
-			most = weight;
-			best = line;
-			best_end = space;
-		}
-	}
-	while (best && best_end > best) {
-		const char *separator = memrchr(best, ';', (size_t)(best_end - best));
-		const char *frame = separator ? separator + 1 : best;
-		buffer_printf(stack, "%.*s\n", (int)(best_end - frame), frame);
-		best_end = separator ?: best;
-	}
-}
-
-/* Where a thread was sampled most during the link's time. */
-static int find_hot_stack(const struct step *step, const struct thread *thread,
-			  struct buffer *stack, struct error *err)
-{
-	struct report_request sampled = *step->request;
-	sampled.by = BY_DEFAULT;
-	sampled.scope = (struct scope){ .range = step->link->activity.range,
-					.tid = thread->tid,
-					.pid = -1 };
-	memset(&sampled.scope.cpus, 0xff, sizeof(sampled.scope.cpus));
-
-	_cleanup_buffer_ struct buffer folded = { 0 };
-	int r = profile_folded(&sampled, step->symbolizer, CHUNK_SAMPLES, &folded, err);
-	keep_heaviest(buffer_text(&folded), stack);
-	return r;
-}
-
-static void tell_idle(const struct step *step, const struct interval *wait,
-		      const struct clues *clues)
-{
-	const struct holders *holders = &step->link->holders;
-	const struct thread *thread = wait->thread;
-	bool is_sure = clues->throttled || wait->preempted;
-	conclude(step, is_sure ? CAUSE_THROTTLED : CAUSE_IDLE_CPU, thread, wait->to_ns);
-
-	if (clues->throttled)
-		say(step, "The probe on throttle_cfs_rq fired as %s left its CPU.", subject(step));
-	else
-		say(step,
-		    "CPU %d sat idle for %s while %s was runnable, so it was not just waiting its "
-		    "turn.",
-		    holders->cpu, format_time(holders->idle_ns).text, subject(step));
-	const char *cgroup =
-		thread->task ? task_history_at(&thread->task->cgroups, wait->to_ns) : NULL;
-	if (wait->realtime) {
-		say(step,
-		    "It is a real-time thread, so it was %s: see the sysctl "
-		    "kernel.sched_rt_runtime_us.",
-		    is_sure ? "throttled" : "throttled, or the CPU was slow to wake");
-		return;
-	}
-	say(step,
-	    "%s throttled: its cgroup%s%s, or one above it, had used up its CPU quota (cpu.max, or "
-	    "systemd's CPUQuota=).",
-	    is_sure ? "It was"
-		    : "Either the CPU was slow to wake, as when a hypervisor withholds it, or the "
-		      "thread was",
-	    cgroup ? " " : "", cgroup ?: "");
-	if (!is_sure)
-		need(step, "tell which", "--kprobe throttle_cfs_rq",
-		     "throttling has no tracepoint");
-}
-
-static void add_rival(const struct step *step, const struct thread *thread)
-{
-	struct explanation *why = step->why;
-	if (why->n_rivals < RIVALS_MAX && thread->traced)
-		why->rivals[why->n_rivals++] = (struct activity){ .thread = thread,
-								  .range = why->stall.range,
-								  .axis = why->stall.range };
-}
-
-static void tell_holders(const struct step *step)
-{
-	const struct holders *holders = &step->link->holders;
-	_cleanup_buffer_ struct buffer text = { 0 };
-	size_t n_named = 0;
-	for (; n_named < MIN(holders->n_top, RIVALS_MAX); n_named++) {
-		const struct holder *holder = &holders->top[n_named];
-		unsigned share = percent(holder->held_ns, holders->waited_ns);
-		if (n_named > 0 && share < NOTABLE_PERCENT / 2)
-			break;
-		buffer_printf(&text, "%s%s for %s (%u%%)%s", n_named ? ", and by " : "",
-			      thread_describe(holder->thread, holder->last_ns).text,
-			      format_time(holder->held_ns).text, share,
-			      holder->realtime ? " at real-time priority" : "");
-		add_rival(step, holder->thread);
-	}
-
-	char where[32] = "its CPU";
-	if (holders->one_cpu)
-		snprintf(where, sizeof(where), "CPU %d", holders->cpu);
-	say(step, "While %s waited, %s was held by %s.", subject(step), where, buffer_text(&text));
-	if (holders->n_threads > n_named && *holders->top_unit &&
-	    percent(holders->top[0].held_ns, holders->top_unit_ns) < 75)
-		say(step,
-		    "In all, %zu threads took turns there, and those of %s had %u%% of the time.",
-		    holders->n_threads, holders->top_unit,
-		    percent(holders->top_unit_ns, holders->waited_ns));
-}
-
-static int explain_waits(const struct step *step, struct error *err)
-{
-	struct model *model = step->request->model;
-	struct holders *holders = &step->link->holders;
-	const struct interval *wait = step->link->activity.waits.items;
-	struct clues clues;
-	int r = holders_find(model, &step->link->activity, holders, err);
-	if (r >= 0)
-		r = clues_gather(model, wait, &clues, err);
-	if (r < 0)
-		return r;
-
-	bool stayed = wait->preempted && wait->cpu == wait->queue_cpu;
-	const struct holder *first = &holders->top[0];
-	if (clues.throttled ||
-	    (holders->idle_ns >= TELLING_IDLE_NS &&
-	     percent(holders->idle_ns, holders->waited_ns) >= (stayed ? 5 : 50))) {
-		tell_idle(step, wait, &clues);
-	} else if (holders->busy_ns) {
-		tell_holders(step);
-		conclude(step, CAUSE_CPU, first->thread, first->last_ns);
-		r = find_hot_stack(step, first->thread, &step->link->holder_stack, err);
-	} else if (holders->n_top || clues.on_cpu_tid > 0) {
-		const struct thread *seen =
-			holders->n_top
-				? first->thread
-				: threads_find(&model->threads, clues.on_cpu_tid, wait->to_ns);
-		if (!seen)
-			return error_no_memory(err);
-		say(step,
-		    "While %s waited, %s was seen on CPU %d; the trace does not show for how "
-		    "long.",
-		    subject(step), thread_describe(seen, wait->to_ns).text, holders->cpu);
-		conclude(step, CAUSE_CPU, seen, wait->to_ns);
-	} else if (holders->idle_ns) {
-		say(step, "CPU %d was idle, and took that long to wake up.", holders->cpu);
-		conclude(step, CAUSE_IDLE_CPU, NULL, 0);
-	} else {
-		say(step, "The trace does not show who had the CPU meanwhile.");
-	}
-	if (step->request->file->header->narrowed)
-		say(step, "Others may have run in between: record the whole machine to see them.");
-	return r;
-}
-
-static int explain_running(const struct step *step, struct error *err)
-{
-	const struct activity *activity = &step->link->activity;
-	int r = find_hot_stack(step, activity->thread, &step->link->hot_stack, err);
-	if (r < 0)
-		return r;
-
-	conclude(step, CAUSE_RUNNING, activity->thread, activity->range.to_ns);
-	if (step->decides && step->request->file->totals.n_samples == 0)
-		need(step, "see what it was computing", "--sample 99", "stack samples");
-	return 0;
 }
 
 static void tell_disk(const struct step *step, const struct interval *block,

@@ -10,6 +10,8 @@
 #include "common/base/clock.h"
 #include "common/base/text.h"
 
+#define NEARBY_NS (2 * NS_PER_S)
+
 enum side {
 	SIDE_BEFORE,
 	SIDE_AFTER,
@@ -206,4 +208,25 @@ int holders_find(struct model *model, const struct activity *activity, struct ho
 		return r;
 	sum_up(&search, activity->waits.items, ret);
 	return 0;
+}
+
+int holders_find_nearby(struct model *model, const struct interval *wait, struct holders *ret,
+			struct error *err)
+{
+	_cleanup_(activity_deinit) struct activity nearby = {
+		.thread = wait->thread,
+		.range = { clock_minus(wait->from_ns, NEARBY_NS), wait->to_ns + NEARBY_NS },
+	};
+	int r = activities_measure(model, &nearby, 1, err);
+	if (r < 0)
+		return r;
+
+	struct interval *waits = nearby.waits.items;
+	size_t n_kept = 0;
+	for (size_t i = 0; i < nearby.waits.n_items; i++)
+		if (waits[i].preempted && waits[i].cpu == waits[i].queue_cpu)
+			waits[n_kept++] = waits[i];
+	nearby.waits.n_items = n_kept;
+	*ret = (struct holders){ 0 };
+	return n_kept ? holders_find(model, &nearby, ret, err) : 0;
 }

@@ -24,3 +24,10 @@ struct holders {
 /* `activity` has at least one wait. */
 _must_check_ int holders_find(struct model *model, const struct activity *activity,
 			      struct holders *ret, struct error *err);
+
+/*
+ * The same for the waits near `wait` in which its thread was preempted and later went on where it
+ * was. A CPU that idles during those shows that the thread is being throttled.
+ */
+_must_check_ int holders_find_nearby(struct model *model, const struct interval *wait,
+				     struct holders *ret, struct error *err);

@@ -2,6 +2,7 @@ client_sources += files(
   'clues.c',
   'commands.c',
   'explanation.c',
+  'explanation_cpu.c',
   'explanation_output.c',
   'holders.c',
   'io.c',

@@ -233,6 +233,17 @@ def test_why_tells_throttling_from_a_move_to_a_busy_cpu(tmp_path, tracectl):
         assert tracectl.json("why", machine.save(tmp_path / "t"))["cause"] == cause
 
 
+def test_why_sees_throttling_that_other_work_hides(tmp_path, tracectl):
+    machine = Machine("api", "bystander")
+    for ms, filler in (0, None), (100, "bystander"):
+        machine.run(ms, 0, "api")
+        machine.run(ms + 20, 0, filler, PREEMPTED)
+    machine.run(300, 0, "api")
+    why = tracectl.json("why", machine.save(tmp_path / "t"))
+    assert (why["runnable_ns"], why["cause"]) == (180 * MS, "throttled")
+    assert why["needs"] == ["--kprobe throttle_cfs_rq"]
+
+
 def test_a_wake_up_just_before_the_switch_out_is_a_wait(tmp_path, tracectl):
     machine = Machine("api", "hog")
     machine.run(0, 0, "api")

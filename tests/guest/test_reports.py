@@ -50,6 +50,7 @@ def test_run_and_wait_times_equal_perfettos_with_a_pid_reused(guest, tracectl):
     assert times(threads) == times(trace_processor.query(trace, THREAD_TIMES))
 
 
+@pytest.mark.guest(kernels=["6.12"])
 def test_why_names_the_hog_that_fired_a_rule(guest, tracectl):
     stalls_as(guest, "api", "backup")
     guest.start_daemon(sessions={"flight": "[Session]\nTrigger=runq:400ms\nAfter=1s\n"})
@@ -70,6 +71,7 @@ def test_why_names_the_hog_that_fired_a_rule(guest, tracectl):
     assert "runq:400ms" in tracectl("report", trace).stdout
 
 
+@pytest.mark.guest(kernels=["6.1"])
 def test_why_follows_a_lock_chain_through_three_threads(guest, tracectl):
     program = guest.workload("stalls")
     trace = record(guest, f"{program} chain 1500", "--preset", "sched,syscalls", "--sample", "99",
@@ -83,6 +85,7 @@ def test_why_follows_a_lock_chain_through_three_threads(guest, tracectl):
     assert "compute" in why["chain"][2]["running_stack"]
 
 
+@pytest.mark.guest(kernels=["6.1"])
 def test_why_names_a_slow_disk_or_the_events_that_would(guest, tracectl):
     guest.run("modprobe null_blk gb=1 irqmode=2 completion_nsec=600000000")
     device = guest.read("/sys/block/nullb0/dev").strip()
@@ -102,9 +105,10 @@ def test_why_names_a_slow_disk_or_the_events_that_would(guest, tracectl):
     assert "--preset io" in tracectl.json("why", without, "--comm", "dd")["needs"]
 
 
+@pytest.mark.guest(kernels=["6.12"])
 def test_why_recognises_cgroup_throttling(guest, tracectl):
     stalls_as(guest, "capped", "filler")
-    script = "systemd-run -u capped -p CPUQuota=20% -p CPUAffinity=1 --wait $PWD/capped spin 800"
+    script = "systemd-run -u capped -p CPUQuota=20% -p CPUAffinity=1 --wait $PWD/capped spin 1500"
     why = tracectl.json("why", record(guest, script), "--unit", "capped")
     assert why["cause"] == "throttled" and why["runnable_ns"] > 30 * MS
     assert "/system.slice/capped.service" in " ".join(why["sentences"])
@@ -115,6 +119,7 @@ def test_why_recognises_cgroup_throttling(guest, tracectl):
     assert tracectl.json("why", trace, "--comm", "capped")["cause"] == "throttled"
 
 
+@pytest.mark.guest(kernels=["6.1"])
 def test_interrupts_calls_and_memory_agree_with_the_workload_and_perfetto(guest, tracectl):
     stalls_as(guest, "grower", "glutton")
     trace = record(guest, """
