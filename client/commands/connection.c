@@ -42,28 +42,9 @@ static const char *find_daemon(char path[static PATH_MAX])
 	return access(path, X_OK) == 0 ? path : "tracedd";
 }
 
-/* What systemd tells our own service is not meant for the daemon. */
-static char **environment_for_daemon(void)
-{
-	size_t n = 0;
-	while (environ[n])
-		n++;
-
-	char **kept = calloc(n + 1, sizeof(*kept));
-	for (size_t i = 0, n_kept = 0; kept && i < n; i++)
-		if (!text_after(environ[i], "NOTIFY_SOCKET=") &&
-		    !text_after(environ[i], "LISTEN_") && !text_after(environ[i], "WATCHDOG_"))
-			kept[n_kept++] = environ[i];
-	return kept;
-}
-
 /* In a session of its own, so that Ctrl-C reaches only us and we can end the recording in order. */
 static int spawn_daemon(int its_fd, pid_t *ret_pid, struct error *err)
 {
-	_cleanup_free_ char **environment = environment_for_daemon();
-	if (!environment)
-		return error_no_memory(err);
-
 	posix_spawn_file_actions_t files;
 	posix_spawn_file_actions_init(&files);
 	posix_spawn_file_actions_adddup2(&files, its_fd, PRIVATE_FD);
@@ -79,7 +60,7 @@ static int spawn_daemon(int its_fd, pid_t *ret_pid, struct error *err)
 
 	char path[PATH_MAX];
 	char *const argv[] = { (char *)find_daemon(path), "--private", PRIVATE_FD_TEXT, NULL };
-	int r = -posix_spawnp(ret_pid, argv[0], &files, &attributes, argv, environment);
+	int r = -posix_spawnp(ret_pid, argv[0], &files, &attributes, argv, environ);
 	posix_spawnattr_destroy(&attributes);
 	posix_spawn_file_actions_destroy(&files);
 	return r < 0 ? error_set(err, r, "no daemon is running, and starting %s", argv[0]) : 0;
@@ -199,20 +180,25 @@ int connection_receive(struct connection *connection, Tracedd__Response **ret, i
 	return 0;
 }
 
-int connection_call(struct connection *connection, Tracedd__Request *request, const int *fds,
-		    size_t n_fds, Tracedd__Response__ResultCase expected, Tracedd__Response **ret,
-		    struct error *err)
+int connection_expect(struct connection *connection, Tracedd__Response__ResultCase expected,
+		      Tracedd__Response **ret, struct error *err)
 {
 	_cleanup_message_ Tracedd__Response *response = NULL;
-	int r = connection_send(connection, request, fds, n_fds, err);
-	if (r >= 0)
-		r = connection_receive(connection, &response, NULL, err);
+	int r = connection_receive(connection, &response, NULL, err);
 	if (r < 0)
 		return r;
 	if (response->result_case != expected)
 		return error_say(err, -EPROTO, "the daemon's answer does not fit the request");
 	*ret = take_ptr(response);
 	return 0;
+}
+
+int connection_call(struct connection *connection, Tracedd__Request *request, const int *fds,
+		    size_t n_fds, Tracedd__Response__ResultCase expected, Tracedd__Response **ret,
+		    struct error *err)
+{
+	int r = connection_send(connection, request, fds, n_fds, err);
+	return r < 0 ? r : connection_expect(connection, expected, ret, err);
 }
 
 int connection_send_finish(struct connection *connection, struct error *err)

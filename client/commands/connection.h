@@ -37,7 +37,12 @@ _must_check_ int connection_send(struct connection *connection, Tracedd__Request
 _must_check_ int connection_receive(struct connection *connection, Tracedd__Response **ret,
 				    int *ret_fd, struct error *err);
 
-/* Sends a request and receives its answer, which must be of the `expected` kind. */
+/* The next response, which must be of the `expected` kind. */
+_must_check_ int connection_expect(struct connection *connection,
+				   Tracedd__Response__ResultCase expected, Tracedd__Response **ret,
+				   struct error *err);
+
+/* Sends a request and expects its answer. */
 _must_check_ int connection_call(struct connection *connection, Tracedd__Request *request,
 				 const int *fds, size_t n_fds,
 				 Tracedd__Response__ResultCase expected, Tracedd__Response **ret,

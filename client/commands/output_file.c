@@ -67,6 +67,11 @@ static bool names_stdout(const char *path)
 	return text_equal(path, "-") || text_equal(path, "/dev/stdout");
 }
 
+static bool names_descriptor(const char *path)
+{
+	return text_after(path, "/dev/fd/") || text_after(path, "/proc/self/fd/");
+}
+
 int output_file_open(struct output_file *file, const char *path, struct error *err)
 {
 	if (path && !*path)
@@ -86,8 +91,8 @@ int output_file_open(struct output_file *file, const char *path, struct error *e
 	bool exists = path && stat(path, &status) == 0;
 	if (path && !exists && (errno != ENOENT || text_ends_with(path, "/")))
 		return error_set(err, -errno, "creating %s", path);
-	if (exists && !S_ISREG(status.st_mode)) {
-		file->fd = open(path, O_WRONLY | O_NOCTTY | O_CLOEXEC);
+	if (exists && (!S_ISREG(status.st_mode) || names_descriptor(path))) {
+		file->fd = open(path, O_WRONLY | O_TRUNC | O_NOCTTY | O_CLOEXEC);
 		return file->fd < 0 ? error_set(err, -errno, "opening %s for writing", path) : 0;
 	}
 

@@ -22,11 +22,12 @@ struct recording {
 	struct interrupts interrupts;
 	struct live_line line;
 	bool watches_stdin, finishing, interrupted;
-	Tracedd__Response *finished;
+	Tracedd__Response *started, *finished;
 };
 
 static void recording_deinit(struct recording *recording)
 {
+	message_free(recording->started);
 	message_free(recording->finished);
 	program_deinit(&recording->program);
 	connection_deinit(&recording->connection);
@@ -60,39 +61,6 @@ static void announce(const struct recording *recording, const char *marker_path)
 		log_info("markers may be written to %s", marker_path);
 }
 
-static int start(struct recording *recording, struct error *err)
-{
-	const struct invocation *call = recording->call;
-	int r = saved_trace_open(&recording->file, call, err);
-	if (r >= 0)
-		r = connection_open(&recording->connection, call, NEED_ANY_DAEMON, err);
-	if (r >= 0 && call->program)
-		r = hold_program(recording, err);
-	if (r < 0)
-		return r;
-
-	/* A signal while the session starts waits for it, and then ends it in order. */
-	_cleanup_message_ Tracedd__Response *response = NULL;
-	r = interrupts_init(&recording->interrupts, err);
-	if (r >= 0)
-		r = selection_record(&recording->selection, &recording->connection,
-				     recording->file.fd, false, &response, err);
-	if (r < 0)
-		return r;
-
-	const char *marker_path = response->started->marker_path;
-	char variable[PATH_MAX] = "";
-	if (*marker_path)
-		snprintf(variable, sizeof(variable), "TRACEDD_MARKER=%s", marker_path);
-	if (call->program)
-		r = program_release(&recording->program, variable, err);
-	if (r >= 0)
-		r = output_file_publish(&recording->file, err);
-	if (r >= 0 && !call->program)
-		announce(recording, marker_path);
-	return r;
-}
-
 static int ask_to_finish(struct recording *recording, struct error *err)
 {
 	if (recording->finishing || recording->connection.fd < 0)
@@ -123,7 +91,9 @@ static int take_response(struct recording *recording, struct error *err)
 	if (r < 0)
 		return r;
 
-	if (response->result_case == TRACEDD__RESPONSE__RESULT_FINISHED) {
+	if (response->result_case == TRACEDD__RESPONSE__RESULT_STARTED && !recording->started) {
+		recording->started = take_ptr(response);
+	} else if (response->result_case == TRACEDD__RESPONSE__RESULT_FINISHED) {
 		recording->finished = take_ptr(response);
 	} else if (response->result_case == TRACEDD__RESPONSE__RESULT_PROGRESS) {
 		const Tracedd__Totals *totals = response->progress;
@@ -152,6 +122,40 @@ static int step(struct recording *recording, struct error *err)
 		return take_interrupt(recording, interrupts_read(&recording->interrupts), err);
 	recording->watches_stdin = false;
 	return take_interrupt(recording, (struct interrupt){ .signal_number = SIGINT }, err);
+}
+
+static int start(struct recording *recording, struct error *err)
+{
+	const struct invocation *call = recording->call;
+	int r = saved_trace_open(&recording->file, call, err);
+	if (r >= 0)
+		r = connection_open(&recording->connection, call, NEED_ANY_DAEMON, err);
+	if (r >= 0 && call->program)
+		r = hold_program(recording, err);
+	if (r < 0)
+		return r;
+
+	/* A signal while the session starts waits for it, and then ends it in order. */
+	r = interrupts_init(&recording->interrupts, err);
+	if (r >= 0)
+		r = selection_send(&recording->selection, &recording->connection,
+				   recording->file.fd, false, err);
+	while (r >= 0 && !recording->started)
+		r = step(recording, err);
+	if (r < 0)
+		return r;
+
+	const char *marker_path = recording->started->started->marker_path;
+	char variable[PATH_MAX] = "";
+	if (*marker_path)
+		snprintf(variable, sizeof(variable), "TRACEDD_MARKER=%s", marker_path);
+	if (call->program)
+		r = program_release(&recording->program, variable, err);
+	if (r >= 0)
+		r = output_file_publish(&recording->file, err);
+	if (r >= 0 && !call->program && !recording->finishing)
+		announce(recording, marker_path);
+	return r;
 }
 
 static int follow(struct recording *recording, struct error *err)

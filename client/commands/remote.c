@@ -68,6 +68,22 @@ static void put_command(struct buffer *out, const struct invocation *call, bool 
 		put_word(out, *word);
 }
 
+/*
+ * ssh must outlive Ctrl-C, yet stay in our process group to ask for a password. Ignoring is not
+ * enough: as the client of a shared connection it installs handlers regardless.
+ */
+static void deafen(void)
+{
+	static const int numbers[] = { SIGINT, SIGTERM, SIGHUP };
+	sigset_t set;
+	sigemptyset(&set);
+	array_foreach(number, numbers) {
+		sigaddset(&set, *number);
+		signal(*number, SIG_IGN);
+	}
+	sigprocmask(SIG_BLOCK, &set, NULL);
+}
+
 /* With `output` at -1, ssh shares our stdout and our fate on Ctrl-C. */
 static pid_t spawn_ssh(const struct invocation *call, int input, int output, struct error *err)
 {
@@ -76,7 +92,9 @@ static pid_t spawn_ssh(const struct invocation *call, int input, int output, str
 
 	_cleanup_buffer_ struct buffer command = { 0 };
 	put_command(&command, call, output >= 0);
-	const char *argv[] = { "ssh", "-T", "--", call->host, buffer_text(&command), NULL };
+	/* A deaf ssh may use a shared connection, but must not stay behind as its master. */
+	const char *flags = output >= 0 ? "-ToControlMaster=no" : "-T";
+	const char *argv[] = { "ssh", flags, "--", call->host, buffer_text(&command), NULL };
 	if (command.failed)
 		return error_no_memory(err);
 
@@ -88,10 +106,7 @@ static pid_t spawn_ssh(const struct invocation *call, int input, int output, str
 	dup2(input, STDIN_FILENO);
 	if (output >= 0) {
 		dup2(output, STDOUT_FILENO);
-		/* ssh leaves these ignored. It stays in our group, to ask for a password. */
-		signal(SIGINT, SIG_IGN);
-		signal(SIGTERM, SIG_IGN);
-		signal(SIGHUP, SIG_IGN);
+		deafen();
 	}
 	execvp(argv[0], (char *const *)argv);
 	_exit(SSH_NOT_FOUND);

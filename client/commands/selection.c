@@ -38,8 +38,8 @@ int selection_add_pid(struct selection *selection, pid_t pid, struct error *err)
 	return 0;
 }
 
-int selection_record(const struct selection *selection, struct connection *connection,
-		     int output_fd, bool live, Tracedd__Response **ret, struct error *err)
+int selection_send(const struct selection *selection, struct connection *connection, int output_fd,
+		   bool live, struct error *err)
 {
 	Tracedd__RecordRequest record = TRACEDD__RECORD_REQUEST__INIT;
 	record.spec = selection->spec;
@@ -50,6 +50,13 @@ int selection_record(const struct selection *selection, struct connection *conne
 
 	int fds[1 + SESSION_UPROBES_MAX] = { output_fd };
 	memcpy(fds + 1, selection->binaries.fds, selection->binaries.n_fds * sizeof(int));
-	return connection_call(connection, &request, fds, 1 + selection->binaries.n_fds,
-			       TRACEDD__RESPONSE__RESULT_STARTED, ret, err);
+	return connection_send(connection, &request, fds, 1 + selection->binaries.n_fds, err);
+}
+
+int selection_record(const struct selection *selection, struct connection *connection,
+		     int output_fd, bool live, Tracedd__Response **ret, struct error *err)
+{
+	int r = selection_send(selection, connection, output_fd, live, err);
+	return r < 0 ? r
+		     : connection_expect(connection, TRACEDD__RESPONSE__RESULT_STARTED, ret, err);
 }

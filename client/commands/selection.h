@@ -19,9 +19,12 @@ void selection_deinit(struct selection *selection);
 _must_check_ int selection_add_pid(struct selection *selection, pid_t pid, struct error *err);
 
 /*
- * Has the daemon record into `output_fd`, and returns its `started` answer. `progress` answers
- * follow, then `finished`.
+ * Asks the daemon to record into `output_fd`. It answers `started`, any number of `progress`, then
+ * `finished`.
  */
+_must_check_ int selection_send(const struct selection *selection, struct connection *connection,
+				int output_fd, bool live, struct error *err);
+/* The same, waiting for `started`. */
 _must_check_ int selection_record(const struct selection *selection, struct connection *connection,
 				  int output_fd, bool live, Tracedd__Response **ret,
 				  struct error *err);

@@ -5,6 +5,7 @@
 #include "common/spans/span_packets.h"
 #include "daemon/spans/hub.h"
 #include "daemon/spans/senders.h"
+#include "daemon/triggers/rule.h"
 
 #define CHUNK_FULL_BYTES (256 * KIB)
 #define RECENT_MAX_BYTES MIB
@@ -271,10 +272,21 @@ static void spans_free(void *state, enum teardown how)
 	free(spans);
 }
 
+/* A trace that a span: rule saves must hold the span. */
+static bool wants_spans(const struct session *session)
+{
+	struct rule rule;
+	for (size_t i = 0; i < session->spec->n_triggers; i++)
+		if (rule_parse(session->spec->triggers[i], &rule, NULL) >= 0 &&
+		    rule.kind == RULE_SPAN)
+			return true;
+	return session_has_preset(session, "spans");
+}
+
 static int spans_start(struct session *session, void **ret_state, struct error *err)
 {
 	struct hub *hub = daemon_service_state(session->daemon, &spans_service);
-	if (!session_has_preset(session, "spans"))
+	if (!wants_spans(session))
 		return 0;
 	if (!hub) {
 		session_note(session, "spans are not recorded: their socket is not open, and the "

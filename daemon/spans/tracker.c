@@ -11,7 +11,7 @@
 #define BYTES_FOR_ONE_MESSAGE 64
 #define THREADS_FOR_ONE_MESSAGE 8
 /* A hypervisor's pause looks like our CPU time, and must not ruin a modest sender. */
-#define TIME_COST_MAX_FACTOR 100
+#define TIME_COST_MAX_FACTOR 25
 /* A thread or process with nothing open is forgotten after this long. */
 #define IDLE_NS (30 * NS_PER_S)
 

@@ -192,6 +192,19 @@ def test_a_signal_to_tracectl_alone_reaches_the_command(daemon, tracectl, tmp_pa
     assert is_whole(tracectl, "t")
 
 
+def test_a_second_signal_gives_up_on_a_daemon_that_does_not_answer(tracectl, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind("mute.sock")
+        server.listen()
+        child = tracectl.spawn("record", "--socket", "mute.sock")
+        with server.accept()[0] as client:
+            client.recv(4096)
+            wait_for(lambda: child.send_signal(signal.SIGINT) or child.poll() is not None)
+    assert child.returncode == 1 and b"interrupted again" in child.stderr.read()
+    assert os.listdir(tmp_path) == ["mute.sock"]
+
+
 def read_until(terminal, pattern):
     seen = b""
     while not re.search(pattern, seen):

@@ -117,7 +117,7 @@ def test_a_narrowed_session_gets_no_other_process_spans(daemon, tracectl, shell)
 
 def test_an_open_span_fires_its_rule_and_is_in_each_file_once(daemon, tracectl, shell, tmp_path):
     daemon.tracectl("start", "a", "--pid", shell.pid, "--trigger", "span:stu*:300ms",
-                    "--after", "0", "--cooldown", "0")
+                    "--preset", "sched", "--after", "0", "--cooldown", "0")
     os.mkfifo(tmp_path / "gate")
     shell("tracectl mark stuck --id 9 -- cat gate &")
     try:

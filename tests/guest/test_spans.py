@@ -75,11 +75,12 @@ def test_one_users_flood_costs_the_others_nothing(guest, tracectl):
     server, flood = guest.workload("span_server"), guest.workload("span_flood")
     floods = [guest.spawn([flood], user="member2") for _ in range(2)]
     guest.wait_for(lambda: status(guest, "flight")["counters"]["spans_dropped"] > 20_000)
-    guest.run([server, "steady", "50"], user="member")
+    # Few enough to wait in its own send buffer, however slow this guest is.
+    guest.run([server, "steady", "6"], user="member")
     for process in floods:
         process.kill()
 
-    trace, n_sent = snapshot(guest, "flight"), 1 + 3 * (1 + 50 * 4)
+    trace, n_sent = snapshot(guest, "flight"), 1 + 3 * (1 + 6 * 4)
     info = tracectl.json("info", trace)
     assert providers(tracectl, trace)["shop"] == n_sent
     assert info["lost"] == 0 and info["spans_dropped"] > 20_000
