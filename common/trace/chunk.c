@@ -8,6 +8,9 @@
 #include "common/trace/packet.h"
 
 #define ZSTD_LEVEL 1
+#define COLUMNS_HASH_LOG 8
+/* A compact scheduler event takes 8 to 10 bytes, and any other at least 16. */
+#define COLUMNS_MAX_BYTES_AN_EVENT 12
 #define DEFLATE_LEVEL 1
 /* Times are signed in Perfetto, and sums of them must not wrap here. */
 #define TIME_MAX_NS ((uint64_t)INT64_MAX)
@@ -191,7 +194,18 @@ void chunk_codec_free(struct chunk_codec *codec)
 	free(codec);
 }
 
-static bool put_zstd(struct chunk_codec *codec, const void *plain, size_t size)
+/*
+ * In the columns of scheduler events, zstd's usual table mostly finds chance matches among the time
+ * deltas. A tiny one took a third less time for 4% more bytes. Other events gain little from it.
+ */
+static int choose_hash_log(const struct chunk_info *info, size_t plain_bytes)
+{
+	bool is_columns = info->kind == CHUNK_FTRACE &&
+			  plain_bytes < info->n_events * COLUMNS_MAX_BYTES_AN_EVENT;
+	return is_columns ? COLUMNS_HASH_LOG : 0;
+}
+
+static bool put_zstd(struct chunk_codec *codec, int hash_log, const void *plain, size_t size)
 {
 	if (!codec->zstd_out)
 		codec->zstd_out = ZSTD_createCCtx();
@@ -200,7 +214,10 @@ static bool put_zstd(struct chunk_codec *codec, const void *plain, size_t size)
 	if (!at || !codec->zstd_out)
 		return false;
 
-	size_t written = ZSTD_compressCCtx(codec->zstd_out, at, room, plain, size, ZSTD_LEVEL);
+	ZSTD_CCtx_reset(codec->zstd_out, ZSTD_reset_session_only);
+	ZSTD_CCtx_setParameter(codec->zstd_out, ZSTD_c_compressionLevel, ZSTD_LEVEL);
+	ZSTD_CCtx_setParameter(codec->zstd_out, ZSTD_c_hashLog, hash_log);
+	size_t written = ZSTD_compress2(codec->zstd_out, at, room, plain, size);
 	if (ZSTD_isError(written))
 		return false;
 	codec->body.size += written;
@@ -226,12 +243,14 @@ static bool put_deflate(struct chunk_codec *codec, const void *plain, size_t siz
 }
 
 /* Leaves the one packet that wraps `plain` in codec->body. */
-static bool compress_body(struct chunk_codec *codec, bool zstd, const void *plain, size_t size)
+static bool compress_body(struct chunk_codec *codec, const struct chunk_info *info, bool zstd,
+			  const void *plain, size_t size)
 {
 	buffer_clear(&codec->body);
 	size_t packet = wire_begin(&codec->body, TRACE_PACKET);
 	size_t field = wire_begin(&codec->body, zstd ? PACKET_ZSTD : PACKET_DEFLATED);
-	bool done = zstd ? put_zstd(codec, plain, size) : put_deflate(codec, plain, size);
+	bool done = zstd ? put_zstd(codec, choose_hash_log(info, size), plain, size)
+			 : put_deflate(codec, plain, size);
 	wire_end(&codec->body, field);
 	wire_end(&codec->body, packet);
 	return done && !codec->body.failed;
@@ -251,7 +270,7 @@ int chunk_seal(struct chunk_codec *codec, Tracedd__Compression compression,
 	size_t body_bytes = plain_bytes;
 	if (compression != TRACEDD__COMPRESSION__COMPRESSION_NONE) {
 		bool zstd = compression == TRACEDD__COMPRESSION__COMPRESSION_ZSTD;
-		if (!compress_body(codec, zstd, plain, plain_bytes))
+		if (!compress_body(codec, info, zstd, plain, plain_bytes))
 			return error_no_memory(err);
 		body = codec->body.data;
 		body_bytes = codec->body.size;
