@@ -10,11 +10,8 @@
 #include "daemon/metrics/exposition.h"
 #include "daemon/metrics/health.h"
 #include "daemon/metrics/unit_waits.h"
+#include "daemon/services.h"
 #include "daemon/session/session.h"
-#include "registry.h"
-
-#define DECLARE(name) extern const struct daemon_service name##_service;
-DAEMON_SERVICES(DECLARE)
 
 struct metrics {
 	struct daemon *daemon;
@@ -44,14 +41,7 @@ static void metrics_put(void *state, struct buffer *out)
 
 static void render_page(void *userdata, struct buffer *out)
 {
-#define ADDRESS(name) &name##_service,
-	static const struct daemon_service *const services[] = { DAEMON_SERVICES(ADDRESS) };
-	const struct metrics *metrics = userdata;
-	array_foreach(service, services) {
-		void *state = daemon_service_state(metrics->daemon, *service);
-		if (state && (*service)->metrics)
-			(*service)->metrics(state, out);
-	}
+	services_metrics(((struct metrics *)userdata)->daemon, out);
 }
 
 static void metrics_reloaded(void *state)
