@@ -1,0 +1,175 @@
+"""Metrics, uploads and ssh, with the real tools. The commands are those of docs/fleet.md."""
+
+import json
+import re
+import signal
+
+import pytest
+
+from lib.paths import SOURCE
+
+GUIDE = (SOURCE / "docs/fleet.md").read_text()
+ENDPOINT = "http://127.0.0.1:9654"
+PROMETHEUS = "127.0.0.1:9090"
+
+ALERT_TEST = """
+rule_files: [/usr/share/tracedd/alerts.yml]
+tests:
+  - interval: 1m
+    input_series:
+      - series: tracedd_runq_behind_seconds_total{instance="h", unit="a", holder="b"}
+        values: 0+30x20
+      - series: tracedd_runq_behind_seconds_total{instance="h", unit="a", holder="a"}
+        values: 0+30x20
+      - series: tracedd_runq_behind_seconds_total{instance="h", unit="a", holder="idle"}
+        values: 0+30x20
+      - series: tracedd_runq_wait_seconds_count{instance="h", unit="a"}
+        values: 0+99x20
+    promql_expr_test:
+      - expr: count by (unit, holder) (ALERTS{alertname="NoisyNeighbour", alertstate="firing"})
+        eval_time: 20m
+        exp_samples: [{labels: '{unit="a", holder="b"}', value: 1}]
+"""
+
+
+def blocks(heading, language):
+    section = GUIDE.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    return re.findall(rf"```{language}\n(.*?)```", section, re.DOTALL)
+
+
+def follow(guest, script):
+    return guest.run(f"set -eo pipefail\n{script}")
+
+
+def samples(text):
+    rows = (line.rsplit(" ", 1) for line in text.splitlines() if not line.startswith("#"))
+    return {series: float(value) for series, value in rows}
+
+
+def test_the_metrics_name_the_bully_and_agree_with_the_trace(guest, tracectl):
+    mischief = guest.workload("mischief")
+    guest.start_daemon()
+    assert samples(guest.tracectl("metrics").stdout)["tracedd_unit_metrics_enabled"] == 0
+    guest.put("/etc/tracedd/tracedd.conf", "[Daemon]\nUnitMetrics=yes\n")
+    guest.systemctl("reload", "tracedd")
+    guest.run(f"systemd-run -q -u victim {mischief} work 1 150")
+    pid = int(guest.systemctl("show", "--value", "-p", "MainPID", "victim").stdout)
+    guest.wait_for(lambda: guest.read(f"/proc/{pid}/comm") == "ready\n")
+    guest.run(f"systemd-run -q -u bully {mischief} spin 1")
+
+    before = samples(guest.tracectl("metrics").stdout)
+    guest.tracectl("start", "contest", "--ring", "16M")
+    guest.run(f"kill -{signal.SIGUSR1.value} {pid}")
+    guest.wait_for(lambda: guest.read(f"/proc/{pid}/comm") == "done\n")
+    guest.systemctl("stop", "bully")
+    guest.tracectl("stop", "contest", "-o", "contest.pftrace")
+    after = samples(guest.tracectl("metrics").stdout)
+
+    grown = {series: value - before.get(series, 0) for series, value in after.items()}
+    waited_s = grown['tracedd_runq_wait_seconds_sum{unit="victim.service"}']
+    behind = {series.split('"')[3]: value for series, value in grown.items()
+              if series.startswith('tracedd_runq_behind_seconds_total{unit="victim.service"')}
+    threads = tracectl("report", "sched", guest.fetch("contest.pftrace"), "--json").json()
+    [traced_s] = [row["wait_ns"] / 1e9 for row in threads["threads"] if row["tid"] == pid]
+    print(f"waited {waited_s:.4f} s by the metrics, {traced_s:.4f} s by the trace, behind {behind}")
+    assert max(behind, key=behind.get) == "bully.service"
+    assert sum(behind.values()) == pytest.approx(waited_s, rel=0.05)
+    assert waited_s == pytest.approx(traced_s, rel=0.05) and traced_s > 0.2
+
+
+def check_endpoint(guest):
+    assert guest.run(["curl", "-s", ENDPOINT], check=False).returncode != 0
+    assert 'session="flight"' in follow(guest, *blocks("Turn on the endpoint", "sh")).stdout
+    codes = guest.run(f"curl -so /dev/null -w '%{{http_code}} ' {ENDPOINT}/ "
+                      f"--next -so /dev/null -w '%{{http_code}}' -d x {ENDPOINT}/metrics")
+    assert codes.stdout == "404 405"
+
+    # More idle connections than are served at once only delay a scrape.
+    crowd = guest.run("for i in {1..40}; do exec {fd}<>/dev/tcp/127.0.0.1/9654; done; "
+                      f"tracectl status >/dev/null && curl -sSf {ENDPOINT}/metrics")
+    assert samples(crowd.stdout)["tracedd_unit_metrics_enabled"] == 1
+    assert 'tracedd_runq_wait_seconds_bucket{unit="tracedd.service",le="+Inf"}' in crowd.stdout
+    guest.run(["promtool", "check", "metrics"], input=crowd.stdout)
+
+
+def check_prometheus(guest):
+    def query(expression):
+        answer = guest.run(["curl", "-sf", f"http://{PROMETHEUS}/api/v1/query",
+                            "--data-urlencode", f"query={expression}"], check=False)
+        return answer.returncode == 0 and answer.json()["data"]["result"]
+
+    guest.put("alerts-test.yml", ALERT_TEST)
+    guest.run("promtool check rules --lint-fatal /usr/share/tracedd/alerts.yml && "
+              "promtool test rules alerts-test.yml")
+    [pairs] = blocks("Find the noisy neighbour", "promql")
+    guest.wait_for(lambda: query(pairs), "two scrapes")
+    [events] = query('tracedd_events_total{job="tracedd", session="flight"}')
+    assert float(events["value"][1]) > 0
+
+    exported = {row["metric"]["__name__"] for row in query('{job="tracedd"}')}
+    alerts = guest.read("/usr/share/tracedd/alerts.yml")
+    assert set(re.findall(r"\btracedd_\w+", alerts)) <= exported
+
+
+def check_upload(guest, start_server):
+    guest.wait_for(lambda: "Scheduled restart" in guest.journal("tracedd-upload@*"), "a retry")
+    assert "connection refused" in guest.journal("tracedd-upload@*")
+    follow(guest, start_server)
+    path = sorted(guest.glob("/var/lib/tracedd/flight/*.pftrace"))[0]
+    host = guest.read("/proc/sys/kernel/hostname").strip()
+    guest.wait_for(["cmp", path, path.replace("/var/lib/tracedd", f"/var/tmp/traces/{host}")])
+    guest.wait_for(lambda: not guest.systemctl("list-units", "-q", "tracedd-upload@*").stdout)
+
+    entries = map(json.loads, guest.journal("tracedd-upload@*", "json").splitlines())
+    [uid] = {entry["_UID"] for entry in entries if entry.get("_COMM") == "rclone"}
+    assert uid != "0"
+    return path
+
+
+def check_ssh(guest, tracectl, saved_path):
+    guest.run("ssh-keygen -qt ed25519 -N '' -f host_key && ssh-keygen -qt ed25519 -N '' -f key && "
+              "mkdir -p /run/sshd /root/.ssh && echo web7 $(<host_key.pub) >known_hosts && "
+              "/usr/sbin/sshd -f /dev/null -h $PWD/host_key -o ListenAddress=127.0.0.1:2222 "
+              "-o AuthorizedKeysFile=$PWD/key.pub -o StrictModes=no -o UsePAM=yes")
+    guest.put("/root/.ssh/config", "Host web7\nHostName 127.0.0.1\nPort 2222\nHostKeyAlias web7\n"
+              "IdentityFile /scratch/key\nUserKnownHostsFile /scratch/known_hosts\n"
+              "KexAlgorithms curve25519-sha256\n", mode=0o600)
+
+    [listing, snapshot] = blocks("Reach one host", "console")[0].replace("$ ", "").splitlines()
+    trace_id = saved_path.removeprefix("/var/lib/tracedd/").removesuffix(".pftrace")
+    assert trace_id in follow(guest, listing).stdout
+    follow(guest, snapshot)
+    remote = ("--host", "web7")
+    guest.tracectl(*remote, "fetch", trace_id, "-o", "fetched.pftrace")
+    guest.tracectl(*remote, "record", "-d", "300ms", "-o", "recorded.pftrace")
+    assert guest.tracectl(*remote, "status", "--json").json()["sessions"][0]["name"] == "flight"
+    assert guest.get("fetched.pftrace") == guest.get(saved_path)
+    for name in "web7.pftrace", "recorded.pftrace":
+        info = tracectl.json("info", guest.fetch(name))
+        assert info["events"] > 0 and not info["truncated"]
+
+
+# Enabling a unit, and ssh keys, outlast the harness's reset.
+@pytest.mark.guest(disposable=True)
+def test_the_guide_works_as_written(guest, tracectl):
+    guest.put("/run/systemd/system/tracedd-upload@.service.d/soon.conf",
+              "[Service]\nRestartSec=5s\n")
+    guest.start_daemon()
+    check_endpoint(guest)
+
+    # The slow starts overlap.
+    [scrape] = blocks("Scrape it", "yaml")
+    guest.put("prometheus.yml", "global: {scrape_interval: 3s}\n" + scrape)
+    prometheus = guest.spawn(["prometheus", "--config.file=prometheus.yml",
+                              "--storage.tsdb.path=tsdb", f"--web.listen-address={PROMETHEUS}"])
+    set_up_upload, start_server = blocks("Upload saved traces", "sh")
+    follow(guest, set_up_upload)
+    check_prometheus(guest)
+    prometheus.kill()
+    check_ssh(guest, tracectl, check_upload(guest, start_server))
+
+    guest.systemctl("restart", "tracedd")
+    guest.run(["curl", "-sSf", f"{ENDPOINT}/metrics"])
+    guest.systemctl("stop", "tracedd")
+    guest.wait_for(f"! curl -s {ENDPOINT}/metrics")
+    assert guest.daemon_pid() == 0
