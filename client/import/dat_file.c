@@ -60,7 +60,7 @@ static void read_formats(struct parser *p, struct dat_input *in, const char *gro
 	_cleanup_buffer_ struct buffer text = { 0 };
 
 	for (uint64_t n = dat_input_uint(in, 4); n > 0 && in->code == 0; n--) {
-		uint64_t at = in->unpacked ? in->packed_at : in->at;
+		uint64_t at = dat_input_file_offset(in);
 		if (file->n_formats + file->n_bad_formats >= DAT_FORMATS_MAX)
 			dat_input_fail(in, in->at, "there are over %d formats", DAT_FORMATS_MAX);
 		read_sized(in, 8, &text);
@@ -96,6 +96,7 @@ static void read_description(struct parser *p, struct dat_input *in, enum option
 
 	if (which == OPTION_HEADERS) {
 		_cleanup_buffer_ struct buffer header_event = { 0 };
+		p->file->header_page_offset = dat_input_file_offset(in);
 		dat_input_expect(in, "header_page");
 		read_sized(in, 8, &p->file->header_page);
 		dat_input_expect(in, "header_event");

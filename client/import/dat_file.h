@@ -33,6 +33,7 @@ struct dat_file {
 	/* The kernel's files of these names, and "SYSTEM HOST RELEASE MACHINE". Any may be empty.
 	 */
 	struct buffer header_page, kallsyms, printk_formats, saved_cmdlines, uname;
+	uint64_t header_page_offset;
 	struct format **formats;
 	size_t n_formats;
 	size_t n_bad_formats;

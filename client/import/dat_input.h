@@ -25,6 +25,12 @@ struct dat_input {
 	int code; /* 0, or the negative errno of the first failure */
 };
 
+/* Where the cursor is in the file, or where the compressed section that it is in begins. */
+static inline uint64_t dat_input_file_offset(const struct dat_input *in)
+{
+	return in->unpacked ? in->packed_at : in->at;
+}
+
 /* Reports damage at `at`, unless something failed before. Returns the input's `code`. */
 int dat_input_fail(struct dat_input *in, uint64_t at, const char *format, ...) _printf_(3, 4);
 int dat_input_no_memory(struct dat_input *in);

@@ -77,7 +77,8 @@ static int decoder_init(struct decoder *decoder, struct import *import, bool onl
 	int r = plan_set_new(buffer_text(&file->header_page), file->header_page.size,
 			     decoder->catalog, import->names, &decoder->plans, err);
 	if (r < 0)
-		return error_prefix(err, r, "damaged in the page layout, near offset 0");
+		return error_prefix(err, r, "damaged at offset %" PRIu64 ", in the page layout",
+				    file->header_page_offset);
 
 	for (size_t i = 0; i < file->n_formats; i++) {
 		const struct format *format = file->formats[i];
