@@ -17,16 +17,21 @@ static bool is_pattern(const char *text)
 	return *text && !isdigit((unsigned char)*text) && strlen(text) <= PATTERN_MAX_BYTES;
 }
 
+static int check_pattern(const char *pattern, struct error *err)
+{
+	char shown[PATTERN_MAX_BYTES];
+	if (is_pattern(pattern))
+		return 0;
+	return error_say(err, -EINVAL,
+			 "--function-graph takes the name of a kernel function, in which '*' and "
+			 "'?' may stand; not '%s'",
+			 text_escape_into(shown, sizeof(shown), pattern, strlen(pattern)));
+}
+
 static int add_functions(int instance_fd, const char *pattern, struct error *err)
 {
-	char line[PATTERN_MAX_BYTES + 2];
-	if (!is_pattern(pattern))
-		return error_say(err, -EINVAL,
-				 "--function-graph takes the name of a kernel function, in which "
-				 "'*' and '?' may stand; not '%s'",
-				 text_escape_into(line, sizeof(line), pattern, strlen(pattern)));
-
 	/* Without the newline the kernel parses it at close(), and keeps a failure to itself. */
+	char line[PATTERN_MAX_BYTES + 2];
 	snprintf(line, sizeof(line), "%s\n", pattern);
 	int r = file_append(instance_fd, "set_ftrace_filter", line, err);
 	if (r == -EINVAL)
@@ -53,6 +58,9 @@ int function_graph_start(int instance_fd, const Tracedd__SessionSpec *spec, stru
 {
 	if (spec->n_function_graphs == 0)
 		return 0;
+	for (size_t i = 0; i < spec->n_function_graphs; i++)
+		if (check_pattern(spec->function_graphs[i], err) < 0)
+			return -EINVAL;
 
 	_cleanup_buffer_ struct buffer tracers = { 0 };
 	int r = file_read(instance_fd, "available_tracers", 64 * KIB, &tracers, err);

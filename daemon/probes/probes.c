@@ -73,7 +73,7 @@ static int write_definition(int tracefs_fd, enum probe_kind kind, const char *co
 		r = error_say(err, r, "the kernel refused it: %s", buffer_text(&why));
 	else
 		r = error_set(err, r, "the kernel refused it");
-	if (r == -ENOENT && kind == PROBE_KERNEL)
+	if (strstr(buffer_text(&why), "address or symbol"))
 		return error_cure(err, r, "/proc/kallsyms lists the kernel's functions");
 	return r;
 }

@@ -11,6 +11,7 @@ from lib.dat_writer import DatWriter
 from lib.paths import SHARED
 from lib.process import run
 from lib.trace_cmd import Recording
+from lib.tracks import assert_perfetto_draws_tracks
 
 SECOND = 10**9
 SERVERS = ["server-6.1", "server-6.12"]
@@ -61,13 +62,7 @@ def test_real_recordings_agree_with_trace_cmd(tracectl, tmp_path, name):
 @pytest.mark.parametrize("name", SERVERS)
 def test_perfetto_draws_its_tracks(tracectl, tmp_path, name):
     trace = imported(tracectl, shared_recording(tmp_path, name))
-    [row] = trace_processor.query(trace, """
-        select sum(name glob 'IRQ (*') as irqs, sum(name = 'sys_read') as system_calls,
-               sum(category = 'workqueue' and name not glob '0x*') as work,
-               (select count(*) from counter join process_counter_track track
-                on track.id = track_id where name = 'mem.rss.anon') as rss
-        from slice where dur > 0""")
-    assert all(row.values()), row
+    assert_perfetto_draws_tracks(trace)
 
 
 @pytest.mark.parametrize("name", SERVERS)
