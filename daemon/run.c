@@ -136,9 +136,17 @@ static int load_config(struct daemon *daemon, struct error *err)
 	if (r == 0 || !fd_store_find(daemon->store, "state."))
 		return r;
 
-	log_error("%s; the sessions go on as they were, under the default limits", err->text);
+	log_error("%s; the sessions go on as they were, and only root may start more", err->text);
 	r = config_load(NULL, &daemon->config, err);
-	return r < 0 ? r : 1;
+	if (r < 0)
+		return r;
+
+	/* The real limits are unknown: grant nothing and delete nothing on the strength of these.
+	 */
+	daemon->config->max_user_sessions = 0;
+	daemon->config->spool_bytes = UINT64_MAX;
+	daemon->config->spool_free_bytes = 0;
+	return 1;
 }
 
 static int start_machinery(struct daemon *daemon, int private_fd, struct error *err)
@@ -197,19 +205,28 @@ static void await_outputs(struct daemon *daemon, uint64_t patience_ns)
 			break;
 }
 
+static void finish_outputs(struct daemon *daemon)
+{
+	await_outputs(daemon, OUTPUTS_GRACE_NS);
+	outputs_abort(daemon, "tracedd had to stop before the trace was written");
+	await_outputs(daemon, OUTPUTS_ABORT_NS);
+}
+
+/* Sessions that are handed over go on draining while slow readers are waited for. */
 static void end_sessions(struct daemon *daemon)
 {
 	control_close_doors(daemon->control);
 	for (struct session *session = daemon->sessions, *next; session; session = next) {
 		next = session->next;
-		if (daemon->teardown == TEARDOWN_HAND_OVER)
-			session_hand_over(session);
-		else
+		if (daemon->teardown == TEARDOWN_STOP || !session->name[0])
 			session_retire(session, FATE_SHUTDOWN);
 	}
+	finish_outputs(daemon);
+	if (daemon->teardown == TEARDOWN_STOP)
+		return;
 
-	await_outputs(daemon, OUTPUTS_GRACE_NS);
-	outputs_abort(daemon, "tracedd had to stop before the trace was written");
+	for (struct session *session = daemon->sessions; session; session = session->next)
+		session_hand_over(session);
 	await_outputs(daemon, OUTPUTS_ABORT_NS);
 }
 

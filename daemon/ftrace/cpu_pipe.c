@@ -19,7 +19,7 @@ struct cpu_pipe {
 	uint64_t n_read_before, n_overrun;
 	struct gap restart_gap; /* waits for the next page, which tells where it ends */
 
-	struct pipe_account account; /* written only during a flush */
+	struct pipe_account account; /* written only while the control thread flushes */
 };
 
 static struct cpu_pipe *pipe_of(struct drain_source *source)
@@ -162,15 +162,25 @@ const struct pipe_account *cpu_pipe_account(const struct cpu_pipe *pipe)
 	return &pipe->account;
 }
 
+/* Interrupts can fill the buffer in the middle of a write. The kernel does not say when. */
+void cpu_pipe_mark_dropped(struct cpu_pipe *pipe, uint64_t at_ns)
+{
+	struct cpu_stats stats;
+	if (instance_read_stats(pipe->instance_fd, pipe->source.cpu, &stats) < 0)
+		return;
+	uint32_t n_lost = (uint32_t)stats.n_dropped - pipe->account.n_dropped;
+	pipe->account.n_dropped += n_lost;
+	if (n_lost > 0)
+		put_gap(pipe, &(struct gap){ GAP_OVERRUN, 0, at_ns, at_ns, n_lost });
+}
+
 void cpu_pipe_close_books(struct cpu_pipe *pipe, uint64_t start_ns)
 {
 	struct cpu_stats stats;
 	if (instance_read_stats(pipe->instance_fd, pipe->source.cpu, &stats) < 0)
 		return;
 
-	/* Interrupts that fill the buffer in the middle of a write: the kernel does not say when.
-	 */
-	uint64_t n_lost = stats.n_dropped + stats.n_overrun - MIN(pipe->n_overrun, stats.n_overrun);
+	uint64_t n_lost = stats.n_overrun - MIN(pipe->n_overrun, stats.n_overrun);
 	uint64_t at_ns = MAX(pipe->account.last_ns, start_ns);
 	if (n_lost > 0)
 		put_gap(pipe, &(struct gap){ GAP_OVERRUN, 0, at_ns, at_ns, n_lost });

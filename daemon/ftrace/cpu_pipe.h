@@ -10,7 +10,7 @@
 /* As of the last flush. Stored state holds these as they are. */
 struct pipe_account {
 	uint32_t cpu;
-	uint32_t reserved;
+	uint32_t n_dropped; /* wraps */
 	uint64_t n_read, n_overrun; /* the kernel's totals, as far as we have covered them */
 	uint64_t last_ns; /* of the latest event */
 };
@@ -32,5 +32,8 @@ void cpu_pipe_free(struct cpu_pipe *pipe);
 struct drain_source *cpu_pipe_source(struct cpu_pipe *pipe);
 const struct pipe_account *cpu_pipe_account(const struct cpu_pipe *pipe);
 
-/* Once it has left the drain and the kernel has stopped: marks what no page told of. */
+/* After a flush: marks the records that the kernel could not write, of which no page tells. */
+void cpu_pipe_mark_dropped(struct cpu_pipe *pipe, uint64_t at_ns);
+
+/* Once it has left the drain and the kernel has stopped: marks what was never read. */
 void cpu_pipe_close_books(struct cpu_pipe *pipe, uint64_t start_ns);

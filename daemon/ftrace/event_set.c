@@ -10,6 +10,8 @@
 
 #define LIST_MAX_BYTES (16 * MIB)
 #define WORD_BYTES 256
+#define WORDS_MAX 2048
+#define FILTERS_MAX 8 /* on one event */
 #define SUGGESTIONS_MAX 3
 
 #define LIFETIME_EVENTS \
@@ -168,21 +170,26 @@ static int refuse_unknown(const struct event_set *set, const struct word *word, 
 			 word->text, buffer_text(&nearest), n ? "? " : "");
 }
 
-static int select_event(struct kernel_event *event, const char *filter)
+static int select_event(struct kernel_event *event, const char *filter, size_t pattern_number,
+			struct error *err)
 {
 	event->selected = true;
 	event->unfiltered |= text_is_empty(filter);
-	if (event->unfiltered) {
+	if (event->unfiltered)
 		free(take_ptr(event->filter));
+	if (event->unfiltered || event->last_pattern == pattern_number)
 		return 0;
-	}
+	if (++event->n_filters > FILTERS_MAX)
+		return error_say(err, -E2BIG, "%s/%s has more than %d filters; join them with ||",
+				 event->group, event->name, FILTERS_MAX);
 
 	char *joined;
 	if ((event->filter ? asprintf(&joined, "(%s) || (%s)", event->filter, filter)
 			   : asprintf(&joined, "%s", filter)) < 0)
-		return -ENOMEM;
+		return error_no_memory(err);
 	free(event->filter);
 	event->filter = joined;
+	event->last_pattern = pattern_number;
 	return 0;
 }
 
@@ -190,19 +197,26 @@ static int select_event(struct kernel_event *event, const char *filter)
 static int add(struct event_set *set, const char *pattern, const char *filter, bool optional,
 	       struct error *err)
 {
+	size_t pattern_number = set->n_words + 1;
 	for (struct word word; next_word(&pattern, &word);) {
+		if (++set->n_words > WORDS_MAX)
+			return error_say(err, -E2BIG,
+					 "more than %d events are named; use groups or globs",
+					 WORDS_MAX);
+
 		size_t n = 0;
 		for (size_t i = 0; i < set->n_events; i++) {
 			struct kernel_event *event = &set->events[i];
 			if (!word_matches(&word, event))
 				continue;
-			if (select_event(event, filter) < 0)
-				return error_no_memory(err);
+			int r = select_event(event, filter, pattern_number, err);
+			if (r < 0)
+				return r;
 			event->demanded |= !optional && (text_equal(word.name, event->name) ||
 							 !text_is_empty(filter));
 			n++;
 		}
-		if (n == 0 && !optional)
+		if (n == 0 && !optional && !set->is_lenient)
 			return refuse_unknown(set, &word, err);
 	}
 	return 0;

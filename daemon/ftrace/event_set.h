@@ -12,6 +12,8 @@ struct kernel_event {
 	bool is_lifetime; /* always on, and never filtered */
 	bool unfiltered; /* selected at least once without a filter */
 	char *filter; /* otherwise: the alternatives, joined by || */
+	size_t last_pattern; /* the one that added the last of them */
+	unsigned n_filters;
 };
 
 /* Every event that the kernel offers, sorted; without any session's probes. */
@@ -19,6 +21,8 @@ struct event_set {
 	struct kernel_event *events;
 	size_t n_events, capacity;
 	struct buffer names;
+	size_t n_words;
+	bool is_lenient; /* a pattern may match nothing */
 };
 
 _must_check_ int event_set_init(struct event_set *set, int tracefs_fd, struct error *err);

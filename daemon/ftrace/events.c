@@ -50,6 +50,12 @@ static void add_cpus_clause(const struct cpu_set *cpus, struct buffer *filter)
 }
 
 /* Reading a system call's event takes system calls, and so does printing it. */
+static bool can_feed_back(const struct session *session, const struct kernel_event *event)
+{
+	return !session->narrowed && text_ends_with(event->group, "syscalls") &&
+	       proc_shows_host_pids();
+}
+
 static void add_feedback_clause(const struct session *session, struct buffer *filter)
 {
 	const struct drain *drain = session->daemon->drain;
@@ -68,8 +74,7 @@ static int enable_event(struct setup *setup, const struct kernel_event *event, s
 	_cleanup_buffer_ struct buffer filter = { 0 };
 	if (!event->is_lifetime && session->spec->cpus[0])
 		add_cpus_clause(&session->cpus, &filter);
-	if (!session->narrowed && text_ends_with(event->group, "syscalls") &&
-	    proc_shows_host_pids())
+	if (can_feed_back(session, event))
 		add_feedback_clause(session, &filter);
 
 	if (event->filter && event->is_lifetime)
@@ -95,7 +100,9 @@ static int set_up_event(struct setup *setup, const struct kernel_event *event, s
 
 	struct error why;
 	int r = plan_event(setup, event, event->group, &why);
-	if (r == 0 && !is_built_in && !setup->session->adopted)
+	/* The filter against feedback names the daemon's threads, which a restart changes. */
+	if (r == 0 && !is_built_in &&
+	    (!setup->session->adopted || can_feed_back(setup->session, event)))
 		r = enable_event(setup, event, &why);
 
 	if (r == -ENOMEM || (r < 0 && event->demanded && !setup->session->adopted))

@@ -1,5 +1,6 @@
 /* The part that owns a session's tracefs instance, and a pipe for each of its CPUs. */
 #include "common/base/clock.h"
+#include "common/base/file.h"
 #include "common/base/log.h"
 #include "common/base/quantity.h"
 #include "daemon/fd_store.h"
@@ -112,6 +113,33 @@ static int narrow(struct ftrace *ftrace, struct error *err)
 	return r;
 }
 
+/*
+ * The kernel drops an id from the filter when its task goes, but not if the task went first.
+ * Whoever next got that id would be recorded, and might be another user.
+ */
+static int refuse_dead_tids(struct ftrace *ftrace, struct error *err)
+{
+	for (unsigned round = 0; round < TID_ROUNDS_MAX; round++) {
+		_cleanup_(tid_list_deinit) struct tid_list tids = { 0 };
+		struct proc_stat stat;
+		int r = instance_read_tids(ftrace->fd, &tids, err);
+		size_t n_living = 0;
+		while (n_living < tids.n && proc_read_stat(tids.tids[n_living], &stat) == 0)
+			n_living++;
+		if (r < 0 || n_living == tids.n)
+			return r;
+
+		r = file_write(ftrace->fd, "set_event_pid", "", err);
+		if (r == 0)
+			r = narrow(ftrace, err);
+		if (r < 0)
+			return r;
+	}
+	return error_say(
+		err, -EAGAIN,
+		"the process's threads come and go too fast to attach to; use --only, or sudo");
+}
+
 static int create_instance(struct ftrace *ftrace, struct error *err)
 {
 	struct session *session = ftrace->session;
@@ -123,6 +151,8 @@ static int create_instance(struct ftrace *ftrace, struct error *err)
 	int r = instance_prepare(ftrace->fd, wanted_buffer_bytes(session), session->narrowed, err);
 	if (r == 0 && session->narrowed)
 		r = narrow(ftrace, err);
+	if (r == 0 && session->narrowed && session->owner != 0)
+		r = refuse_dead_tids(ftrace, err);
 	if (r == 0 && session->spec->n_kprobes + session->spec->n_uprobes > 0) {
 		struct probes_request probes = {
 			.group = ftrace->name.text,
@@ -353,6 +383,9 @@ static void ftrace_flush(void *state)
 	struct ftrace *ftrace = state;
 	if (ftrace->is_draining)
 		drain_flush(ftrace->session->daemon->drain, ftrace);
+	if (ftrace->session->cutting)
+		cpu_set_foreach(cpu, &ftrace->piped)
+			cpu_pipe_mark_dropped(ftrace->cpus[cpu].pipe, ftrace->session->settled_ns);
 	keep_to_rate(ftrace);
 	follow_offline_cpus(ftrace);
 }

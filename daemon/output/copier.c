@@ -63,7 +63,7 @@ int copier_begin(struct copier *copier, struct error *err)
 	if (r == 0)
 		r = write_opening(copier, err);
 	if (r == 0)
-		r = history_write(&history, copier->writer, err);
+		r = history_write(&history, copier->writer, copier->aborted, err);
 	copier->result->has_holes = history.has_holes;
 	return r < 0 ? r : trace_writer_flush(copier->writer, err);
 }
@@ -91,6 +91,9 @@ static int copy_entry(struct copier *copier, const struct memlog_entry *entry, s
 static int copy_ring(struct copier *copier, uint64_t end_offset, struct error *err)
 {
 	for (uint64_t at; (at = atomic_load(&copier->pin->at)) < end_offset;) {
+		if (atomic_load(copier->aborted))
+			return error_say(err, -ECANCELED, "writing was cancelled");
+
 		struct memlog_entry entry;
 		int r = memlog_peek(&copier->plan->ring->log, at, &entry, err);
 		if (r == 0)

@@ -8,6 +8,7 @@ struct copier {
 	struct spool *spool;
 	struct ring_pin *pin;
 	struct output_result *result;
+	const atomic_bool *aborted;
 
 	int fd;
 	struct trace_writer *writer;

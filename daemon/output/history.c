@@ -122,25 +122,34 @@ static int write_piece(const struct trace_file *file, struct time_range range,
 	return r;
 }
 
-int history_write(struct history *history, struct trace_writer *writer, struct error *err)
+int history_write(struct history *history, struct trace_writer *writer, const atomic_bool *aborted,
+		  struct error *err)
 {
 	if (history->n_pieces == 0)
 		return 0;
 
-	uint64_t done_ns = history->pieces[0].range.from_ns;
+	uint64_t start_ns = history->pieces[0].range.from_ns, done_ns = start_ns, rotated_ns = 0;
 	for (size_t i = 0; i < history->n_pieces; i++) {
-		const struct history_piece *piece = &history->pieces[i];
-		_cleanup_close_ int fd = spool_open(history->spool, piece->id, NULL);
+		if (atomic_load(aborted))
+			return error_say(err, -ECANCELED, "writing was cancelled");
+
+		struct time_range range = history->pieces[i].range;
+		_cleanup_close_ int fd = spool_open(history->spool, history->pieces[i].id, NULL);
 		_cleanup_(trace_file_freep) struct trace_file *file = NULL;
 		if (fd < 0 || trace_file_open_fd(fd, &file, NULL) < 0)
 			continue; /* the quota has taken it meanwhile */
 
-		int r = write_hole(history, writer, done_ns, piece->range.from_ns, err);
+		int r = write_hole(history, writer, done_ns, range.from_ns, err);
+		/* A rotated file also holds what came too late for the one before it. */
+		bool is_rotated = text_equal(file->header->reason, "rotation");
+		if (is_rotated && rotated_ns == file->header->start_ns)
+			range.from_ns = start_ns;
 		if (r == 0)
-			r = write_piece(file, piece->range, writer, err);
+			r = write_piece(file, range, writer, err);
 		if (r < 0)
 			return r;
-		done_ns = piece->range.to_ns;
+		done_ns = range.to_ns;
+		rotated_ns = is_rotated ? done_ns : 0;
 	}
 	return write_hole(history, writer, done_ns, history->end_ns, err);
 }

@@ -1,6 +1,8 @@
 /* The part of a snapshot that has left the ring, and comes from the same run's saved traces. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "common/trace/chunk_trim.h"
 #include "daemon/store/spool.h"
 
@@ -23,7 +25,7 @@ _must_check_ int history_find(struct history *history, const struct spool *spool
 			      struct error *err);
 /* Marks as gaps the times that no saved trace covers. */
 _must_check_ int history_write(struct history *history, struct trace_writer *writer,
-			       struct error *err);
+			       const atomic_bool *aborted, struct error *err);
 void history_deinit(struct history *history);
 
 /* Writes a gap that concerns all CPUs. */

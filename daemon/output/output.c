@@ -40,7 +40,8 @@ struct output {
 	pthread_mutex_t lock; /* for the next three */
 	pthread_cond_t fed;
 	struct output_batch pending;
-	bool has_pending, aborted;
+	bool has_pending;
+	atomic_bool aborted;
 
 	struct output_result result; /* the thread's, until it is joined */
 };
@@ -113,6 +114,7 @@ static void *output_main(void *userdata)
 		.spool = output->daemon->spool,
 		.pin = &output->pin,
 		.result = &output->result,
+		.aborted = &output->aborted,
 		.fd = take_fd(output->plan.fd),
 	};
 	pthread_setname_np(pthread_self(), "tracedd-output");
@@ -255,6 +257,7 @@ static void interrupt(struct output *output)
 {
 	pthread_mutex_lock(&output->lock);
 	output->aborted = true;
+	output->pin.end = MIN(output->pin.end, output->plan.ring->log.end);
 	pthread_cond_signal(&output->fed);
 	pthread_mutex_unlock(&output->lock);
 	pthread_kill(output->thread, INTERRUPT_SIGNAL);
@@ -272,6 +275,17 @@ void output_cancel(struct output *output)
 	output->handler = NULL;
 	error_describe(&output->abort_reason, -ECANCELED, false, "writing was cancelled");
 	interrupt(output);
+}
+
+/* Whoever waits hears at once, unless the file may yet appear in the spool. */
+static void fail(struct output *output)
+{
+	interrupt(output);
+	if (!output->handler || output->plan.spool_id[0])
+		return;
+	struct output_result result = { output->abort_reason.code, output->abort_reason,
+					.spool_id = "" };
+	take_ptr(output->handler)(&result, output->userdata);
 }
 
 static int check_overhang(struct output *output, struct error *err)
@@ -293,13 +307,13 @@ void outputs_police(struct daemon *daemon)
 	for (struct output *output = daemon->outputs; output; output = output->next)
 		if (output->abort_reason.code < 0 ||
 		    check_overhang(output, &output->abort_reason) < 0)
-			interrupt(output);
+			fail(output);
 }
 
 void outputs_abort(struct daemon *daemon, const char *why)
 {
 	for (struct output *output = daemon->outputs; output; output = output->next) {
 		error_describe(&output->abort_reason, -ECANCELED, false, "%s", why);
-		interrupt(output);
+		fail(output);
 	}
 }

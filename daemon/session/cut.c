@@ -71,6 +71,7 @@ static void plan_for_spool(const struct session *session, const struct cut *cut,
 		.session_ns = session->spec->keep_ns,
 		.total_bytes = config->spool_bytes,
 		.free_bytes = config->spool_free_bytes,
+		.spares_others = session->owner != 0,
 	};
 }
 

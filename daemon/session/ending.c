@@ -148,10 +148,6 @@ void session_retire(struct session *session, enum session_fate fate)
 void session_hand_over(struct session *session)
 {
 	struct session_core *core = session->core;
-	if (core->state.fd < 0) {
-		session_retire(session, FATE_SHUTDOWN);
-		return;
-	}
 	if (core->halted)
 		return; /* it is ending, or else stays as it is stored */
 

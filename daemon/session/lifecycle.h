@@ -58,7 +58,7 @@ void session_finish(struct session *session);
 /* With no waiter and no second try. Its name is free at once. */
 void session_retire(struct session *session, enum session_fate fate);
 
-/* Stores the session for the next daemon, or if it is a stream retires it. */
+/* Stops draining a named session, and stores it for the next daemon. */
 void session_hand_over(struct session *session);
 void session_free(struct session *session, enum teardown how);
 

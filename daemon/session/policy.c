@@ -45,7 +45,7 @@ unsigned policy_find_sensitive(const Tracedd__SessionSpec *spec, const struct ev
 	return kinds;
 }
 
-static int check_denied(const struct session *session, struct error *err)
+int policy_check_denied(const struct session *session, struct error *err)
 {
 	const struct config *config = session->daemon->config;
 	for (size_t i = 0; i < session->selection->n_events; i++) {
@@ -83,7 +83,15 @@ int policy_check_content(const struct session *session, unsigned sensitive, stru
 				 "recording other users' %s needs root; use sudo, or narrow it to "
 				 "your own processes with --only or --pid",
 				 sensitive_kind_name((unsigned)__builtin_ctz(sensitive)));
-	return check_denied(session, err);
+
+	/* The kernel's filter would follow into a set-user-ID program, and read its memory. */
+	for (size_t i = 0; (sensitive & SENSITIVE_USER_MEMORY) && i < session->spec->n_pids; i++)
+		if (!proc_gains_no_privileges(session->spec->pids[i]))
+			return error_say(
+				err, -EPERM,
+				"a filter on user memory needs root, or a process that cannot gain "
+				"privileges; run it under `setpriv --no-new-privs`");
+	return policy_check_denied(session, err);
 }
 
 bool policy_may_read(const Tracedd__Header *header, uid_t user)

@@ -11,12 +11,17 @@ enum sensitive_kind {
 	SENSITIVE_STACKS = 1 << 2,
 	SENSITIVE_USER_MEMORY = 1 << 3,
 	SENSITIVE_PROBES = 1 << 4,
+	SENSITIVE_DENIED =
+		1 << 30, /* has DenyEvents=, which is this host's affair and not the file's */
 };
 #define SENSITIVE_KINDS 5
 
 const char *sensitive_kind_name(unsigned bit_number);
 
 unsigned policy_find_sensitive(const Tracedd__SessionSpec *spec, const struct event_set *selection);
+
+/* Fails if the selection has an event that DenyEvents= keeps to root. */
+_must_check_ int policy_check_denied(const struct session *session, struct error *err);
 
 /* Refuses a member what needs root. */
 _must_check_ int policy_check_content(const struct session *session, unsigned sensitive,

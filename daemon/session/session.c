@@ -142,14 +142,17 @@ static int start_sources(struct session *session, struct error *err)
 
 	_cleanup_(event_set_deinit) struct event_set selection = { 0 };
 	int r = event_set_init(&selection, tracefs_fd(session->daemon->tracefs), err);
+	selection.is_lenient = session->adopted;
 	if (r == 0)
 		r = event_set_add_spec(&selection, session->spec, err);
-	if (r < 0 && (!session->adopted || r != -ENOENT))
+	if (r < 0)
 		return r;
 
 	session->selection = &selection;
 	core->sensitive |= policy_find_sensitive(session->spec, &selection);
 	r = session->adopted ? 0 : policy_check_content(session, core->sensitive, err);
+	if (policy_check_denied(session, NULL) < 0)
+		core->sensitive |= SENSITIVE_DENIED;
 	if (r == 0)
 		r = parts_start(session, err);
 	session->selection = NULL;

@@ -123,11 +123,11 @@ void session_sync(struct session *session, bool cutting)
 	session->settled_ns = core->ending.is_under_way ? clock_boot_ns() : now_ns;
 
 	take_chunks(session);
-	keeper_settle(core->keeper, session->settled_ns);
+	keeper_settle(core->keeper, session->settled_ns, session->cutting);
 	measure_rate(session);
 	parts_call(session, tick);
 	take_chunks(session);
-	keeper_settle(core->keeper, session->settled_ns);
+	keeper_settle(core->keeper, session->settled_ns, false);
 
 	if (core->stream)
 		feed_stream(session);

@@ -276,15 +276,29 @@ static int make_room(const struct spool *spool, const char *id, uint64_t bytes,
 	uint64_t floor = MIN(limits->free_bytes, disk.f_blocks / FLOOR_DIVISOR * disk.f_frsize);
 	uint64_t free_bytes = disk.f_bavail * disk.f_frsize, used = total_bytes(&listing);
 
-	/* When something else has filled the disk, the traces that we have are worth keeping. */
-	if (free_bytes + used < floor + bytes)
-		return error_say(err, -ENOSPC,
-				 "no space in %s for %s: %s is free and %s must stay so; free some "
-				 "space, or lower SpoolKeepFree= in tracedd.conf",
-				 spool->root, format_size(bytes).text, format_size(free_bytes).text,
-				 format_size(floor).text);
+	uint64_t allowed =
+		MIN(free_bytes + used - MIN(floor, free_bytes + used), limits->total_bytes);
+	if (limits->spares_others && listing.n_files >= SPOOL_FILES_MAX)
+		return error_say(err, -EDQUOT,
+				 "the spool holds %d traces, its limit; remove some from %s",
+				 SPOOL_FILES_MAX, spool->root);
+	for (size_t i = 0; limits->spares_others && i < listing.n_files; i++) {
+		if (!same_session(id, listing.files[i].id)) {
+			allowed -= MIN(allowed, listing.files[i].size_bytes);
+			listing.files[i] = (struct spool_file){ 0 };
+		}
+	}
 
-	uint64_t allowed = MIN(free_bytes + used - floor, limits->total_bytes);
+	/* When removing them all would not help, the traces that we have are worth keeping. */
+	if (bytes > allowed)
+		return error_say(err, -ENOSPC,
+				 "no space in %s for %s: it holds %s of at most %s, and of the "
+				 "disk's %s free "
+				 "%s must stay so; free some, or see SpoolSize= and SpoolKeepFree=",
+				 spool->root, format_size(bytes).text, format_size(used).text,
+				 format_size(limits->total_bytes).text,
+				 format_size(free_bytes).text, format_size(floor).text);
+
 	keep_session_quota(spool, &listing, id, bytes, limits);
 	used = total_bytes(&listing);
 	for (struct spool_file *victim;

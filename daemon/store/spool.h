@@ -11,10 +11,13 @@
 
 #define SPOOL_ID_BYTES 128
 #define SPOOL_SESSION_FILES_MAX 10000
+/* In all, for a session that spares others. */
+#define SPOOL_FILES_MAX 50000
 
 struct spool_limits {
 	uint64_t session_bytes, session_ns; /* a time of 0 is for ever */
 	uint64_t total_bytes, free_bytes;
+	bool spares_others; /* no other session's trace may go to make room */
 };
 
 struct spool_file {

@@ -291,13 +291,13 @@ static void recheck(struct keeper *keeper)
 	keeper->rechecked_ns = clock_boot_ns();
 }
 
-void keeper_settle(struct keeper *keeper, uint64_t settled_ns)
+void keeper_settle(struct keeper *keeper, uint64_t settled_ns, bool thorough)
 {
 	keeper->settled_ns = settled_ns;
 	keeper->n_looks = 0;
 	apply_notes(keeper);
 	if (keeper->doubt_ns && keeper->has_proc &&
-	    settled_ns >= keeper->rechecked_ns + RESCAN_INTERVAL_NS)
+	    (thorough || settled_ns >= keeper->rechecked_ns + RESCAN_INTERVAL_NS))
 		recheck(keeper);
 
 	id_map_foreach(slot, &keeper->mentioned)

@@ -30,8 +30,11 @@ bool keeper_covers(const struct keeper *keeper, int32_t tid);
 
 /* Remembers a chunk's notes, mentions and gap for the next settling. */
 void keeper_take(struct keeper *keeper, const struct chunk *chunk);
-/* All chunks up to this time have been taken: brings the table up to it. */
-void keeper_settle(struct keeper *keeper, uint64_t settled_ns);
+/*
+ * All chunks up to this time have been taken: brings the table up to it. Unless `thorough`, the
+ * check that follows a gap may wait for a few seconds.
+ */
+void keeper_settle(struct keeper *keeper, uint64_t settled_ns, bool thorough);
 
 /* Makes files that cover this time name the thread, though no event of theirs does. */
 void keeper_mention(struct keeper *keeper, int32_t tid, uint64_t ts_ns);

@@ -187,6 +187,17 @@ bool proc_is_owned_by(int32_t pid, uid_t user)
 	       uids[1] == user && uids[2] == user;
 }
 
+bool proc_gains_no_privileges(int32_t pid)
+{
+	_cleanup_(tid_list_deinit) struct tid_list threads = { 0 };
+	_cleanup_buffer_ struct buffer text = { 0 };
+	bool confined = proc_list_threads(pid, &threads) == 0;
+	for (size_t i = 0; confined && i < threads.n; i++)
+		confined = read_file(threads.tids[i], "status", &text) == 0 &&
+			   strstr(buffer_text(&text), "\nNoNewPrivs:\t1");
+	return confined;
+}
+
 bool proc_shows_host_pids(void)
 {
 	struct stat namespace;

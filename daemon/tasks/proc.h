@@ -44,6 +44,9 @@ _must_check_ int proc_list_processes(struct tid_list *list);
 /* Whether the process runs wholly as this user, and would let that user debug it. */
 bool proc_is_owned_by(int32_t pid, uid_t user);
 
+/* Whether every thread of the process has no_new_privs. */
+bool proc_gains_no_privileges(int32_t pid);
+
 /* Whether our pids are the kernel's own, which tracepoints show. */
 bool proc_shows_host_pids(void);
 

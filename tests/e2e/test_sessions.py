@@ -1,5 +1,6 @@
 """Named sessions on this kernel, each narrowed to a process of the test's own."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -112,6 +113,23 @@ def test_a_stop_that_cannot_write_keeps_the_history(daemon, start, workload):
     [entry] = daemon.tracectl.json("list", "precious")["traces"]
     daemon.tracectl("fetch", entry["id"], "-o", "t.pftrace")
     assert_unbroken(numbers_in(daemon.tracectl, "t.pftrace"), 0, 10)
+
+
+def test_a_reader_that_crawls_ends_only_its_own_recording(daemon, start, sleeper, workload):
+    client = daemon.tracectl.spawn("record", "--preset", "none", "-p", sleeper.pid, "--compress",
+                                   "none", "-o", "-")
+    [status] = wait_for(lambda: daemon.tracectl.json("status")["sessions"])
+    start("other")
+    with open(status["marker_path"], "wb", buffering=0) as marker, contextlib.suppress(OSError):
+        for _ in range(5000):
+            if client.poll() is not None:
+                break
+            for _ in range(500):
+                marker.write(b"x" * 900)
+            os.read(client.stdout.fileno(), 512)
+    client.stdout.close()
+    assert client.wait(60) == 1 and b"64 MiB behind" in client.stderr.read()
+    assert [status["name"] for status in daemon.tracectl.json("status")["sessions"]] == ["other"]
 
 
 def test_a_session_with_a_duration_saves_itself(daemon, start):

@@ -139,7 +139,7 @@ def test_print_agrees_with_the_kernels_text_trace(guest, tracectl, drain):
 
 def test_loss_is_reported_everywhere_and_matches_the_kernels_count(guest, tracectl):
     guest.start_daemon(sessions={})
-    client, status = start_recording(guest, "--preset", "markers", "--buffer-per-cpu", "64K",
+    client, status = start_recording(guest, "--preset", "none", "--buffer-per-cpu", "64K",
                                      "--strict", "-o", "t.pftrace")
     instance = status["marker_path"].removesuffix("/trace_marker")
     program, pid = guest.workload("markers"), guest.daemon_pid()
@@ -227,7 +227,7 @@ def test_tracing_system_calls_does_not_feed_on_itself(guest, tracectl):
 def test_a_cpu_is_recorded_when_it_comes_and_when_it_returns(guest, tracectl):
     switch = "/sys/devices/system/cpu/cpu1/online"
     guest.put(switch, "0")
-    guest.start_daemon(sessions={"marks": "[Session]\nPreset=markers\n"})
+    guest.start_daemon(sessions={"marks": "[Session]\nPreset=none\n"})
     marker = session(guest.tracectl, "marks")["marker_path"]
 
     def ticks_pass():
@@ -251,7 +251,7 @@ def test_a_cpu_is_recorded_when_it_comes_and_when_it_returns(guest, tracectl):
 
 @pytest.mark.guest(cpus=16, kernels=["6.12"])
 def test_sixteen_cpus_are_shared_among_drain_threads(guest, tracectl):
-    guest.start_daemon(sessions={"marks": "[Session]\nPreset=markers sched\n"})
+    guest.start_daemon(sessions={"marks": "[Session]\nPreset=sched\n"})
     threads = [guest.read(path) for path in guest.glob(f"/proc/{guest.daemon_pid()}/task/*/comm")]
     assert threads.count("tracedd-drain\n") == 4
 

@@ -8,7 +8,7 @@ from lib.markers import FOREVER, assert_unbroken, markers_in, numbers_in, sessio
 
 LIFETIME = {"task/task_newtask", "task/task_rename", "sched/sched_process_exec",
             "sched/sched_process_exit", "sched/sched_process_free", "cgroup/cgroup_attach_task"}
-MARKERS = "[Session]\nPreset=markers\n"
+MARKERS = "[Session]\nPreset=none\n"
 
 
 def snapshot(guest, *arguments):
@@ -125,6 +125,9 @@ def test_access(guest):
                       ["--cmdlines"], ["--sample", "99"], ["--kprobe", "vfs_read"],
                       ["-e", "sched_switch", "--filter", 'next_comm.ustring ~ "a*"']):
         assert "root" in refusal(guest, "member", "record", "-d", "1s", *selection)
+    own = ["record", "--only", "-e", "sys_enter_openat", "--filter", 'filename.ustring ~ "/x*"',
+           "--", "true"]
+    assert "no-new-privs" in refusal(guest, "member", *own)
     assert "DenyEvents" in refusal(guest, "member", "record", "-d", "1s", "--preset", "memory")
     assert "UserMemoryBudget" in refusal(guest, "member", "start", "big", "--ring", "512M")
 

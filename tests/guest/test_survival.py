@@ -7,8 +7,9 @@ import time
 from lib import trace_processor
 from lib.markers import FOREVER, assert_unbroken, markers_in, numbers_in, session
 
-RING = "[Session]\nPreset=markers sched\n"
-ROTATING = "[Session]\nPreset=markers\nRotateTime=1s\n"
+# Every session records markers. Their preset only loads kernel symbols, which is slow in a guest.
+RING = "[Session]\nPreset=sched\n"
+ROTATING = "[Session]\nPreset=none\nRotateTime=1s\n"
 SPOOL = "/var/lib/tracedd"
 
 
@@ -34,7 +35,7 @@ def rotated_files(guest, name):
 
 def test_no_marker_is_missing_or_doubled(guest, tracectl):
     guest.start_daemon(sessions={"ring": RING, "files": ROTATING})
-    guest.tracectl("start", "own", "--preset", "markers", user="member")
+    guest.tracectl("start", "own", "--preset", "none", user="member")
     instances = guest.instances()
     writer = start_writer(guest, 2000, "ring", "files", "own")
 
@@ -86,7 +87,7 @@ def assert_missing_lie_in_gaps(markers, gaps, count):
 def test_a_kill_loses_only_what_it_marks(guest, tracectl):
     # Buffers so small that the daemon reads between ticks, and so has something to lose.
     small = "BufferPerCpu=256K\n"
-    guest.start_daemon(sessions={"ring": "[Session]\nPreset=markers\n" + small,
+    guest.start_daemon(sessions={"ring": "[Session]\nPreset=none\n" + small,
                                  "files": ROTATING + small})
     writer = start_writer(guest, 100, "ring", "files")
 
@@ -115,7 +116,7 @@ def test_a_kill_loses_only_what_it_marks(guest, tracectl):
 
 
 def test_what_was_read_but_not_stored_is_counted_exactly(guest, tracectl):
-    guest.start_daemon(sessions={"ring": "[Session]\nPreset=markers\nBufferPerCpu=1M\n"})
+    guest.start_daemon(sessions={"ring": "[Session]\nPreset=none\nBufferPerCpu=1M\n"})
     program, marker = guest.workload("markers"), session(guest.tracectl, "ring")["marker_path"]
     for attempt in range(1, 11):
         # Past the watermark, and then dead before the tick has come, most likely.
@@ -179,7 +180,7 @@ def test_reload_changes_only_what_changed(guest):
 
     guest.put("/etc/tracedd/sessions.d/changed.conf", RING + "Ring=1M\n")
     guest.put("/etc/tracedd/sessions.d/same.conf",
-              "\ufeff# saved elsewhere\r\n[session]\r\n preset = markers sched \r\n")
+              "\ufeff# saved elsewhere\r\n[session]\r\n preset = sched \r\n")
     guest.run("cd /etc/tracedd/sessions.d; mv gone.conf new.conf")
     guest.systemctl("reload", "tracedd")
     guest.wait_for(lambda: len(guest.glob(f"{SPOOL}/*/*.pftrace")) == 2, "the old rings")

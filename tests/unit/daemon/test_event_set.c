@@ -57,6 +57,21 @@ static void filters_on_one_event_are_alternatives(void **state)
 	assert_null(last->filter);
 }
 
+static void a_huge_selection_is_refused(void **state)
+{
+	_cleanup_(event_set_deinit) struct event_set selection = { 0 };
+	_cleanup_buffer_ struct buffer stars = { 0 };
+	for (int i = 0; i < 3000; i++)
+		buffer_put_text(&stars, "*,");
+	assert_ok(event_set_init_from(&selection, EVENTS, &err));
+	for (int i = 0; i < 8; i++)
+		assert_ok(event_set_add_pattern(&selection, "task,task,task", "pid == 1", &err));
+	assert_refused(event_set_add_pattern(&selection, "task", "pid == 1", &err),
+		       "more than 8 filters");
+	assert_refused(event_set_add_pattern(&selection, buffer_text(&stars), NULL, &err),
+		       "more than 2048");
+}
+
 static void only_our_own_instance_names_pass(void **state)
 {
 	struct instance_name name = instance_name_of((uint8_t[INSTANCE_ID_BYTES]){ 1, 2, 3 });
@@ -86,6 +101,7 @@ int main(void)
 		cmocka_unit_test(every_spelling_of_a_pattern_works),
 		cmocka_unit_test(a_typo_gets_the_nearest_names),
 		cmocka_unit_test(filters_on_one_event_are_alternatives),
+		cmocka_unit_test(a_huge_selection_is_refused),
 		cmocka_unit_test(only_our_own_instance_names_pass),
 		cmocka_unit_test(a_pause_lasts_until_the_excess_is_paid_off),
 	};

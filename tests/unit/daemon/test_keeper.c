@@ -79,9 +79,9 @@ static void notes_of_different_cpus_apply_in_time_order(void **state)
 	struct fixture *fixture = *state;
 	take_note(fixture, TASK_NOTE_RENAME, 300, CHILD, "late");
 	take_note(fixture, TASK_NOTE_RENAME, 200, CHILD, "renamed");
-	keeper_settle(fixture->keeper, 50);
+	keeper_settle(fixture->keeper, 50, true);
 	take_note(fixture, TASK_NOTE_NEW, 100, CHILD, "born");
-	keeper_settle(fixture->keeper, 1000);
+	keeper_settle(fixture->keeper, 1000, true);
 
 	assert_string_equal(name_at(fixture, CHILD, 150), "born");
 	assert_string_equal(name_at(fixture, CHILD, 250), "renamed");
@@ -94,7 +94,7 @@ static void an_exited_task_stays_while_a_chunk_mentions_it(void **state)
 	struct fixture *fixture = *state;
 	take_note(fixture, TASK_NOTE_NEW, NS_PER_S, CHILD, "brief");
 	take_note(fixture, TASK_NOTE_EXIT, 2 * NS_PER_S, CHILD, "brief");
-	keeper_settle(fixture->keeper, 100 * NS_PER_S);
+	keeper_settle(fixture->keeper, 100 * NS_PER_S, true);
 
 	assert_int_equal(keeper_prune(fixture->keeper, 2 * NS_PER_S), 1);
 	assert_string_equal(name_at(fixture, CHILD, 2 * NS_PER_S), "brief");
@@ -115,7 +115,7 @@ static void a_rename_in_a_gap_gives_no_wrong_name(void **state)
 	prctl(PR_SET_NAME, "after");
 	gap.to_ns = clock_boot_ns();
 	keeper_take(fixture->keeper, &(struct chunk){ .info = { CHUNK_FTRACE, .gap = gap } });
-	keeper_settle(fixture->keeper, clock_boot_ns());
+	keeper_settle(fixture->keeper, clock_boot_ns(), true);
 
 	assert_string_equal(name_at(fixture, self, gap.from_ns - 1), "before");
 	assert_string_equal(name_at(fixture, self, gap.to_ns), "unknown");
