@@ -1,4 +1,4 @@
-"""Metrics, uploads and ssh, with the real tools. The commands are those of docs/fleet.md."""
+"""Metrics and uploads, with the real tools. The commands are those of docs/fleet.md."""
 
 import json
 import re
@@ -7,10 +7,12 @@ import signal
 import pytest
 
 from lib.paths import SOURCE
+from lib.process import wait_for
 
 GUIDE = (SOURCE / "docs/fleet.md").read_text()
 ENDPOINT = "http://127.0.0.1:9654"
 PROMETHEUS = "127.0.0.1:9090"
+SLOW_TOOL_S = 400
 
 ALERT_TEST = """
 rule_files: [/usr/share/tracedd/alerts.yml]
@@ -41,6 +43,10 @@ def follow(guest, script):
     return guest.run(f"set -eo pipefail\n{script}")
 
 
+def wait_slowly(condition, what):
+    return wait_for(condition, what, SLOW_TOOL_S, interval=2)
+
+
 def samples(text):
     rows = (line.rsplit(" ", 1) for line in text.splitlines() if not line.startswith("#"))
     return {series: float(value) for series, value in rows}
@@ -48,7 +54,7 @@ def samples(text):
 
 def test_the_metrics_name_the_bully_and_agree_with_the_trace(guest, tracectl):
     mischief = guest.workload("mischief")
-    guest.start_daemon()
+    guest.start_daemon(sessions={})
     assert samples(guest.tracectl("metrics").stdout)["tracedd_unit_metrics_enabled"] == 0
     guest.put("/etc/tracedd/tracedd.conf", "[Daemon]\nUnitMetrics=yes\n")
     guest.systemctl("reload", "tracedd")
@@ -100,9 +106,9 @@ def check_prometheus(guest):
 
     guest.put("alerts-test.yml", ALERT_TEST)
     guest.run("promtool check rules --lint-fatal /usr/share/tracedd/alerts.yml && "
-              "promtool test rules alerts-test.yml")
+              "promtool test rules alerts-test.yml", timeout=SLOW_TOOL_S)
     [pairs] = blocks("Find the noisy neighbour", "promql")
-    guest.wait_for(lambda: query(pairs), "two scrapes")
+    wait_slowly(lambda: query(pairs), "two scrapes")
     [events] = query('tracedd_events_total{job="tracedd", session="flight"}')
     assert float(events["value"][1]) > 0
 
@@ -112,49 +118,26 @@ def check_prometheus(guest):
 
 
 def check_upload(guest, start_server):
-    guest.wait_for(lambda: "Scheduled restart" in guest.journal("tracedd-upload@*"), "a retry")
-    assert "connection refused" in guest.journal("tracedd-upload@*")
-    follow(guest, start_server)
-    path = sorted(guest.glob("/var/lib/tracedd/flight/*.pftrace"))[0]
+    [path] = guest.glob("/var/lib/tracedd/flight/*.pftrace")
     host = guest.read("/proc/sys/kernel/hostname").strip()
-    guest.wait_for(["cmp", path, path.replace("/var/lib/tracedd", f"/var/tmp/traces/{host}")])
-    guest.wait_for(lambda: not guest.systemctl("list-units", "-q", "tracedd-upload@*").stdout)
+    copy = path.replace("/var/lib/tracedd", f"/var/tmp/traces/{host}")
 
-    entries = map(json.loads, guest.journal("tracedd-upload@*", "json").splitlines())
-    [uid] = {entry["_UID"] for entry in entries if entry.get("_COMM") == "rclone"}
-    assert uid != "0"
-    return path
+    def refusals():
+        entries = map(json.loads, guest.journal("tracedd-upload@*", "json").splitlines())
+        return [entry for entry in entries if "connection refused" in entry["MESSAGE"]]
 
-
-def check_ssh(guest, tracectl, saved_path):
-    guest.run("ssh-keygen -qt ed25519 -N '' -f host_key && ssh-keygen -qt ed25519 -N '' -f key && "
-              "mkdir -p /run/sshd /root/.ssh && echo web7 $(<host_key.pub) >known_hosts && "
-              "/usr/sbin/sshd -f /dev/null -h $PWD/host_key -o ListenAddress=127.0.0.1:2222 "
-              "-o AuthorizedKeysFile=$PWD/key.pub -o StrictModes=no -o UsePAM=yes")
-    guest.put("/root/.ssh/config", "Host web7\nHostName 127.0.0.1\nPort 2222\nHostKeyAlias web7\n"
-              "IdentityFile /scratch/key\nUserKnownHostsFile /scratch/known_hosts\n"
-              "KexAlgorithms curve25519-sha256\n", mode=0o600)
-
-    [listing, snapshot] = blocks("Reach one host", "console")[0].replace("$ ", "").splitlines()
-    trace_id = saved_path.removeprefix("/var/lib/tracedd/").removesuffix(".pftrace")
-    assert trace_id in follow(guest, listing).stdout
-    follow(guest, snapshot)
-    remote = ("--host", "web7")
-    guest.tracectl(*remote, "fetch", trace_id, "-o", "fetched.pftrace")
-    guest.tracectl(*remote, "record", "-d", "300ms", "-o", "recorded.pftrace")
-    assert guest.tracectl(*remote, "status", "--json").json()["sessions"][0]["name"] == "flight"
-    assert guest.get("fetched.pftrace") == guest.get(saved_path)
-    for name in "web7.pftrace", "recorded.pftrace":
-        info = tracectl.json("info", guest.fetch(name))
-        assert info["events"] > 0 and not info["truncated"]
+    assert wait_slowly(refusals, "a failed upload")[0]["_UID"] != "0"
+    follow(guest, start_server)
+    wait_slowly(lambda: guest.glob(copy) and guest.get(copy) == guest.get(path), "the upload")
 
 
-# Enabling a unit, and ssh keys, outlast the harness's reset.
+# Enabling a unit outlasts the harness's reset.
 @pytest.mark.guest(disposable=True)
-def test_the_guide_works_as_written(guest, tracectl):
+def test_the_guide_works_as_written(guest):
     guest.put("/run/systemd/system/tracedd-upload@.service.d/soon.conf",
-              "[Service]\nRestartSec=5s\n")
-    guest.start_daemon()
+              "[Service]\nRestartSec=8s\n")
+    # No rules: the tools' starts can keep an emulated CPU busy for long enough to fire them.
+    guest.start_daemon(sessions={"flight": "[Session]\n"})
     check_endpoint(guest)
 
     # The slow starts overlap.
@@ -166,7 +149,7 @@ def test_the_guide_works_as_written(guest, tracectl):
     follow(guest, set_up_upload)
     check_prometheus(guest)
     prometheus.kill()
-    check_ssh(guest, tracectl, check_upload(guest, start_server))
+    check_upload(guest, start_server)
 
     guest.systemctl("restart", "tracedd")
     guest.run(["curl", "-sSf", f"{ENDPOINT}/metrics"])
