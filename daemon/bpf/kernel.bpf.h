@@ -12,7 +12,6 @@
 #include <bpf/bpf_helpers.h>
 
 #define TASK_RUNNING 0x0
-#define TASK_INTERRUPTIBLE 0x1
 #define TASK_UNINTERRUPTIBLE 0x2
 #define TASK_DEAD 0x80
 #define TASK_NOLOAD 0x400 /* with TASK_UNINTERRUPTIBLE: a kernel thread with nothing to do */
@@ -34,7 +33,6 @@ struct cgroup_subsys_state {
 
 struct cgroup {
 	struct cgroup_subsys_state self;
-	int level;
 	struct kernfs_node *kn;
 };
 
@@ -49,8 +47,6 @@ struct task_struct {
 	unsigned int policy;
 	struct mm_struct *mm;
 	int pid, tgid;
-	struct task_struct *real_parent, *group_leader;
-	__u64 start_boottime;
 	char comm[16];
 	struct css_set *cgroups;
 };

@@ -101,11 +101,6 @@ void bpf_module_free(struct bpf_module *module)
 	free(module);
 }
 
-struct bpf_object *bpf_module_object(const struct bpf_module *module)
-{
-	return module->object;
-}
-
 struct bpf_map *bpf_module_map(const struct bpf_module *module, const char *name)
 {
 	struct bpf_map *map = bpf_object__find_map_by_name(module->object, name);

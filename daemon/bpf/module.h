@@ -24,7 +24,6 @@ void bpf_module_free(struct bpf_module *module);
 DEFINE_CLEANUP(struct bpf_module *, bpf_module_free);
 
 /* For libbpf's own calls, such as bpf_map__set_max_entries() before loading. */
-struct bpf_object *bpf_module_object(const struct bpf_module *module);
 struct bpf_map *bpf_module_map(const struct bpf_module *module, const char *name);
 
 /* Before loading: leaves out the function with this name. */

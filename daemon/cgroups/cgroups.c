@@ -156,6 +156,23 @@ static void note_joiner(struct cgroups *cgroups, int32_t tid, uint64_t now_ns)
 	};
 }
 
+/* Leaves those that are neither known to be recorded nor in the kernel's filter. */
+static size_t keep_joiners(struct session *session, int32_t *tids, size_t n_tids)
+{
+	size_t n_unknown = 0;
+	for (size_t i = 0; i < n_tids; i++)
+		if (!session_covers(session, tids[i]))
+			tids[n_unknown++] = tids[i];
+	size_t n_unfiltered = n_unknown > 0 ? session_drop_filtered(session, tids, n_unknown) : 0;
+
+	/* A child that has exited since it was listed has left the filter, and must stay out. */
+	size_t n = 0;
+	for (size_t i = 0; i < n_unfiltered; i++)
+		if (getpgid(tids[i]) >= 0 || errno != ESRCH)
+			tids[n++] = tids[i];
+	return n;
+}
+
 /* Returns how many threads it added to the session. */
 static int scan_once(struct cgroups *cgroups, struct error *err)
 {
@@ -167,12 +184,7 @@ static int scan_once(struct cgroups *cgroups, struct error *err)
 	buffer_deinit(&scan.text);
 
 	_cleanup_free_ int32_t *tids = scan.tids;
-	size_t n = 0;
-	for (size_t i = 0; i < scan.n_tids; i++)
-		if (!session_covers(cgroups->session, tids[i]))
-			tids[n++] = tids[i];
-	if (n > 0)
-		n = session_drop_filtered(cgroups->session, tids, n);
+	size_t n = keep_joiners(cgroups->session, tids, scan.n_tids);
 	if (n == 0)
 		return 0;
 
