@@ -121,7 +121,9 @@ static inline void tracedd_set_up_(void)
 	if (!path || !*path)
 		path = TRACEDD_SOCKET_;
 
-	size_t length = strnlen(path, sizeof(process->address.sun_path));
+	size_t length = strlen(path);
+	if (length > sizeof(process->address.sun_path))
+		length = 0; /* no socket can be there, and each send fails */
 	process->address.sun_family = AF_UNIX;
 	memcpy(process->address.sun_path, path, length);
 	if (*path == '@')

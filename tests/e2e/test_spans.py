@@ -68,6 +68,41 @@ def test_the_documented_programs_work_with_and_without_a_daemon(root, tracectl, 
     assert span["dur"] >= 20e6 and span["tid"]
 
 
+def test_the_header_is_shared_by_files_and_survives_fork(daemon, tracectl, tmp_path):
+    (tmp_path / "a.c").write_text("""
+        #include <sys/wait.h>
+        #include <tracedd.h>
+        void inner(const struct tracedd_provider *provider);
+        int main(void) {
+            static const struct tracedd_provider parent = {"parent", "1"}, child = {"child", "2"};
+            for (int i = 0; i < 100; i++) {
+                tracedd_begin(&parent, "two\\nlines", "a b,c");
+                inner(&parent);
+                tracedd_end();
+                if (i % 25 == 24)
+                    while (tracedd_flush() == -EAGAIN)
+                        usleep(1000);
+            }
+            tracedd_instant(&parent, "held back");
+            const struct tracedd_provider *who = fork() ? &parent : &child;
+            inner(who);
+            while (tracedd_flush() == -EAGAIN)
+                usleep(1000);
+            wait(NULL);
+        }""")
+    (tmp_path / "b.c").write_text("""
+        #include <tracedd.h>
+        void inner(const struct tracedd_provider *provider) {
+            tracedd_begin(provider, "inner", NULL);
+            tracedd_end();
+        }""")
+    run("cc", "-O1", "-Wall", "-Werror", "-I", SOURCE / "include", "a.c", "b.c", cwd=tmp_path)
+    daemon.tracectl("record", "--only", "-o", "t", "--", "./a.out")
+    assert providers(tracectl, "t") == {("parent", "1"): 202, ("child", "2"): 1}
+    assert {(row["name"], row["id"], row["depth"]) for row in slices(tmp_path / "t")[:200]} == \
+        {("two_lines", "a_b_c", 0), ("inner", None, 1)}
+
+
 def test_the_documented_marks_work(daemon, tmp_path):
     daemon.tracectl("record", "--only", "-o", "t", "--", "sh", "-ec", example("sh"),
                     env={"PATH": f"{TRACECTL.parent}:{os.environ['PATH']}"})
