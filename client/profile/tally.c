@@ -222,36 +222,54 @@ static void worker_deinit(void *state)
 	stack_reader_deinit(&worker->reader);
 }
 
-static bool expand_stack(struct tally *tally, uint32_t id)
+static void mark_frames(const struct tally *tally, uint32_t id, bool *used)
 {
 	struct stack stack = stack_set_stack(&tally->set, id);
-	for (size_t i = 0; i < stack.n_frames; i++) {
-		struct expansion *expansion = &tally->expansions[stack.frames[i]];
-		if (expansion->n_frames)
-			continue;
-		if (!array_reserve(tally->expanded, tally->expanded_capacity,
-				   tally->n_expanded + INLINE_DEPTH_MAX))
-			return false;
-		expansion->first = (uint32_t)tally->n_expanded;
-		expansion->n_frames = (uint32_t)symbolizer_expand(
-			tally->symbolizer, &tally->set, stack.frames[i], &tally->set,
-			tally->expanded + tally->n_expanded);
-		tally->n_expanded += expansion->n_frames;
-	}
+	for (size_t i = 0; i < stack.n_frames; i++)
+		used[stack.frames[i]] = true;
+}
+
+static bool expand_frame(struct tally *tally, uint32_t id)
+{
+	if (!array_reserve(tally->expanded, tally->expanded_capacity,
+			   tally->n_expanded + INLINE_DEPTH_MAX))
+		return false;
+	size_t n_frames = symbolizer_expand(tally->symbolizer, &tally->set, id, &tally->set,
+					    tally->expanded + tally->n_expanded);
+	tally->expansions[id] =
+		(struct expansion){ (uint32_t)tally->n_expanded, (uint32_t)n_frames };
+	tally->n_expanded += n_frames;
 	return !tally->set.failed;
 }
 
 /* Only the frames that a row uses, so that no warning is about a binary outside the scope. */
-static bool name_frames(struct tally *tally)
+static int expand_frames(struct tally *tally, unsigned n_threads, struct error *err)
 {
-	tally->expansions = calloc(tally->set.frames.n_items + 1, sizeof(struct expansion));
-	if (!tally->expansions)
-		return false;
-	for (size_t i = 0; i < tally->n_rows; i++)
-		if (!expand_stack(tally, tally->rows[i].key.stack) ||
-		    !expand_stack(tally, tally->rows[i].key.waker_stack))
-			return false;
+	size_t n_recorded = tally->set.frames.n_items;
+	_cleanup_free_ bool *used = calloc(n_recorded + 1, sizeof(bool));
+	_cleanup_free_ bool *wanted = calloc(tally->set.modules.n_items + 1, sizeof(bool));
+	tally->expansions = calloc(n_recorded + 1, sizeof(struct expansion));
+	if (!used || !wanted || !tally->expansions || tally->set.failed)
+		return error_no_memory(err);
 
+	for (size_t i = 0; i < tally->n_rows; i++) {
+		mark_frames(tally, tally->rows[i].key.stack, used);
+		mark_frames(tally, tally->rows[i].key.waker_stack, used);
+	}
+	for (uint32_t id = 1; id <= n_recorded; id++) {
+		const struct frame *frame = stack_set_frame(&tally->set, id);
+		wanted[frame->module] |= used[id] && !frame->name;
+	}
+
+	int r = symbolizer_prepare(tally->symbolizer, &tally->set, wanted, n_threads, err);
+	for (uint32_t id = 1; r >= 0 && id <= n_recorded; id++)
+		if (used[id] && !expand_frame(tally, id))
+			r = error_no_memory(err);
+	return r;
+}
+
+static bool label_frames(struct tally *tally)
+{
 	tally->labels = calloc(tally->set.frames.n_items + 1, sizeof(uint32_t));
 	_cleanup_buffer_ struct buffer label = { 0 };
 	for (size_t i = 0; tally->labels && i < tally->n_expanded; i++) {
@@ -294,7 +312,8 @@ int tally_load(struct tally *tally, const struct report_request *request, enum c
 	tally->symbolizer = symbolizer;
 	if (tally->source)
 		symbolizer_add_store(symbolizer, tally->source->binary_store);
-	return !tally->set.failed && name_frames(tally) ? 0 : error_no_memory(err);
+	r = expand_frames(tally, request->n_threads, err);
+	return r < 0 || label_frames(tally) ? r : error_no_memory(err);
 }
 
 int tally_compare_groups(const struct tally *tally, uint32_t id_a, uint32_t id_b)

@@ -78,8 +78,10 @@ static bool address_by_debug_file(Elf *elf, const struct module *module, uint64_
 	return n_fitting == 1;
 }
 
-static void index_binary(struct binary *binary)
+void binary_index(struct binary *binary)
 {
+	if (binary->indexed)
+		return;
 	binary->indexed = true;
 	if ((binary->code && !symbol_table_add_elf(&binary->symbols, binary->code)) ||
 	    (binary->debug && binary->debug != binary->code &&
@@ -100,8 +102,7 @@ void binary_find(struct binary *binary, const struct module *module, uint64_t of
 								    page_bytes, &address))
 		return;
 
-	if (!binary->indexed)
-		index_binary(binary);
+	binary_index(binary);
 	if (binary->info)
 		debug_info_find(binary->info, address, ret);
 

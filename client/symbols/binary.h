@@ -31,6 +31,9 @@ bool binary_is_complete(const struct binary *binary);
 /* The name in its .gnu_debuglink, or NULL. */
 const char *binary_debug_link(const struct binary *binary);
 
+/* The slow part of the first look-up. Different binaries may be indexed at the same time. */
+void binary_index(struct binary *binary);
+
 /* Gives no items where the place has no name. `page_bytes` are the recording machine's. */
 void binary_find(struct binary *binary, const struct module *module, uint64_t offset,
 		 uint64_t page_bytes, struct places *ret);

@@ -2,11 +2,26 @@
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
+#include <gelf.h>
+#include <libdeflate.h>
 
 #include "common/base/buffer.h"
+#include "common/elf/elf_file.h"
 
 /* Of namespaces, classes and blocks. */
 #define NESTING_MAX 64
+
+/* Deflate cannot do better than about this. */
+#define COMPRESSION_RATIO_MAX 1100
+
+static const char *const needed_sections[] = {
+	".debug_info", ".debug_abbrev",	  ".debug_line",
+	".debug_str",  ".debug_rnglists", ".debug_ranges",
+};
+static const char *const unneeded_sections[] = {
+	".debug_loc",	  ".debug_loclists", ".debug_macro",	".debug_macinfo",
+	".debug_aranges", ".debug_frame",    ".debug_pubnames",
+};
 
 struct span {
 	uint64_t start, end;
@@ -26,6 +41,7 @@ struct unit {
 
 struct debug_info {
 	Dwarf *dwarf;
+	void *inflated[ARRAY_SIZE(needed_sections)];
 	/* Our own table, because clang writes no .debug_aranges. */
 	struct span_table unit_spans;
 	struct unit *units;
@@ -70,12 +86,66 @@ static struct span *find_span(const struct span_table *table, uint64_t address)
 	return low > 0 && address < table->spans[low - 1].end ? &table->spans[low - 1] : NULL;
 }
 
+/* Gives libelf the plain content of a compressed section, and us the memory to free; or NULL. */
+static void *inflate_section(Elf *elf, Elf_Scn *section, struct libdeflate_decompressor *inflater)
+{
+	GElf_Shdr header;
+	GElf_Chdr packing;
+	if (!gelf_getshdr(section, &header) || !gelf_getchdr(section, &packing) ||
+	    packing.ch_type != ELFCOMPRESS_ZLIB)
+		return NULL;
+	/* Versions of libdw differ in which of the two they ask for. */
+	Elf_Data *views[] = { elf_getdata(section, NULL), elf_rawdata(section, NULL) };
+	size_t skip = gelf_fsize(elf, ELF_T_CHDR, 1, EV_CURRENT);
+	if (!views[0] || !views[1] || views[1]->d_size < skip ||
+	    packing.ch_size / COMPRESSION_RATIO_MAX > views[1]->d_size)
+		return NULL;
+
+	_cleanup_free_ void *plain = malloc(packing.ch_size + 1);
+	header.sh_flags &= ~(uint64_t)SHF_COMPRESSED;
+	if (!plain ||
+	    libdeflate_zlib_decompress(inflater, (const char *)views[1]->d_buf + skip,
+				       views[1]->d_size - skip, plain, packing.ch_size,
+				       NULL) != LIBDEFLATE_SUCCESS ||
+	    !gelf_update_shdr(section, &header))
+		return NULL;
+	array_foreach(view, views) {
+		(*view)->d_buf = plain;
+		(*view)->d_size = packing.ch_size;
+		(*view)->d_type = ELF_T_BYTE;
+	}
+	return take_ptr(plain);
+}
+
+/*
+ * Distributions compress their debug files, and libdw would inflate every section with zlib. For
+ * the C library, that took longer than all the rest of a small report.
+ */
+static void prepare_sections(struct debug_info *info, Elf *elf)
+{
+	array_foreach(name, unneeded_sections) {
+		Elf_Scn *section = elf_file_section(elf, *name);
+		GElf_Shdr header;
+		if (gelf_getshdr(section, &header)) {
+			header.sh_type = SHT_NOBITS;
+			gelf_update_shdr(section, &header);
+		}
+	}
+
+	struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
+	for (size_t i = 0; inflater && i < ARRAY_SIZE(needed_sections); i++)
+		info->inflated[i] =
+			inflate_section(elf, elf_file_section(elf, needed_sections[i]), inflater);
+	libdeflate_free_decompressor(inflater);
+}
+
 struct debug_info *debug_info_new(Elf *elf)
 {
 	struct debug_info *info = calloc(1, sizeof(*info));
 	if (!info)
 		return NULL;
 
+	prepare_sections(info, elf);
 	info->dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
 	Dwarf_Die die;
 	for (Dwarf_CU *unit = NULL;
@@ -100,6 +170,8 @@ void debug_info_free(struct debug_info *info)
 	free(info->units);
 	free(info->unit_spans.spans);
 	dwarf_end(info->dwarf);
+	array_foreach(section, info->inflated)
+		free(*section);
 	free(info);
 }
 

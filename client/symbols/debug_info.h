@@ -7,7 +7,7 @@
 
 struct debug_info;
 
-/* NULL if the file has none. `elf` must outlive it. */
+/* NULL if the file has none. `elf` must outlive it, and its debug sections are of no other use. */
 struct debug_info *debug_info_new(Elf *elf);
 void debug_info_free(struct debug_info *info);
 

@@ -4,6 +4,7 @@
 #include <libiberty/demangle.h>
 #include <limits.h>
 
+#include "client/model/pool.h"
 #include "client/symbols/binary_search.h"
 #include "client/symbols/jit_map.h"
 #include "common/base/file.h"
@@ -187,6 +188,25 @@ static struct name_source *source_of(struct symbolizer *symbolizer, const struct
 	if (is_new)
 		log_warning("%s", buffer_text(&warning));
 	return source;
+}
+
+static int index_source(void *userdata, void *worker, size_t job, struct error *err)
+{
+	const struct symbolizer *symbolizer = userdata;
+	struct name_source *source = id_map_get(&symbolizer->sources, job + 1);
+	if (source)
+		binary_index(&source->binary);
+	return 0;
+}
+
+int symbolizer_prepare(struct symbolizer *symbolizer, const struct stack_set *set,
+		       const bool *wanted_by_module, unsigned n_threads, struct error *err)
+{
+	for (uint32_t id = 1; id <= set->modules.n_items; id++)
+		if (wanted_by_module[id] && !source_of(symbolizer, stack_set_module(set, id)))
+			return error_no_memory(err);
+	struct pool_work work = { n_threads, symbolizer, .worker_bytes = 1, .run = index_source };
+	return pool_run(&work, symbolizer->identities.modules.n_items, err);
 }
 
 static const char *demangle(struct symbolizer *symbolizer, const char *name)

@@ -29,6 +29,11 @@ DEFINE_CLEANUP(struct symbolizer *, symbolizer_free);
 /* Also look in the folder where the recorder kept binaries. Accepts "". */
 void symbolizer_add_store(struct symbolizer *symbolizer, const char *folder);
 
+/* Optional, for speed: finds the binaries of these modules, and indexes them in parallel. */
+_must_check_ int symbolizer_prepare(struct symbolizer *symbolizer, const struct stack_set *set,
+				    const bool *wanted_by_module, unsigned n_threads,
+				    struct error *err);
+
 /*
  * Adds to `to` what a frame of `from` stands for, outermost first: its function and those inlined
  * there, or else the frame as it is. Returns how many, at least one. The sets may be the same.

@@ -16,7 +16,7 @@
 #define PARTIAL_NAME "partial"
 #define COPY_STEP_BYTES (4 * MIB)
 #define FINISH_MAX_NS (5 * NS_PER_S)
-#define COPIER_NICE 19
+#define COPIER_NICE 10
 /* After this, a binary that is mapped anew is offered again, which marks it as still in use. */
 #define REMEMBER_NS (600 * NS_PER_S)
 #define REMEMBER_MAX 16384

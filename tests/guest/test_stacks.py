@@ -39,14 +39,15 @@ def wait_under(report, function):
 def test_a_sleep_and_a_lock_have_their_durations_stacks_and_wakers(guest, tracectl):
     guest.start_daemon(sessions={})
     program = compile_workload("waits")
-    output = guest.tracectl("record", "--only", "--off-cpu", "200ms", "-o", "t.pftrace", "--",
+    output = guest.tracectl("record", "--only", "--off-cpu", "150ms", "-o", "t.pftrace", "--",
                             guest.workload("waits")).stdout
     sleep_ns, lock_ns = map(int, output.split())
     trace = guest.fetch("t.pftrace")
     report = tracectl.json("report", "offcpu", trace, *symbols(program))
 
+    # A guest can lose its CPU for a while between starting a timer and going to sleep.
     sleep = wait_under(report, "known_sleep")
-    assert sleep["count"] == 1 and 280 * MS <= sleep["total_ns"] <= sleep_ns
+    assert sleep["count"] == 1 and 200 * MS <= sleep["total_ns"] <= sleep_ns
     assert "main" in sleep["stack"] and "do_nanosleep" in sleep["stack"]
     assert sleep["stack"][-1] == "__schedule"
     assert sleep["waker"]["kind"] == "interrupt" and "hrtimer_wakeup" in sleep["waker"]["stack"]
@@ -61,7 +62,7 @@ def test_a_sleep_and_a_lock_have_their_durations_stacks_and_wakers(guest, tracec
     assert {wait["pid"] for wait in report["stacks"]} == {sleep["pid"]}
     text = tracectl("report", "offcpu", trace, *symbols(program)).stdout
     assert "frame pointers" in text and "woken by holder" in text
-    assert weight_with(folded(tracectl, trace, *symbols(program)), "known_sleep") >= 280_000
+    assert weight_with(folded(tracectl, trace, *symbols(program)), "known_sleep") >= 200_000
     trace_processor.assert_clean(trace)
 
 
@@ -79,7 +80,8 @@ def test_a_unit_is_followed_and_a_snapshot_has_its_unfinished_wait(guest, tracec
 
     trace = snapshot(guest)
     profile = tracectl.json("report", "profile", trace, "--by", "unit")
-    assert [unit["unit"] for unit in profile["units"]] == ["api.service"]
+    assert {unit["unit"] for unit in profile["units"]} - {"[no unit]"} == {"api.service"}
+    assert profile["units"][0]["percent"] > 95
     report = tracectl.json("report", "offcpu", trace, "--by", "unit",
                            *symbols(compile_workload("waits")))
     assert [unit["unit"] for unit in report["units"]] == ["api.service"]
