@@ -10,7 +10,7 @@ MS = 1_000_000
 
 
 def start_unit(guest, unit, *command):
-    guest.run(["systemd-run", "-q", "--unit", unit, *command])
+    guest.run(["systemd-run", "-q", "--nice=19", "--unit", unit, *command])
 
 
 def wait_for_samples(guest, more):
