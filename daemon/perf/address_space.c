@@ -16,6 +16,17 @@ void address_space_unref(struct address_space *space)
 	free(space);
 }
 
+size_t address_space_share_bytes(const struct address_space *space)
+{
+	size_t size = 0;
+	for (size_t i = 0; i < address_space_size(space); i++) {
+		const struct mapping *mapping = space->regions[i].mapping;
+		size += sizeof(struct region) +
+			(sizeof(*mapping) + strlen(mapping->path)) / mapping->n_references;
+	}
+	return space ? size / space->n_references : 0;
+}
+
 /* The first region that ends after the address. */
 static size_t first_after(const struct address_space *space, uint64_t address)
 {

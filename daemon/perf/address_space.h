@@ -28,6 +28,9 @@ static inline size_t address_space_size(const struct address_space *space)
 	return space ? space->n_regions : 0;
 }
 
+/* One holder's share of its memory, and of its mappings'. */
+size_t address_space_share_bytes(const struct address_space *space);
+
 /*
  * Replaces whatever was in the range with `mapping`, or with nothing if that is NULL or there is no
  * room for it. Short of memory, it forgets everything rather than keep what is no longer true.

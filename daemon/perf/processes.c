@@ -6,6 +6,7 @@
 #include "common/base/file.h"
 
 #define MAPS_MAX_BYTES (64 * MIB)
+#define MEASURE_EVERY_BYTES (PROCESSES_MAX_BYTES / 8)
 #define KEEP_EXITED_NS (2 * NS_PER_S)
 #define KEEP_IDLE_NS (120 * NS_PER_S)
 
@@ -36,12 +37,23 @@ void processes_forget(struct processes *processes, uint64_t until_ns)
 	processes->blind_until_ns = MAX(processes->blind_until_ns, until_ns);
 }
 
+static void keep_within_limits(struct processes *processes)
+{
+	size_t size = 0;
+	if (processes->unmeasured_bytes >= MEASURE_EVERY_BYTES) {
+		processes->unmeasured_bytes = 0;
+		id_map_foreach(slot, &processes->by_pid)
+			size += address_space_share_bytes(((struct process *)slot->value)->space);
+	}
+	if (size > PROCESSES_MAX_BYTES || processes->by_pid.n_used >= PROCESSES_MAX)
+		processes_deinit(processes);
+}
+
 static struct process *get_or_add(struct processes *processes, int32_t pid, uint64_t time_ns)
 {
+	keep_within_limits(processes);
 	struct process *process = id_map_get(&processes->by_pid, (uint32_t)pid);
 	if (!process) {
-		if (processes->by_pid.n_used == PROCESSES_MAX)
-			processes_deinit(processes);
 		process = calloc(1, sizeof(*process));
 		if (!process || !id_map_put(&processes->by_pid, (uint32_t)pid, process)) {
 			free(process);
@@ -111,14 +123,15 @@ static void undo_later_change(void *userdata, const struct perf_record *record)
 
 static void complete(struct processes *processes, struct process *process, int32_t pid, int32_t tid)
 {
-	process->is_complete = true;
 	/* A thread's own entry is there even after the main thread has left. */
 	struct reading reading = { .pid = pid, .space = read_maps(tid) };
 	if (!reading.space && tid != pid)
 		reading.space = read_maps(pid);
 	if (reading.space)
 		processes->look_ahead(processes->owner, undo_later_change, &reading);
-	if (reading.is_void) {
+	process->read_ns = clock_read_ns(CLOCK_MONOTONIC);
+	process->is_complete = reading.space && !reading.is_void;
+	if (!process->is_complete) {
 		address_space_unref(reading.space);
 		return;
 	}
@@ -129,6 +142,7 @@ static void complete(struct processes *processes, struct process *process, int32
 	}
 	address_space_unref(process->space);
 	process->space = reading.space;
+	processes->unmeasured_bytes += address_space_share_bytes(process->space);
 }
 
 const struct process *processes_find(struct processes *processes, int32_t pid, int32_t tid,
@@ -137,7 +151,8 @@ const struct process *processes_find(struct processes *processes, int32_t pid, i
 	if (pid <= 0 || time_ns < processes->blind_until_ns)
 		return NULL;
 	struct process *process = get_or_add(processes, pid, time_ns);
-	if (process && !process->is_complete)
+	/* A reading that failed may succeed for a sample that is later than it was. */
+	if (process && !process->is_complete && time_ns >= process->read_ns)
 		complete(processes, process, pid, tid);
 	return process;
 }
@@ -149,6 +164,9 @@ static void start_process(struct processes *processes, const struct perf_record 
 		parent = processes_find(processes, record->parent_pid, record->parent_pid,
 					record->time_ns);
 	struct address_space *space = parent ? address_space_ref(parent->space) : NULL;
+	/* A parent that could not be read leaves its child to be read instead. */
+	bool is_complete = record->type != PERF_RECORD_FORK || (parent && parent->is_complete);
+	processes->unmeasured_bytes += address_space_size(space) * sizeof(struct region);
 
 	struct process *process = get_or_add(processes, record->pid, record->time_ns);
 	address_space_unref(process ? process->space : space);
@@ -157,8 +175,7 @@ static void start_process(struct processes *processes, const struct perf_record 
 			.space = space,
 			.since_ns = record->time_ns,
 			.used_ns = record->time_ns,
-			/* A parent that could not be read leaves its child to be read instead. */
-			.is_complete = space || record->type != PERF_RECORD_FORK,
+			.is_complete = is_complete,
 		};
 }
 
@@ -177,6 +194,8 @@ static void apply_mmap(struct processes *processes, const struct perf_record *re
 	struct process *process = get_or_add(processes, record->pid, record->time_ns);
 	if (process)
 		add_mapping(&process->space, &origin);
+	processes->unmeasured_bytes +=
+		sizeof(struct region) + sizeof(struct mapping) + strlen(origin.path);
 }
 
 void processes_apply(struct processes *processes, const struct perf_record *record)

@@ -11,12 +11,14 @@
 #include "daemon/perf/address_space.h"
 #include "daemon/perf/perf_record.h"
 
+/* Past either, all are forgotten, and those that are still sampled are read again. */
 #define PROCESSES_MAX 32768
+#define PROCESSES_MAX_BYTES (128 * MIB)
 
 struct process {
 	struct address_space *space;
 	uint64_t since_ns; /* when we met it, or its latest program */
-	uint64_t used_ns;
+	uint64_t used_ns, read_ns;
 	bool is_complete, has_exited;
 };
 
@@ -30,6 +32,7 @@ struct processes {
 
 	struct id_map by_pid;
 	uint64_t blind_until_ns;
+	size_t unmeasured_bytes; /* added since the total was last taken */
 };
 
 void processes_deinit(struct processes *processes);

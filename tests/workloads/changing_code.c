@@ -1,9 +1,9 @@
 /*
  * Runs code that is not in its own binary, each kind for a tenth of a second of CPU time.
  *
- *   changing_code plugins LIBRARY...  loads each, calls its run() and unloads it; prints where it was
- *   changing_code vdso                reads the clock
- *   changing_code jit                 runs generated code, lists it in /tmp/perf-PID.map, prints PID
+ *   plugins LIBRARY...  loads each, calls its run() and unloads it; prints where it was
+ *   vdso                reads the clock
+ *   jit                 runs generated code, lists it in /tmp/perf-PID.map, prints PID
  */
 #include <dlfcn.h>
 #include <stdio.h>

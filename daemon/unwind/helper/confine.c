@@ -14,10 +14,10 @@
 
 #define HEAP_MAX_BYTES (384 * MIB)
 
-#if defined(__SANITIZE_ADDRESS__)
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define HAS_SHADOW_MEMORY true
 #elif defined(__has_feature)
-#define HAS_SHADOW_MEMORY __has_feature(address_sanitizer)
+#define HAS_SHADOW_MEMORY (__has_feature(address_sanitizer) || __has_feature(thread_sanitizer))
 #else
 #define HAS_SHADOW_MEMORY false
 #endif

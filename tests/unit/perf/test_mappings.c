@@ -124,7 +124,29 @@ static void proc_is_not_believed_about_what_changed_after_the_sample(void **stat
 									   &row->later };
 		const char *path = path_at(&processes, getpid(), code);
 		assert_int_equal(strstr(path, "test_perf_mappings") != NULL, row->is_known);
+
+		/* A later sample has it read again. */
+		processes.owner = NULL;
+		const struct process *process =
+			processes_find(&processes, getpid(), getpid(), UINT64_MAX);
+		if (row->later.type != PERF_RECORD_MMAP2)
+			assert_non_null(address_space_find(process->space, code));
 	}
+}
+
+static void mappings_do_not_grow_without_limit(void **state)
+{
+	_cleanup_(processes_deinit) struct processes processes = { .look_ahead = look_ahead };
+	char path[4000] = "";
+	memset(path, '/', sizeof(path) - 1);
+	const int32_t n_processes = PROCESSES_MAX_BYTES / (100 * sizeof(path)) * 5 / 4;
+	for (int32_t pid = PARENT; pid < PARENT + n_processes; pid++) {
+		for (uint64_t i = 0; i < 100; i++) {
+			struct perf_record record = mmap_record(pid, i << 12, path);
+			processes_apply(&processes, &record);
+		}
+	}
+	assert_in_range(processes.by_pid.n_used, 1, n_processes / 2);
 }
 
 static int make_folder(void **state)
@@ -239,6 +261,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(regions_agree_with_a_page_table),
+		cmocka_unit_test(mappings_do_not_grow_without_limit),
 		cmocka_unit_test(fork_exec_and_pid_reuse_are_followed),
 		cmocka_unit_test(proc_is_not_believed_about_what_changed_after_the_sample),
 		cmocka_unit_test_setup_teardown(a_file_of_a_process_that_has_gone_must_be_unchanged,
