@@ -79,15 +79,10 @@ static struct finding check_lockdown(const struct host *host)
 	return found(NULL, "does not forbid tracing");
 }
 
-bool host_pid_namespace_is_ours(void)
-{
-	struct stat status;
-	return stat("/proc/self/ns/pid", &status) < 0 || status.st_ino == HOST_PID_NAMESPACE_INODE;
-}
-
 static struct finding check_pid_namespace(const struct host *host)
 {
-	if (host_pid_namespace_is_ours())
+	struct stat status;
+	if (stat("/proc/self/ns/pid", &status) < 0 || status.st_ino == HOST_PID_NAMESPACE_INODE)
 		return found(NULL, "the host's, so events can be tied to processes");
 	return found("run on the host, or in a container with the host's pids (--pid=host)",
 		     "not the host's: events carry ids that /proc here does not know, so "

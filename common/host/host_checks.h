@@ -6,6 +6,3 @@
 
 /* Free the result with message_free(). Only a lack of memory fails. */
 _must_check_ int host_checks(Tracedd__Checks **ret, struct error *err);
-
-/* Whether our process ids are the ones that the kernel's events carry. */
-bool host_pid_namespace_is_ours(void);

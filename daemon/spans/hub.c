@@ -49,7 +49,7 @@ static bool put_fresh(const struct span_record *record, bool is_heavy, void *use
 	       span_log_put(&hub->fresh, record);
 }
 
-/* False if it was over its user's rate. */
+/* False if it was past its user's limits. */
 static bool take_datagram(struct hub *hub, const struct datagram *datagram, uint64_t *cpu_ns)
 {
 	if (datagram->sender.pid <= 0)

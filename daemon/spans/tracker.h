@@ -47,7 +47,7 @@ struct tracker *tracker_new(struct tracker_hooks hooks, uint64_t rate_per_second
 void tracker_free(struct tracker *tracker);
 void tracker_set_rate(struct tracker *tracker, uint64_t rate_per_second);
 
-/* False if the datagram was over its user's rate. `is_whole` is false if its end was cut off. */
+/* False if it was past its user's limits. `is_whole` is false if its end was cut off. */
 bool tracker_take(struct tracker *tracker, const struct span_sender *sender, const void *bytes,
 		  size_t size, bool is_whole, uint64_t now_ns);
 
