@@ -1,5 +1,7 @@
 #include "daemon/ftrace/events.h"
 
+#include <systemd/sd-daemon.h>
+
 #include "common/base/file.h"
 #include "common/base/text.h"
 #include "daemon/drain/drain.h"
@@ -8,11 +10,14 @@
 #include "daemon/ftrace/tracefs.h"
 #include "daemon/probes/probes.h"
 
+#define EVENTS_PER_PING 64
+
 struct setup {
 	struct session *session;
 	int fd;
 	struct plan_set *plans;
 	struct buffer text;
+	size_t n_events;
 };
 
 static int plan_event(struct setup *setup, const struct kernel_event *event,
@@ -97,6 +102,11 @@ static int set_up_event(struct setup *setup, const struct kernel_event *event, s
 		return 0;
 	if (is_built_in && event->filter && event->demanded)
 		return error_say(err, -EINVAL, "the kernel cannot filter ftrace/%s", event->name);
+
+	/* Enabling an event patches the kernel's code, and thousands can take a slow machine
+	 * minutes. */
+	if (++setup->n_events % EVENTS_PER_PING == 0)
+		sd_notify(false, "WATCHDOG=1");
 
 	struct error why;
 	int r = plan_event(setup, event, event->group, &why);
