@@ -124,8 +124,8 @@ static void bprint_agrees_with_printf(void **state)
 	} packed = { 'x', "ab", -3, 0, 65535, 42, UINT64_MAX, -4, INT32_MIN, "abcdefg", 7 };
 
 	char expected[200];
-	snprintf(expected, sizeof(expected), FORMAT, 'x', "ab", -3, 65535, 42, ~0ULL, -4, INT32_MIN,
-		 "abcdefg", 7);
+	snprintf(expected, sizeof(expected), FORMAT, 'x', "ab", (signed char)-3,
+		 (unsigned short)65535, 42, ~0ULL, -4, INT32_MIN, "abcdefg", 7);
 	_cleanup_buffer_ struct buffer out = { 0 };
 	bprint_render(FORMAT, &packed, sizeof(packed), 8, NULL, &out);
 	assert_string_equal(buffer_text(&out), expected);
