@@ -270,6 +270,12 @@ void outputs_detach(struct daemon *daemon, const void *userdata)
 			output->handler = NULL;
 }
 
+void output_abort(struct output *output, const struct error *why)
+{
+	output->abort_reason = *why;
+	interrupt(output);
+}
+
 void output_cancel(struct output *output)
 {
 	output->handler = NULL;

@@ -64,6 +64,8 @@ struct output_batch {
 /* Copies the batch. */
 void output_feed(struct output *output, const struct output_batch *batch);
 
+/* The output ends as soon as it can, and its handler gets this error. */
+void output_abort(struct output *output, const struct error *why);
 /* The handler will not be called. The output ends as soon as it can. */
 void output_cancel(struct output *output);
 

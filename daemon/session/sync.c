@@ -33,16 +33,31 @@ static void evict(struct session *session, uint64_t keep_bytes)
 		ring_evict(session->core->ring, keep_bytes, UINT64_MAX);
 }
 
+static void keep_chunk(struct session *session, const struct chunk *chunk)
+{
+	struct session_core *core = session->core;
+	struct error err;
+	int r = ring_append(core->ring, chunk, &err);
+	if (r == 0) {
+		trace_totals_add(&core->totals, &chunk->info, chunk->size);
+		return;
+	}
+
+	inbox_drop(&core->inbox, &chunk->info);
+	/* Unlike a lack of memory, this will not pass. */
+	if (r == -EFBIG && core->stream)
+		output_abort(core->stream, &err);
+	else if (r == -EFBIG)
+		session_note(session, "%s", err.text);
+}
+
 static void take_chunks(struct session *session)
 {
 	struct session_core *core = session->core;
 	for (struct chunk *chunk = inbox_take(&core->inbox), *next; chunk; chunk = next) {
 		next = chunk->next;
 		keeper_take(core->keeper, chunk);
-		if (ring_append(core->ring, chunk, NULL) == 0)
-			trace_totals_add(&core->totals, &chunk->info, chunk->size);
-		else
-			inbox_drop(&core->inbox, &chunk->info);
+		keep_chunk(session, chunk);
 		chunk_free(chunk);
 	}
 	evict(session, session_ring_bytes(session));

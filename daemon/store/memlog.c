@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <zlib.h>
@@ -148,9 +149,15 @@ int memlog_append(struct memlog *log, struct memlog_label label, const void *byt
 	struct iovec parts[] = { { &head, sizeof(head) }, { (void *)bytes, size } };
 	ssize_t written = pwritev(log->fd, parts, 2, (off_t)log->end);
 	if (written != (ssize_t)(sizeof(head) + size)) {
-		int r = written < 0 ? -errno : -ENOMEM;
+		struct rlimit limit;
+		bool too_large = getrlimit(RLIMIT_FSIZE, &limit) == 0 &&
+				 log->end + sizeof(head) + size > limit.rlim_cur;
 		memlog_truncate(log, log->end);
-		return error_set(err, r, "storing %zu bytes in memory", size);
+		if (too_large)
+			return error_cure(
+				err, error_set(err, -EFBIG, "keeping the trace"),
+				"raise the limit on a file's size (ulimit -f, LimitFSIZE=)");
+		return error_say(err, -ENOMEM, "out of memory for %zu bytes of trace", size);
 	}
 	log->end += (uint64_t)written;
 	return 0;

@@ -59,6 +59,7 @@ def test_noise_and_half_requests_harm_nobody(daemon):
 
 def test_the_daemon_writes_only_to_plain_outputs(daemon):
     request = f"version: 1 record {{ spec {{ pids: {os.getpid()} }} }}"
-    for path, mode, words in ("/proc/self/comm", "wb", "ordinary file"), (__file__, "rb", "writing"):
+    for path, mode, words in [("/proc/self/comm", "wb", "ordinary file"),
+                              (__file__, "rb", "writing")]:
         with Client(daemon.socket) as client, open(path, mode) as output:
             assert words in client.ask(request, [output.fileno()])

@@ -99,7 +99,8 @@ def test_the_oldest_files_go_when_the_quota_is_reached(daemon, start, workload):
     kept = saved(daemon, "kept")
     assert min(seen) not in kept and max(seen) in kept
     assert sum(path.stat().st_size for path in kept) <= 400 * 1024
-    assert [entry["path"] for entry in daemon.tracectl.json("list")["traces"]] == list(map(str, kept))
+    listed = [entry["path"] for entry in daemon.tracectl.json("list")["traces"]]
+    assert listed == list(map(str, kept))
 
 
 def test_a_stop_that_cannot_write_keeps_the_history(daemon, start, workload):
@@ -130,6 +131,13 @@ def test_a_reader_that_crawls_ends_only_its_own_recording(daemon, start, sleeper
     client.stdout.close()
     assert client.wait(60) == 1 and b"64 MiB behind" in client.stderr.read()
     assert [status["name"] for status in daemon.tracectl.json("status")["sessions"]] == ["other"]
+
+
+def test_a_limit_on_file_size_is_a_failure_and_not_a_loss(root, tracectl):
+    result = run("prlimit", "--fsize=20000", *tracectl.argv, "record", "--only", "--compress",
+                 "none", "-o", "/dev/null", "--", "sh", "-c",
+                 "for i in $(seq 200); do /bin/true; done", check=False)
+    assert result.returncode == 125 and "File too large" in result.stderr
 
 
 def test_a_session_with_a_duration_saves_itself(daemon, start):

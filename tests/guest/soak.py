@@ -11,7 +11,7 @@ from lib.markers import FOREVER, session
 
 MINUTES = float(os.environ.get("TRACEDD_SOAK_MINUTES", 30))
 SESSIONS = {
-    "books": "[Session]\nPreset=sched markers\nRotateTime=30s\nRing=1M\nBufferPerCpu=128K\n",
+    "books": "[Session]\nPreset=sched\nRotateTime=30s\nRing=1M\nBufferPerCpu=128K\n",
     "flight": "[Session]\nRing=1M\nSample=19\nOffCpu=500ms\nTrigger=runq:2s\n"
               "Before=2s\nAfter=1s\nCooldown=10s\nKeepSize=4M\n",
     "changing": "[Session]\nPreset=io\nRing=1M\nKeepSize=1M\n",
@@ -20,17 +20,19 @@ CPU = "/sys/devices/system/cpu/cpu1/online"
 # Each runs in a loop, with this many seconds between rounds. A round that fails ends the soak.
 DISTURBANCES = {
     "process churn": (1, "for i in {1..8}; do (exit); done; /bin/true"),
-    "snapshots": (15, "tracectl snapshot -o s.pftrace && tracectl snapshot books --last 1min -o s.pftrace"),
+    "snapshots": (15, "tracectl snapshot -o s.pftrace && "
+                      "tracectl snapshot books --last 1min -o s.pftrace"),
     "triggers": (25, "tracectl trigger flight --reason soak && tracectl mark soak"),
     "reloads": (40, "printf '[Session]\\nPreset=io\\nKeepSize=1M\\nRing=%dK\\n' $((1024 + round)) "
                     ">/etc/tracedd/sessions.d/changing.conf && systemctl reload tracedd"),
     "CPU hotplug": (50, f"echo 0 >{CPU} && sleep 3 && echo 1 >{CPU}"),
     "clock steps": (70, "date -s \"$((round % 2 ? 7200 : -7200)) seconds\" >/dev/null"),
     "clients that finish": (30, "tracectl record -d 2s --sample 19 -o r.pftrace"),
-    "clients that die": (35, "timeout -s KILL 4 tracectl record --preset irq -o k.pftrace; true"),
-    "clients that stall": (20, "timeout -s KILL 30 tracectl record --compress none -o - | sleep 31"),
+    "clients that die": (35, "timeout -s KILL 4 tracectl record --preset irq -o k; true"),
+    "clients that stall": (20, "timeout -s KILL 30 tracectl record --compress none -o - | "
+                               "sleep 31"),
     # So that there is loss to account for.
-    "overruns": (100, "kill -STOP $DAEMON; ./markers 0 6000 $MARKER >/dev/null; kill -CONT $DAEMON"),
+    "overruns": (100, "kill -STOP $DAEMON; ./markers 0 6000 $MARKER; kill -CONT $DAEMON"),
 }
 
 

@@ -23,7 +23,8 @@ def test_without_io_uring_bpf_and_kernel_addresses(guest, tracectl):
     guest.systemctl("daemon-reload")
     guest.start_daemon()
 
-    assert failing_checks(guest.tracectl("doctor", "--json")).keys() >= {"io_uring", "bpf", "kallsyms"}
+    failing = failing_checks(guest.tracectl("doctor", "--json"))
+    assert failing.keys() >= {"io_uring", "bpf", "kallsyms"}
     status = guest.tracectl("status", "--json").json()
     assert status["drain"] == "epoll"
     assert "runq" in " ".join(status["sessions"][0]["notes"])
@@ -62,6 +63,7 @@ def test_under_lockdown(guest, tracectl):
 def test_in_a_pid_namespace(guest, tracectl):
     inside = ["unshare", "--pid", "--fork", "--mount-proc", "tracectl"]
     assert "pid namespace" in failing_checks(guest.run([*inside, "doctor", "--json"]))
-    assert "pid namespace" in guest.run([*inside, "record", "--only", "--", "true"], check=False).stderr
+    narrowed = guest.run([*inside, "record", "--only", "--", "true"], check=False)
+    assert narrowed.returncode == 125 and "pid namespace" in narrowed.stderr
     assert "pid namespace" in guest.run([*inside, "record", "-d", "0.3s", "-o", "t.pftrace"]).stderr
     assert tracectl.json("info", guest.fetch("t.pftrace"))["events"] > 0

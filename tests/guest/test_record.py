@@ -255,7 +255,8 @@ def test_sixteen_cpus_are_shared_among_drain_threads(guest, tracectl):
     threads = [guest.read(path) for path in guest.glob(f"/proc/{guest.daemon_pid()}/task/*/comm")]
     assert threads.count("tracedd-drain\n") == 4
 
-    guest.run([guest.workload("markers"), 10, 2000, session(guest.tracectl, "marks")["marker_path"]])
+    marker = session(guest.tracectl, "marks")["marker_path"]
+    guest.run([guest.workload("markers"), 10, 2000, marker])
     guest.tracectl("snapshot", "marks", "-o", "t.pftrace")
     trace = guest.fetch("t.pftrace")
     markers = markers_in(tracectl, trace)

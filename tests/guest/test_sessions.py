@@ -105,7 +105,7 @@ def test_eight_sessions_and_trace_cmd_each_get_their_own_events(guest, tracectl)
               "sched/sched_process_wait"]
     guest.start_daemon(sessions={f"s{i}": f"[Session]\nEvent={event}\nRing=4M\nBufferPerCpu=1M\n"
                                  for i, event in enumerate(wanted)})
-    guest.run("trace-cmd record -e sched:sched_process_fork -o peer.dat sh -c '/bin/true; /bin/true'")
+    guest.run("trace-cmd record -e sched:sched_process_fork -o peer.dat sh -c 'ls; ls'")
     assert "sched_process_fork" in guest.run("trace-cmd report peer.dat").stdout
 
     for i, event in enumerate(wanted):
@@ -201,7 +201,8 @@ def test_bad_neighbours_cost_other_sessions_nothing(guest, tracectl):
 
 
 def test_a_runaway_session_is_paused_marked_and_resumed(guest, tracectl):
-    guest.start_daemon(config="[Daemon]\nMaxRate=2000\n", sessions={"marks": MARKERS + "MaxRate=9999\n"})
+    guest.start_daemon(config="[Daemon]\nMaxRate=2000\n",
+                       sessions={"marks": MARKERS + "MaxRate=9999\n"})
     writer = guest.spawn([guest.workload("markers"), 20, FOREVER,
                           session(guest.tracectl, "marks")["marker_path"]])
     guest.wait_for(lambda: session(guest.tracectl, "marks")["counters"]["pauses"] >= 2)

@@ -1,4 +1,4 @@
-"""Nothing is missing or doubled across restarts, rotations and snapshots; kills leave marked gaps."""
+"""Nothing is missing or doubled across restarts, rotations and snapshots. Kills leave gaps."""
 
 import random
 import signal
@@ -39,8 +39,8 @@ def test_no_marker_is_missing_or_doubled(guest, tracectl):
     instances = guest.instances()
     writer = start_writer(guest, 2000, "ring", "files", "own")
 
-    guest.run("for i in {1..20}; do systemctl restart tracedd || exit; sleep 0.$((i % 4 * 3)); done",
-              timeout=600)
+    guest.run("for i in {1..20}; do systemctl restart tracedd || exit; sleep 0.$((i % 4 * 3)); "
+              "done", timeout=600)
     assert guest.instances() == instances
     clients = [guest.spawn(["tracectl", "snapshot", "ring", "-o", f"{i}.pftrace"])
                for i in range(20)]
@@ -109,9 +109,9 @@ def test_a_kill_loses_only_what_it_marks(guest, tracectl):
     trace_processor.assert_clean(trace, allow=["ftrace_cpu_has_data_loss"])
 
     files = rotated_files(guest, "files")
-    assert_missing_lie_in_gaps([marker for file in files for marker in markers_in(tracectl, file)],
-                               [gap for file in files for gap in tracectl.json("info", file)["gaps"]],
-                               count)
+    gaps = [gap for file in files for gap in tracectl.json("info", file)["gaps"]]
+    markers = [marker for file in files for marker in markers_in(tracectl, file)]
+    assert_missing_lie_in_gaps(markers, gaps, count)
     assert "damaged" not in guest.journal()
 
 
