@@ -44,7 +44,6 @@ static void finish_sample(struct resolver *resolver, struct stack_sample sample,
 	sample.stack = open_chunk_add_stack(&resolver->samples, raw);
 	sample.fault = fault;
 	add_to_chunk(resolver, &resolver->samples, &sample);
-	resolver->counts.n_samples++;
 	resolver->counts.n_not_unwound += fault == STACK_NOT_UNWOUND;
 }
 

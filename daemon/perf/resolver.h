@@ -22,7 +22,7 @@ struct resolver_setup {
 };
 
 struct resolver_counts {
-	uint64_t n_samples, n_waits, n_not_unwound;
+	uint64_t n_waits, n_not_unwound;
 };
 
 struct resolver;

@@ -134,7 +134,7 @@ def report_row(folder, stacks, n_runs):
 
 
 def main():
-    options = measure.options(__doc__, runs=3)
+    options = measure.options(__doc__, runs=5)
     if not shutil.which("perf"):
         sys.exit("this benchmark needs perf: install linux-perf")
     rounds, long_rounds = (1, 2) if options.quick else (2, 12)
@@ -146,7 +146,7 @@ def main():
         under_perf(folder, "fp", REPORT_HZ, long_rounds)
         print(f"After {long_run.compile_s:.0f} s at {REPORT_HZ} Hz, stopping took "
               f"{long_run.stop_s * 1e3:.0f} ms.")
-        rows = [report_row(folder, stacks, options.runs) for stacks in ("fp", "dwarf")]
+        rows = [report_row(folder, stacks, min(options.runs, 3)) for stacks in ("fp", "dwarf")]
         measure.print_table(["Samples a second", "report profile", "perf report", "Ratio"], rows)
 
 
