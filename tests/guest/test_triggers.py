@@ -159,6 +159,7 @@ def check_a_thousand_firings(guest, tracectl):
     guest.run([guest.workload("mischief"), "signals", 1000])
     wait_for_traces(guest, "capped", 3)
     wait_for_traces(guest, "cooling")
+    guest.wait_for(lambda: status(guest)["cooling"]["counters"]["firings"] >= 1000, "its next tick")
     guest.tracectl("snapshot", "capped", "-o", "all.pftrace")
     check_storm_counts(guest, 1000)
     trace = guest.fetch("all.pftrace")
