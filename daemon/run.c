@@ -18,6 +18,7 @@
 
 /* Above the workload, or a busy machine is the one that loses events. */
 #define NICE (-10)
+#define HEAP_KEPT_BYTES (8 * MIB)
 #define TICK_ACCURACY_US 1000
 #define FIRST_TICK_US 100000
 /* How long a stop waits for files being written, and then for their threads to give up. */
@@ -109,6 +110,10 @@ static int start_loop(struct daemon *daemon, struct error *err)
 	signal(SIGXFSZ, SIG_IGN);
 	if (getpriority(PRIO_PROCESS, 0) > NICE)
 		setpriority(PRIO_PROCESS, 0, NICE);
+
+	/* Chunks' buffers come and go on each tick: reuse them, rather than fault them in anew. */
+	mallopt(M_MMAP_THRESHOLD, HEAP_KEPT_BYTES / 2);
+	mallopt(M_TRIM_THRESHOLD, HEAP_KEPT_BYTES);
 
 	struct rlimit files;
 	if (getrlimit(RLIMIT_NOFILE, &files) == 0)

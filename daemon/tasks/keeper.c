@@ -250,8 +250,11 @@ static void resolve_mention(struct keeper *keeper, int32_t tid)
 
 	/* No event tells us of a task outside a narrowed session, so each mention checks on it. */
 	bool unknown = !task || (task->end_ns && task->end_ns + LINGER_NS < from_ns);
-	if ((unknown || !keeper_covers(keeper, tid)) && !birth_is_held(keeper, tid) &&
-	    keeper->n_looks++ < LOOKS_MAX) {
+	bool doubtful = !unknown && !keeper_covers(keeper, tid);
+	/* A kernel thread keeps its name, and its id is not reused within seconds. */
+	if (doubtful && task->is_kthread && task->last_mention_ns + LINGER_NS > to_ns)
+		doubtful = false;
+	if ((unknown || doubtful) && !birth_is_held(keeper, tid) && keeper->n_looks++ < LOOKS_MAX) {
 		struct observation how = { to_ns, from_ns, task ? task->last_mention_ns : 0 };
 		task = look_at(keeper, tid, how) ?: task;
 	}
