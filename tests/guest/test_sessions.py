@@ -50,9 +50,10 @@ def test_reused_pids_wrappers_and_containers_are_told_apart(guest, tracectl):
     guest.start_daemon()
     guest.run("cp /bin/sleep first; cp /bin/sleep second; cp /bin/sleep 'a) R 1'")
     guest.put("wrapper", "#!/bin/sh\nexec ./second 0.05\n", mode=0o755)
+    # The pause is for Perfetto, which takes a late sched_process_free for the successor's.
     pids = guest.run("for p in './first 0.05' ./wrapper; do "
-                     "echo 20000 >/proc/sys/kernel/ns_last_pid; $p & echo $!; wait; done"
-                     ).stdout.split()
+                     "echo 20000 >/proc/sys/kernel/ns_last_pid; $p & echo $!; wait; sleep 1; "
+                     "done").stdout.split()
     assert pids == ["20001", "20001"]
 
     # In each container tracectl asks for its own pid 1.
