@@ -31,7 +31,6 @@ add_project_arguments(
 top = include_directories('.')
 
 # Each folder adds its files, and the libraries that only it needs, to these lists.
-proto_names = []
 common_sources = []
 common_libraries = [
   dependency('libprotobuf-c'),
@@ -43,26 +42,47 @@ common_libraries = [
 ]
 daemon_sources = []
 daemon_libraries = [dependency('liburing')]
-session_parts = []
-daemon_services = []
 client_sources = []
 client_libraries = []
-client_commands = []
 
-foreach folder : [
-  'protos/ftrace',
-  'common/base', 'common/control', 'common/ftrace', 'common/kernel', 'common/trace',
-  'common/stacks', 'common/spans', 'common/elf', 'common/host',
-  'daemon', 'daemon/config', 'daemon/control', 'daemon/drain', 'daemon/ftrace', 'daemon/session', 'daemon/store', 'daemon/output',
-  'daemon/tasks', 'daemon/counters', 'daemon/probes', 'daemon/doctor', 'daemon/bpf', 'daemon/perf',
-  'daemon/unwind', 'daemon/spans', 'daemon/cgroups', 'daemon/triggers', 'daemon/metrics',
-  'client/commands', 'client/inspect', 'client/import', 'client/model', 'client/symbols',
-  'client/profile', 'client/reports', 'client/html', 'client/export', 'client/spans',
-]
-  if fs.exists(folder / 'meson.build')
-    subdir(folder)
-  endif
-endforeach
+subdir('protos/ftrace')
+subdir('common/base')
+subdir('common/control')
+subdir('common/ftrace')
+subdir('common/kernel')
+subdir('common/trace')
+subdir('common/stacks')
+subdir('common/spans')
+subdir('common/elf')
+subdir('common/host')
+subdir('daemon')
+subdir('daemon/config')
+subdir('daemon/control')
+subdir('daemon/drain')
+subdir('daemon/ftrace')
+subdir('daemon/session')
+subdir('daemon/store')
+subdir('daemon/output')
+subdir('daemon/tasks')
+subdir('daemon/counters')
+subdir('daemon/probes')
+subdir('daemon/bpf')
+subdir('daemon/perf')
+subdir('daemon/unwind')
+subdir('daemon/spans')
+subdir('daemon/cgroups')
+subdir('daemon/triggers')
+subdir('daemon/metrics')
+subdir('client/commands')
+subdir('client/inspect')
+subdir('client/import')
+subdir('client/model')
+subdir('client/symbols')
+subdir('client/profile')
+subdir('client/reports')
+subdir('client/html')
+subdir('client/export')
+subdir('client/spans')
 subdir('protos')
 
 common_dep = declare_dependency(
@@ -79,16 +99,6 @@ common_dep = declare_dependency(
   dependencies: common_libraries,
 )
 
-registry = configuration_data()
-foreach name, items : {'SESSION_PARTS': session_parts, 'DAEMON_SERVICES': daemon_services, 'CLIENT_COMMANDS': client_commands}
-  row = ''
-  foreach item : items
-    row += ' X(@0@)'.format(item)
-  endforeach
-  registry.set(name + '(X)', row)
-endforeach
-configure_file(output: 'registry.h', configuration: registry)
-
 daemon_dep = declare_dependency(
   link_with: static_library('daemon', daemon_sources, dependencies: [common_dep, daemon_libraries]),
   dependencies: [common_dep, daemon_libraries],
@@ -98,18 +108,13 @@ client_dep = declare_dependency(
   dependencies: [common_dep, client_libraries],
 )
 
-if fs.exists('daemon/main.c')
-  tracedd = executable('tracedd', 'daemon/main.c', dependencies: daemon_dep, install: true)
-endif
-if fs.exists('client/main.c')
-  tracectl = executable('tracectl', 'client/main.c', dependencies: client_dep, install: true)
-endif
+tracedd = executable('tracedd', 'daemon/main.c', dependencies: daemon_dep, install: true)
+tracectl = executable('tracectl', 'client/main.c', dependencies: client_dep, install: true)
 
-foreach folder : ['daemon/unwind/helper', 'systemd', 'systemd/fleet', 'docs/man']
-  if fs.exists(folder / 'meson.build')
-    subdir(folder)
-  endif
-endforeach
+subdir('daemon/unwind/helper')
+subdir('systemd')
+subdir('systemd/fleet')
+subdir('docs/man')
 
 if get_option('tests')
   subdir('tests')

@@ -4,13 +4,39 @@
 #include "client/commands/command_line.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
-#include "registry.h"
 
-#define DECLARE(name) extern const struct command command_##name;
-CLIENT_COMMANDS(DECLARE)
+extern const struct command command_record, command_start, command_snapshot, command_stop,
+	command_list, command_fetch, command_trigger, command_mark, command_status, command_tail,
+	command_events, command_metrics, command_doctor, command_info, command_print_events,
+	command_report, command_why, command_cut, command_merge, command_symbolize, command_import,
+	command_export;
 
-#define LIST(name) &command_##name,
-static const struct command *const commands[] = { CLIENT_COMMANDS(LIST) NULL };
+/* In the order of --help. */
+static const struct command *const commands[] = {
+	&command_record,
+	&command_start,
+	&command_snapshot,
+	&command_stop,
+	&command_list,
+	&command_fetch,
+	&command_trigger,
+	&command_mark,
+	&command_status,
+	&command_tail,
+	&command_events,
+	&command_metrics,
+	&command_doctor,
+	&command_info,
+	&command_print_events,
+	&command_report,
+	&command_why,
+	&command_cut,
+	&command_merge,
+	&command_symbolize,
+	&command_import,
+	&command_export,
+	NULL,
+};
 
 static int run(struct invocation *call, int argc, char **argv, struct error *err)
 {

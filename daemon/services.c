@@ -1,14 +1,14 @@
 #include "daemon/services.h"
 
 #include "common/base/log.h"
-#include "registry.h"
+#include "daemon/metrics/metrics.h"
+#include "daemon/perf/binary_store.h"
+#include "daemon/spans/spans.h"
+#include "daemon/triggers/on_save.h"
 
-#define X(name) extern const struct daemon_service name##_service;
-DAEMON_SERVICES(X)
-#undef X
-#define X(name) &name##_service,
-static const struct daemon_service *const services[] = { DAEMON_SERVICES(X) NULL };
-#undef X
+static const struct daemon_service *const services[] = {
+	&binary_store_service, &spans_service, &on_save_service, &metrics_service, NULL,
+};
 
 int services_start(struct daemon *daemon, struct error *err)
 {

@@ -1,9 +1,14 @@
-proto_names += ['control', 'records', 'session']
-foreach name : ['perfetto', 'state', 'catalog', 'stacks', 'pprof', 'spans', 'file']
-  if fs.exists(name + '.proto')
-    proto_names += name
-  endif
-endforeach
+proto_names = [
+  'catalog',
+  'control',
+  'file',
+  'perfetto',
+  'pprof',
+  'records',
+  'session',
+  'stacks',
+  'state',
+]
 
 proto_files = []
 proto_outputs = []

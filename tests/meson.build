@@ -2,15 +2,23 @@ cmocka = dependency('cmocka')
 
 test_env = environment()
 test_env.set('TRACEDD_SOURCE', meson.project_source_root())
-test_env.set('TRACEDD_SHARED', get_option('shared_dir') == '' ? meson.project_source_root() / '../shared' : get_option('shared_dir'))
+test_env.set('TRACEDD_SHARED', meson.project_source_root() / get_option('shared_dir'))
 
 # Each area adds rows of {'name', 'sources', 'dependencies'}.
 unit_tests = []
-foreach area : ['base', 'control', 'ftrace', 'kernel', 'trace', 'config', 'daemon', 'import', 'perf', 'symbols', 'reports', 'export', 'spans', 'triggers', 'metrics', 'probes']
-  if fs.exists('unit' / area / 'meson.build')
-    subdir('unit' / area)
-  endif
-endforeach
+subdir('unit/base')
+subdir('unit/config')
+subdir('unit/control')
+subdir('unit/daemon')
+subdir('unit/ftrace')
+subdir('unit/kernel')
+subdir('unit/metrics')
+subdir('unit/perf')
+subdir('unit/reports')
+subdir('unit/spans')
+subdir('unit/symbols')
+subdir('unit/trace')
+subdir('unit/triggers')
 
 foreach row : unit_tests
   name = 'test_' + row['name']
@@ -18,8 +26,6 @@ foreach row : unit_tests
   test(name, program, env: test_env, suite: 'unit', timeout: 300)
 endforeach
 
-foreach folder : ['fuzz', 'faults', 'bench', 'tools']
-  if fs.exists(folder / 'meson.build')
-    subdir(folder)
-  endif
-endforeach
+subdir('bench')
+subdir('faults')
+subdir('fuzz')

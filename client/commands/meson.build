@@ -21,5 +21,3 @@ client_sources += files(
 )
 
 # In the order of --help.
-client_commands += ['record', 'start', 'snapshot', 'stop', 'trigger', 'status', 'list', 'fetch']
-client_commands += ['events', 'metrics', 'doctor']

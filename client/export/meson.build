@@ -10,4 +10,3 @@ client_sources += files(
   'trace_copy.c',
   'trace_parts.c',
 )
-client_commands += ['cut', 'merge', 'export']

@@ -1,4 +1,3 @@
-client_commands += ['import']
 client_libraries += dependency('libelf')
 client_sources += files(
   'census.c',

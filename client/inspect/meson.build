@@ -8,4 +8,3 @@ client_sources += files(
   'print.c',
   'tail.c',
 )
-client_commands += ['tail', 'info', 'print_events']

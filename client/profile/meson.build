@@ -7,4 +7,3 @@ client_sources += files(
   'symbolize.c',
   'tally.c',
 )
-client_commands += ['symbolize']

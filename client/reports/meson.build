@@ -16,4 +16,3 @@ client_sources += files(
   'summary.c',
   'syscalls.c',
 )
-client_commands += ['report', 'why']

@@ -1,2 +1,1 @@
 daemon_sources += files('cgroups.c', 'scope.c', 'tree.c')
-session_parts += 'cgroups'

@@ -1,4 +1,5 @@
-/* The part that puts per-CPU use, memory and pressure beside the events, as Perfetto's SysStats. */
+#include "daemon/counters/counters.h"
+
 #include <inttypes.h>
 
 #include "common/base/clock.h"

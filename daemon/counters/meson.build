@@ -1,2 +1,1 @@
 daemon_sources += files('counters.c')
-session_parts += ['counters']

@@ -1,4 +1,5 @@
-/* The part that owns a session's tracefs instance, and a pipe for each of its CPUs. */
+#include "daemon/ftrace/ftrace_part.h"
+
 #include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
@@ -17,8 +18,6 @@
 #define BUFFERS_DEFAULT_TOTAL_BYTES (96 * MIB)
 #define BUFFER_DEFAULT_MIN_BYTES (512 * KIB)
 #define TID_ROUNDS_MAX 8
-
-extern const struct session_part ftrace_part;
 
 struct cpu_slot {
 	struct cpu_pipe *pipe;

@@ -7,4 +7,3 @@ daemon_sources += files(
   'throttle.c',
   'tracefs.c',
 )
-session_parts += ['ftrace']

@@ -12,4 +12,3 @@ daemon_libraries += [
   dependency('libmicrohttpd', version: '>=0.9.71').partial_dependency(compile_args: true),
   dependency('dl'),
 ]
-daemon_services += 'metrics'

@@ -1,7 +1,5 @@
-/*
- * The service behind `tracectl metrics` and /metrics. The endpoint is on when systemd passes its
- * socket, and waits are tallied by unit when it is or when the configuration asks.
- */
+#include "daemon/metrics/metrics.h"
+
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/wire.h"

@@ -17,5 +17,3 @@ daemon_sources += files(
   'vdso.c',
 )
 daemon_sources += bpf_embed.process('off_cpu.bpf.c')
-session_parts += ['perf']
-daemon_services += ['binary_store']

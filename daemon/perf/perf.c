@@ -1,4 +1,5 @@
-/* The session part behind --sample and --off-cpu. */
+#include "daemon/perf/perf.h"
+
 #include <sys/stat.h>
 
 #include "common/base/clock.h"
@@ -10,8 +11,6 @@
 
 #define DEFAULT_EVENT "cycles"
 #define FALLBACK_EVENT "cpu-clock"
-
-extern const struct session_part perf_part;
 
 struct cpu_state {
 	bool is_open;

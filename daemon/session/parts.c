@@ -1,15 +1,17 @@
 #include "common/base/text.h"
 #include "common/base/wire.h"
+#include "daemon/cgroups/cgroups.h"
+#include "daemon/counters/counters.h"
+#include "daemon/ftrace/ftrace_part.h"
+#include "daemon/perf/perf.h"
 #include "daemon/session/core.h"
-#include "registry.h"
+#include "daemon/spans/spans.h"
+#include "daemon/triggers/triggers.h"
 
-#define X(name) extern const struct session_part name##_part;
-SESSION_PARTS(X)
-#undef X
-#define X(name) &name##_part,
 /* They start in this order, and are freed in the opposite one. */
-static const struct session_part *const parts[] = { SESSION_PARTS(X) };
-#undef X
+static const struct session_part *const parts[] = {
+	&ftrace_part, &counters_part, &perf_part, &spans_part, &cgroups_part, &triggers_part,
+};
 static_assert(ARRAY_SIZE(parts) <= PARTS_MAX, "a session has a slot for each part");
 
 enum {

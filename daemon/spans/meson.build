@@ -9,5 +9,3 @@ daemon_sources += files(
   'tracker.c',
   'watch.c',
 )
-daemon_services += ['spans']
-session_parts += ['spans']

@@ -12,5 +12,3 @@ daemon_sources += files(
   'wait_watcher.c',
 )
 daemon_sources += bpf_embed.process('long_waits.bpf.c')
-session_parts += 'triggers'
-daemon_services += 'on_save'
