@@ -33,6 +33,7 @@ top = include_directories('.')
 # Each folder adds its files, and the libraries that only it needs, to these lists.
 common_sources = []
 common_libraries = [
+  dependency('libdeflate'),
   dependency('libprotobuf-c'),
   dependency('libsystemd'),
   dependency('libzstd'),

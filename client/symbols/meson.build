@@ -6,7 +6,6 @@ client_sources += files(
   'symbolizer.c',
 )
 client_libraries += [
-  dependency('libdeflate'),
   dependency('libdw'),
   # It brings libcurl with it, so it is loaded only when --debuginfod is given.
   dependency('libdebuginfod').partial_dependency(compile_args: true, includes: true),

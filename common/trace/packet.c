@@ -1,10 +1,10 @@
 #include "common/trace/packet.h"
 
-#include <zlib.h>
+#include <libdeflate.h>
 
 uint32_t packet_checksum(uint32_t check, const void *bytes, size_t size)
 {
-	return size ? (uint32_t)crc32_z(check, bytes, size) : check;
+	return size ? libdeflate_crc32(check, bytes, size) : check;
 }
 
 void packet_put_fixed32(struct buffer *out, uint32_t tag, uint32_t value)

@@ -12,6 +12,7 @@ struct pipe_read {
 	struct drain_source *source;
 	struct iovec *pages;
 	unsigned n_pages;
+	bool is_expected; /* the watermark says that the pages are there */
 	ssize_t result; /* bytes, 0 if the pipe was empty, or a negative errno */
 };
 
@@ -30,7 +31,7 @@ struct poller_ops {
 	void (*forget)(struct poller *poller, struct drain_source *source);
 	/* A negative timeout is none. */
 	void (*wait)(struct poller *poller, int timeout_ms);
-	/* Never waits for data. */
+	/* Waits for no data, except for a moment where some that is expected is not there. */
 	void (*read)(struct poller *poller, struct pipe_read *reads, size_t n_reads);
 };
 

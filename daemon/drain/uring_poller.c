@@ -130,12 +130,13 @@ static void uring_wait(struct poller *poller, int timeout_ms)
 
 /*
  * A READV that finds less than it asks for takes that data and then waits for the watermark, and
- * trace_pipe_raw refuses RWF_NOWAIT. A linked timeout of zero completes it at once.
+ * trace_pipe_raw refuses RWF_NOWAIT. A linked timeout of zero completes it at once. But
+ * that costs a timer interrupt, so a read that should not need its timeout gets a later one.
  */
 static void uring_read(struct poller *poller, struct pipe_read *reads, size_t n_reads)
 {
 	struct uring *uring = uring_of(poller);
-	struct __kernel_timespec at_once = { 0 };
+	struct __kernel_timespec at_once = { 0 }, soon = { .tv_nsec = 5 * NS_PER_MS };
 
 	make_room(uring, 2 * (unsigned)n_reads);
 	for (size_t i = 0; i < n_reads; i++) {
@@ -145,7 +146,7 @@ static void uring_read(struct poller *poller, struct pipe_read *reads, size_t n_
 		sqe->flags |= IOSQE_IO_LINK;
 
 		sqe = io_uring_get_sqe(&uring->ring);
-		io_uring_prep_link_timeout(sqe, &at_once, 0);
+		io_uring_prep_link_timeout(sqe, reads[i].is_expected ? &soon : &at_once, 0);
 		io_uring_sqe_set_data(sqe, NULL);
 	}
 

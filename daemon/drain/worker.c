@@ -50,6 +50,7 @@ static size_t plan_reads(struct worker *worker, struct drain_source **cursor,
 	for (size_t i = 0; i < n; i++) {
 		size_t page_bytes = reads[i].source->page_bytes;
 		size_t share = MIN(DRAIN_BUFFER_BYTES / n / page_bytes, PAGES_MAX / n);
+		reads[i].is_expected = reads[i].source->wanted_pages != UNTIL_EMPTY;
 		reads[i].pages = pages;
 		reads[i].n_pages = (unsigned)MIN(share, reads[i].source->wanted_pages);
 		for (unsigned page = 0; page < reads[i].n_pages; page++, at += page_bytes)

@@ -44,7 +44,15 @@ static void reset_options(int fd)
 
 int instance_prepare(int fd, uint64_t buffer_bytes, bool follow_forks, struct error *err)
 {
-	int r = instance_set_tracing(fd, false, err);
+	/* First, since resizing a stopped buffer waits for an RCU grace period. */
+	int r = write_number(fd, "buffer_size_kb", (buffer_bytes + KIB - 1) / KIB, NULL);
+	if (r < 0)
+		return error_cure(err,
+				  error_set(err, r, "making kernel buffers of %s for each CPU",
+					    format_size(buffer_bytes).text),
+				  "try a smaller --buffer-per-cpu");
+
+	r = instance_set_tracing(fd, false, err);
 	if (r == 0)
 		r = file_write(fd, "trace_clock", "boot", err);
 	if (r == 0 && follow_forks)
@@ -52,13 +60,6 @@ int instance_prepare(int fd, uint64_t buffer_bytes, bool follow_forks, struct er
 	if (r < 0)
 		return r;
 	reset_options(fd);
-
-	r = write_number(fd, "buffer_size_kb", (buffer_bytes + KIB - 1) / KIB, NULL);
-	if (r < 0)
-		return error_cure(err,
-				  error_set(err, r, "making kernel buffers of %s for each CPU",
-					    format_size(buffer_bytes).text),
-				  "try a smaller --buffer-per-cpu");
 
 	uint64_t percent = MIN(WATERMARK_BYTES * 100 / buffer_bytes + 1, WATERMARK_MAX_PERCENT);
 	r = write_number(fd, "buffer_percent", percent, err);

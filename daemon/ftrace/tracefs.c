@@ -1,9 +1,9 @@
 #include "daemon/ftrace/tracefs.h"
 
 #include <inttypes.h>
+#include <libdeflate.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <zlib.h>
 
 #include "common/base/clock.h"
 #include "common/base/file.h"
@@ -28,7 +28,7 @@ struct tracefs {
 static void add_check(struct instance_name *name)
 {
 	snprintf(name->text + NAME_CHECKED_LENGTH, sizeof(name->text) - NAME_CHECKED_LENGTH,
-		 "_%08lx", crc32_z(0, (const void *)name->text, NAME_CHECKED_LENGTH));
+		 "_%08" PRIx32, libdeflate_crc32(0, name->text, NAME_CHECKED_LENGTH));
 }
 
 struct instance_name instance_name_of(const uint8_t id[static INSTANCE_ID_BYTES])

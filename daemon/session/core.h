@@ -48,7 +48,7 @@ struct ending {
 struct session_core {
 	enum session_kind kind;
 	bool live;
-	bool halted; /* its parts are gone */
+	bool halted; /* it records no more */
 	bool retired; /* its name no longer finds it */
 	bool in_hooks;
 	unsigned sensitive; /* enum sensitive_kind */

@@ -13,11 +13,12 @@ static void halt(struct session *session)
 	session_sync(session, true);
 	core->halted = true;
 
-	/* The file is finished while the kernel takes its time over removing the instance. */
-	if (core->stream)
+	if (core->stream) {
 		output_feed(core->stream,
 			    &(struct output_batch){ .end_offset = core->ring->log.end,
 						    .closing_ns = session->settled_ns });
+		return; /* its parts go once its client has been answered */
+	}
 	state_store(session);
 	parts_free(session, TEARDOWN_STOP);
 }
@@ -44,15 +45,21 @@ static void conclude(struct session *session, const struct output_result *result
 		log_error("the history of %s is %s: %s", session->name, stays ? "unsaved" : "lost",
 			  outcome.error.text);
 
-	/* Before the client hears of it, so that no instance outlives the command. */
+	/*
+	 * The kernel takes many grace periods to remove an instance. A recording that went well
+	 * does not wait for that; any other answer means that nothing is left behind.
+	 */
+	bool answer_first = core->kind == SESSION_STREAM && result->code == 0;
 	if (waiter) {
 		waiter->session = NULL;
 		if (core->kind == SESSION_STREAM)
 			waiter->progress(waiter, session);
 	}
+	if (waiter && answer_first)
+		waiter->done(waiter, &outcome);
 	if (!stays)
 		session_free(session, TEARDOWN_STOP);
-	if (waiter)
+	if (waiter && !answer_first)
 		waiter->done(waiter, &outcome);
 }
 

@@ -193,5 +193,6 @@ uint64_t sessions_tick(struct daemon *daemon)
 void sessions_cpus_changed(struct daemon *daemon)
 {
 	for (struct session *session = daemon->sessions; session; session = session->next)
-		parts_call(session, cpus_changed);
+		if (!session->core->halted)
+			parts_call(session, cpus_changed);
 }

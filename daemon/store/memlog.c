@@ -1,12 +1,12 @@
 #include "daemon/store/memlog.h"
 
 #include <inttypes.h>
+#include <libdeflate.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
-#include <zlib.h>
 
 #include "common/base/file.h"
 
@@ -30,13 +30,13 @@ static_assert(sizeof(struct entry_head) == 32, "stored state has a fixed layout"
 
 static uint32_t head_checksum(const struct log_head *head)
 {
-	return (uint32_t)crc32_z(0, (const void *)head, offsetof(struct log_head, checksum));
+	return libdeflate_crc32(0, head, offsetof(struct log_head, checksum));
 }
 
 static uint32_t entry_checksum(const struct entry_head *head, const void *bytes)
 {
-	uLong sum = crc32_z(0, (const void *)head, offsetof(struct entry_head, checksum));
-	return (uint32_t)(head->size ? crc32_z(sum, bytes, head->size) : sum);
+	uint32_t sum = libdeflate_crc32(0, head, offsetof(struct entry_head, checksum));
+	return head->size ? libdeflate_crc32(sum, bytes, head->size) : sum;
 }
 
 static int write_head(const struct memlog *log)

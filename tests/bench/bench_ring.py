@@ -48,6 +48,7 @@ def quiet_ring(folder, seconds):
 
 def start_ms(tracectl):
     """From running tracectl until its command, which is held until recording starts, runs."""
+    time.sleep(1)  # for the kernel to finish removing the previous run's instance
     began_ns = time.time_ns()
     result = tracectl("record", "--only", "-o", "start.pftrace", "--", "date", "+%s%N")
     return (int(result.stdout) - began_ns) / 1e6

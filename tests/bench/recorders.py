@@ -19,6 +19,8 @@ from lib.process import run, wait_for
 
 TRACEFS = Path("/sys/kernel/tracing")
 PEER_BUFFER_KB = 8192  # for each CPU
+# It reads system calls more slowly than dd makes them, and must still get them all.
+PERFETTO_BUFFER_KB = 131072
 
 
 class Recorder(contextlib.ExitStack):
@@ -103,14 +105,14 @@ class Perfetto(Recorder):
 
     name = "Perfetto, zstd 1"
     CONFIG = """
-        buffers {{ size_kb: 32768 }}
+        buffers {{ size_kb: 65536 }}
         write_into_file: true
         file_write_period_ms: 250
         compression {{ zstd {{ level: 1 }} }}
         data_sources {{ config {{ name: "linux.ftrace" ftrace_config {{
             instance_name: "{instance}"
             buffer_size_kb: {buffer_kb}
-            drain_buffer_percent: 25
+            drain_buffer_percent: 2
             compact_sched {{ enabled: true }}
             {events}
         }} }} }}
@@ -136,7 +138,7 @@ class Perfetto(Recorder):
         (instance / "set_event_pid").write_text(str(pid))
         config = self.folder / "config"
         config.write_text(self.CONFIG.format(
-            instance=instance.name, buffer_kb=PEER_BUFFER_KB,
+            instance=instance.name, buffer_kb=PERFETTO_BUFFER_KB,
             events=" ".join(f'ftrace_events: "{event}"' for event in events)))
 
         sockets = {f"PERFETTO_{side.upper()}_SOCK_NAME": self.folder / side
