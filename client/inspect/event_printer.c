@@ -84,6 +84,10 @@ static void put_json(struct event_printer *printer, const struct event *event,
 		json_int(&json, "pid", owner.task ? owner.task->pid : 0);
 	else
 		json_null(&json, "pid");
+	if (owner.task && owner.task->ns_pid)
+		json_int(&json, "ns_pid", owner.task->ns_pid);
+	if (owner.task && owner.task->ns_tid)
+		json_int(&json, "ns_tid", owner.task->ns_tid);
 	json_string(&json, "comm", owner.comm ? owner.comm : UNKNOWN_COMM);
 	json_string(&json, "event", type->full_name);
 

@@ -44,6 +44,9 @@ struct cgroups {
 	struct log_limit log_limit;
 };
 
+/* Over all of a session's targets, which may repeat or overlap. */
+#define SCAN_CGROUPS_MAX 65536
+
 struct scan {
 	struct cgroups *cgroups;
 	const struct target *target;
@@ -51,6 +54,8 @@ struct scan {
 	struct buffer text;
 	int32_t *tids;
 	size_t n_tids, capacity;
+	size_t n_visited;
+	bool is_cut;
 };
 
 /* Moves the cgroup's watch to the scan, adding it if need be. */
@@ -86,7 +91,8 @@ static void drop_watches(struct cgroups *cgroups)
 static bool watch_for_creation(const char *path, uint64_t id, void *userdata)
 {
 	struct scan *scan = userdata;
-	if (!cgroup_scope_may_lie_below(scan->target->scope, path))
+	if (scan->n_visited++ >= SCAN_CGROUPS_MAX ||
+	    !cgroup_scope_may_lie_below(scan->target->scope, path))
 		return false;
 	watch(scan, path, id);
 	return true;
@@ -95,6 +101,8 @@ static bool watch_for_creation(const char *path, uint64_t id, void *userdata)
 static bool list_threads(const char *path, uint64_t id, void *userdata)
 {
 	struct scan *scan = userdata;
+	if (scan->n_visited++ >= SCAN_CGROUPS_MAX)
+		return false;
 	watch(scan, path, id);
 	_cleanup_close_ int folder = cgroup_tree_open(&scan->cgroups->tree, path, "");
 	if (folder < 0 ||
@@ -128,7 +136,7 @@ static void scan_target(struct scan *scan, struct target *target)
 		return;
 	if (changed)
 		target->fd = cgroup_tree_open(tree, target->place.path, "");
-	cgroup_tree_walk(tree, target->place.path, list_threads, scan);
+	scan->is_cut |= !cgroup_tree_walk(tree, target->place.path, list_threads, scan);
 
 	/* cgroupfs tells only the parent's watchers that a cgroup is removed, or made anew. */
 	char parent[PATH_MAX];
@@ -177,8 +185,11 @@ static size_t keep_joiners(struct session *session, int32_t *tids, size_t n_tids
 static int scan_once(struct cgroups *cgroups, struct error *err)
 {
 	struct scan scan = { .cgroups = cgroups };
-	for (size_t i = 0; i < cgroups->n_targets; i++)
+	for (size_t i = 0; i < cgroups->n_targets && scan.n_visited <= SCAN_CGROUPS_MAX; i++)
 		scan_target(&scan, &cgroups->targets[i]);
+	if (scan.is_cut || scan.n_visited > SCAN_CGROUPS_MAX)
+		session_note(cgroups->session, "Its cgroups are too many or too deep: some "
+					       "processes that join are not recorded.");
 	drop_watches(cgroups);
 	cgroups->watches = scan.watches;
 	buffer_deinit(&scan.text);

@@ -17,6 +17,7 @@ struct walk {
 	cgroup_visitor *visit;
 	void *userdata;
 	size_t n_visited;
+	bool too_deep;
 	char path[PATH_MAX];
 };
 
@@ -68,11 +69,15 @@ static void walk_from(struct walk *walk, unsigned depth)
 {
 	struct stat info;
 	if (walk->n_visited++ >= WALK_CGROUPS_MAX || !stat_cgroup(walk->tree, walk->path, &info) ||
-	    !walk->visit(walk->path, info.st_ino, walk->userdata) || depth == WALK_DEPTH_MAX)
+	    !walk->visit(walk->path, info.st_ino, walk->userdata))
 		return;
 	/* Most cgroups have dozens of files and no child, which the link count tells. */
 	if (!stat_cgroup(walk->tree, walk->path, &info) || info.st_nlink <= 2)
 		return;
+	if (depth == WALK_DEPTH_MAX) {
+		walk->too_deep = true;
+		return;
+	}
 
 	_cleanup_(closedirp) DIR *folder = file_open_dir(walk->tree->fd, relative(walk->path));
 	size_t length = walk->path[1] ? strlen(walk->path) : 0;
@@ -86,12 +91,13 @@ static void walk_from(struct walk *walk, unsigned depth)
 	}
 }
 
-void cgroup_tree_walk(const struct cgroup_tree *tree, const char *path, cgroup_visitor *visit,
+bool cgroup_tree_walk(const struct cgroup_tree *tree, const char *path, cgroup_visitor *visit,
 		      void *userdata)
 {
 	struct walk walk = { .tree = tree, .visit = visit, .userdata = userdata };
 	text_copy(walk.path, sizeof(walk.path), path);
 	walk_from(&walk, 0);
+	return !walk.too_deep && walk.n_visited <= WALK_CGROUPS_MAX;
 }
 
 static bool look_for_place(const char *path, uint64_t id, void *userdata)

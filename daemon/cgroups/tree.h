@@ -20,9 +20,12 @@ void cgroup_tree_deinit(struct cgroup_tree *tree);
 /* Opens a cgroup's file, or with "" its folder. Returns the descriptor or a negative errno. */
 int cgroup_tree_open(const struct cgroup_tree *tree, const char *path, const char *file);
 
-/* Visits `path`, and the children of each cgroup for which the visitor returns true. */
+/*
+ * Visits `path`, and the children of each cgroup for which the visitor returns true.
+ * False if the tree was too large or too deep to visit whole.
+ */
 typedef bool cgroup_visitor(const char *path, uint64_t id, void *userdata);
-void cgroup_tree_walk(const struct cgroup_tree *tree, const char *path, cgroup_visitor *visit,
+bool cgroup_tree_walk(const struct cgroup_tree *tree, const char *path, cgroup_visitor *visit,
 		      void *userdata);
 
 /* Where a scope's cgroup is. Zero it and set `scope`, which is clean and outlives it. */

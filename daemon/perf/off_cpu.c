@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "common/base/clock.h"
+#include "common/base/id_map.h"
 #include "daemon/bpf/module.h"
 #include "daemon/perf/perf_record.h"
 
@@ -116,12 +117,16 @@ void off_cpu_disable(struct off_cpu *off_cpu)
 void off_cpu_take_pending(struct off_cpu *off_cpu, uint64_t end_ns, struct buffer *out)
 {
 	off_cpu->out = out;
+	/* The walk starts over when the thread at the cursor exits. */
+	_cleanup_(id_map_deinit) struct id_map seen = { 0 };
 	int32_t tid;
 	for (const int32_t *after = NULL;
 	     bpf_map_get_next_key(off_cpu->blocked_fd, after, &tid) == 0; after = &tid) {
 		struct blocked_thread thread;
 		if (bpf_map_lookup_elem(off_cpu->blocked_fd, &tid, &thread) < 0 ||
 		    thread.since_ns == 0 || end_ns < thread.since_ns + off_cpu->min_wait_ns)
+			continue;
+		if (id_map_get(&seen, (uint64_t)tid) || !id_map_put(&seen, (uint64_t)tid, off_cpu))
 			continue;
 		struct off_cpu_wait wait = {
 			.pid = thread.pid,

@@ -7,6 +7,8 @@
 
 #define STATUS_COST 32
 #define ENTRIES_FOR_ONE_COST 4
+/* A search that has read so much gives up, so that one message cannot hold up the daemon. */
+#define SEARCH_FILES_MAX 1024
 
 /* The last id on the line "NSpid:", which lists them from the outermost namespace in; or 0. */
 static int32_t read_own_tid(int32_t pid, int32_t tid, uint64_t *cost)
@@ -18,6 +20,7 @@ static int32_t read_own_tid(int32_t pid, int32_t tid, uint64_t *cost)
 	_cleanup_buffer_ struct buffer status = { 0 };
 	if (file_read(AT_FDCWD, path, MIB, &status, NULL) < 0)
 		return 0;
+	*cost += status.size / (4 * KIB) * STATUS_COST;
 	const char *line = strstr(buffer_text(&status), "\nNSpid:");
 	if (!line)
 		return tid; /* a kernel without pid namespaces */
@@ -62,7 +65,7 @@ int32_t thread_id_translate(int32_t pid, int32_t own_tid, uint64_t *cost)
 		else
 			high = middle;
 	}
-	while (n-- > 0)
+	for (uint64_t limit = *cost + SEARCH_FILES_MAX * STATUS_COST; n-- > 0 && *cost < limit;)
 		if (read_own_tid(pid, tids[n], cost) == own_tid)
 			return tids[n];
 	return 0;

@@ -9,7 +9,9 @@
 
 #include "common/base/clock.h"
 #include "common/base/file.h"
+#include "common/base/text.h"
 #include "common/host/tracefs_mount.h"
+#include "daemon/probes/probes.h"
 #include "daemon/triggers/event_record.h"
 #include "daemon/triggers/watcher.h"
 
@@ -170,6 +172,10 @@ static int load_format(struct event_watcher *watcher, struct error *err)
 		return tracefs;
 
 	const char *event = watcher->rule->subject;
+	/* The session's policy never sees these, as no session can select another's probes. */
+	if (watcher->host->session->owner != 0 && text_after(event, PROBES_GROUP_PREFIX))
+		return error_say(err, -EPERM, "probes need root; use sudo");
+
 	char path[RULE_TEXT_BYTES + 16], group[RULE_TEXT_BYTES];
 	snprintf(path, sizeof(path), "events/%s/format", event);
 	snprintf(group, sizeof(group), "%.*s", (int)strcspn(event, "/"), event);

@@ -33,7 +33,7 @@ struct triggers {
 
 	struct gate gate;
 	sd_event_source *timer; /* on while a trace is pending */
-	bool disabled;
+	bool is_ending, disabled;
 	struct log_limit log_limit;
 };
 
@@ -249,8 +249,16 @@ static int triggers_enable(void *state, struct error *err)
 
 static void triggers_disable(void *state)
 {
+	((struct triggers *)state)->is_ending = true;
+}
+
+/* The last poll waits for the last flush, which tells whose children the session covers. */
+static void triggers_tick(void *state)
+{
 	struct triggers *triggers = state;
 	triggers_poll(triggers);
+	if (!triggers->is_ending)
+		return;
 	triggers->disabled = true;
 	if (triggers->gate.n_firings > 0)
 		close_pending(triggers);
@@ -328,7 +336,7 @@ const struct session_part triggers_part = {
 	.name = "triggers",
 	.start = triggers_start,
 	.enable = triggers_enable,
-	.tick = triggers_poll,
+	.tick = triggers_tick,
 	.disable = triggers_disable,
 	.cpus_changed = triggers_cpus_changed,
 	.status = triggers_status,

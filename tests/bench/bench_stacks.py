@@ -137,7 +137,7 @@ def main():
     options = measure.options(__doc__, runs=5)
     if not shutil.which("perf"):
         sys.exit("this benchmark needs perf: install linux-perf")
-    rounds, long_rounds = (1, 2) if options.quick else (2, 12)
+    rounds, long_rounds = (1, 2) if options.quick else (8, 12)
     with tempfile.TemporaryDirectory(prefix="bench-") as name:
         folder = Path(name)
         measure_recording(folder, options.runs, rounds)

@@ -73,7 +73,7 @@ def test_reused_pids_wrappers_and_containers_are_told_apart(guest, tracectl):
     assert [name for name in changes if name != "bash"] == ["first", "wrapper", "second"]
 
     hosts = [{event["tid"] for event in tracectl.events(guest.fetch(f"{name}.pftrace"))
-              if event["comm"] == "tracectl"} for name in ("one", "two")]
+              if event["comm"] == "tracectl" and event["ns_pid"] == 1} for name in ("one", "two")]
     assert len(hosts[0]) == len(hosts[1]) == 1 and hosts[0] != hosts[1] and {1} not in hosts
     if trace_processor.available():
         trace_processor.assert_clean(trace)
@@ -130,6 +130,7 @@ def test_access(guest):
            "--", "true"]
     assert "no-new-privs" in refusal(guest, "member", *own)
     assert "DenyEvents" in refusal(guest, "member", "record", "-d", "1s", "--preset", "memory")
+    assert "root" in refusal(guest, "member", "start", "spy", "--trigger", "event:tracedd_1/p")
     assert "UserMemoryBudget" in refusal(guest, "member", "start", "big", "--ring", "512M")
 
     guest.tracectl("record", "--only", "--preset", "syscalls", "--cmdlines", "-o", "own.pftrace",
