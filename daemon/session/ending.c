@@ -3,6 +3,7 @@
 
 #include "common/base/log.h"
 #include "daemon/session/core.h"
+#include "daemon/session/policy.h"
 
 static void halt(struct session *session)
 {
@@ -47,9 +48,11 @@ static void conclude(struct session *session, const struct output_result *result
 
 	/*
 	 * The kernel takes many grace periods to remove an instance. A recording that went well
-	 * does not wait for that; any other answer means that nothing is left behind.
+	 * does not wait for that, unless it has patched code; any other answer means that nothing
+	 * is left.
 	 */
-	bool answer_first = core->kind == SESSION_STREAM && result->code == 0;
+	bool answer_first = core->kind == SESSION_STREAM && result->code == 0 &&
+			    !(core->sensitive & SENSITIVE_PROBES);
 	if (waiter) {
 		waiter->session = NULL;
 		if (core->kind == SESSION_STREAM)
