@@ -33,6 +33,7 @@ struct daemon {
 	struct output *outputs; /* the files being written */
 
 	sd_event_source *tick;
+	uint64_t trimmed_ns; /* when free heap last went back to the kernel */
 	bool is_stopping;
 	enum teardown teardown;
 

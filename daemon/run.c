@@ -19,6 +19,7 @@
 /* Above the workload, or a busy machine is the one that loses events. */
 #define NICE (-10)
 #define HEAP_KEPT_BYTES (8 * MIB)
+#define TRIM_INTERVAL_NS (30 * NS_PER_S)
 #define TICK_ACCURACY_US 1000
 #define FIRST_TICK_US 100000
 /* How long a stop waits for files being written, and then for their threads to give up. */
@@ -52,6 +53,15 @@ static void follow_hotplug(struct daemon *daemon)
 	sessions_cpus_changed(daemon);
 }
 
+/* Each thread's heap keeps up to HEAP_KEPT_BYTES, and threads come and go with the files. */
+static void trim_heap(struct daemon *daemon)
+{
+	if (clock_boot_ns() < daemon->trimmed_ns + TRIM_INTERVAL_NS)
+		return;
+	malloc_trim(0);
+	daemon->trimmed_ns = clock_boot_ns();
+}
+
 static int on_tick(sd_event_source *source, uint64_t due_us, void *userdata)
 {
 	struct daemon *daemon = userdata;
@@ -59,6 +69,7 @@ static int on_tick(sd_event_source *source, uint64_t due_us, void *userdata)
 	uint64_t interval_ns = sessions_tick(daemon);
 	outputs_police(daemon);
 	tracefs_tick(daemon->tracefs);
+	trim_heap(daemon);
 
 	/* Keep the beat, but leave clients some time after a tick that took long. */
 	uint64_t interval_us = interval_ns / NS_PER_US;
@@ -195,7 +206,6 @@ static int start(struct daemon *daemon, int private_fd, struct error *err)
 	if (!use_defaults)
 		configured_apply(daemon);
 
-	malloc_trim(0);
 	log_info("tracedd " TRACEDD_VERSION " is ready, and drains with %s",
 		 drain_method(daemon->drain));
 	sd_notify(false, "READY=1");
