@@ -5,25 +5,11 @@
 #include "client/commands/remote.h"
 #include "client/commands/saved_trace.h"
 #include "client/commands/scope.h"
+#include "client/inspect/firings.h"
 #include "client/model/table.h"
 #include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
-
-static void put_firing_json(struct json *json, const Tracedd__Firing *firing)
-{
-	json_object(json, NULL);
-	json_uint(json, "ts_ns", firing->ts_ns);
-	json_string(json, "rule", firing->rule);
-	json_string(json, "detail", firing->detail);
-	json_uint(json, "value_ns", firing->value_ns);
-	json_int(json, "victim_tid", firing->victim_tid);
-	json_int(json, "victim_pid", firing->victim_pid);
-	json_string(json, "victim_comm", firing->victim_comm);
-	json_string(json, "victim_unit", firing->victim_unit);
-	json_string(json, "span_id", firing->span_id);
-	json_object_end(json);
-}
 
 static void put_json(struct buffer *out, const Tracedd__SavedList *list)
 {
@@ -42,10 +28,7 @@ static void put_json(struct buffer *out, const Tracedd__SavedList *list)
 		json_uint(&json, "start_realtime_ns", saved->start_realtime_ns);
 		json_uint(&json, "end_realtime_ns", saved->end_realtime_ns);
 		json_string(&json, "reason", saved->reason);
-		json_array(&json, "firings");
-		for (size_t j = 0; j < saved->n_firings; j++)
-			put_firing_json(&json, saved->firings[j]);
-		json_array_end(&json);
+		firings_put_json(&json, saved->firings, saved->n_firings);
 		json_object_end(&json);
 	}
 	json_array_end(&json);

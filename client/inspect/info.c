@@ -4,6 +4,7 @@
 #include "client/commands/scope.h"
 #include "client/inspect/census.h"
 #include "client/inspect/event_printer.h"
+#include "client/inspect/firings.h"
 #include "common/base/json.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
@@ -54,26 +55,6 @@ static void put_json_gaps(struct json *json, const struct trace_file *file)
 		json_uint(json, "lost", chunk->gap.n_lost);
 		if (chunk->gap.tid)
 			json_int(json, "tid", chunk->gap.tid);
-		json_object_end(json);
-	}
-	json_array_end(json);
-}
-
-static void put_json_firings(struct json *json, const Tracedd__Header *header)
-{
-	json_array(json, "firings");
-	for (size_t i = 0; i < header->n_firings; i++) {
-		const Tracedd__Firing *firing = header->firings[i];
-		json_object(json, NULL);
-		json_uint(json, "ts_ns", firing->ts_ns);
-		json_string(json, "rule", firing->rule);
-		json_string(json, "detail", firing->detail);
-		json_uint(json, "value_ns", firing->value_ns);
-		json_int(json, "victim_tid", firing->victim_tid);
-		json_int(json, "victim_pid", firing->victim_pid);
-		json_string(json, "victim_comm", firing->victim_comm);
-		json_string(json, "victim_unit", firing->victim_unit);
-		json_string(json, "span_id", firing->span_id);
 		json_object_end(json);
 	}
 	json_array_end(json);
@@ -157,7 +138,7 @@ static void put_json(const struct trace_file *file, const struct census *census,
 	json_uint(json, "tasks", task_table_count(file->tasks));
 	put_json_strings(json, "sensitive", header->sensitive, header->n_sensitive);
 	put_json_strings(json, "notes", header->notes, header->n_notes);
-	put_json_firings(json, header);
+	firings_put_json(json, header->firings, header->n_firings);
 	put_json_gaps(json, file);
 	put_json_providers(json, &census->spans);
 	put_json_events(json, file, census);

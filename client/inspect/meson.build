@@ -4,6 +4,7 @@ client_sources += files(
   'event_namer.c',
   'event_printer.c',
   'event_selection.c',
+  'firings.c',
   'info.c',
   'print.c',
   'tail.c',
