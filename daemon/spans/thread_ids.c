@@ -4,6 +4,7 @@
 
 #include "common/base/file.h"
 #include "common/base/text.h"
+#include "daemon/tasks/proc.h"
 
 #define STATUS_COST 32
 #define ENTRIES_FOR_ONE_COST 4
@@ -29,19 +30,6 @@ static int32_t read_own_tid(int32_t pid, int32_t tid, uint64_t *cost)
 	return last ? (int32_t)strtol(last, NULL, 10) : 0;
 }
 
-static void list_threads(int32_t pid, struct buffer *tids, uint64_t *cost)
-{
-	char path[32];
-	snprintf(path, sizeof(path), "/proc/%d/task", pid);
-	_cleanup_(closedirp) DIR *folder = file_open_dir(AT_FDCWD, path);
-	for (const struct dirent *entry; folder && (entry = readdir(folder));) {
-		uint64_t tid;
-		if (text_to_uint(entry->d_name, INT32_MAX, &tid))
-			buffer_put(tids, &(int32_t){ (int32_t)tid }, sizeof(int32_t));
-	}
-	*cost += tids->size / sizeof(int32_t) / ENTRIES_FOR_ONE_COST;
-}
-
 int32_t thread_id_translate(int32_t pid, int32_t own_tid, uint64_t *cost)
 {
 	if (read_own_tid(pid, own_tid, cost) == own_tid)
@@ -49,10 +37,12 @@ int32_t thread_id_translate(int32_t pid, int32_t own_tid, uint64_t *cost)
 	if (read_own_tid(pid, pid, cost) == own_tid)
 		return pid;
 
-	_cleanup_buffer_ struct buffer list = { 0 };
-	list_threads(pid, &list, cost);
-	const int32_t *tids = (const void *)list.data;
-	size_t n = list.size / sizeof(*tids);
+	_cleanup_(tid_list_deinit) struct tid_list list = { 0 };
+	if (proc_list_threads(pid, &list) < 0)
+		return 0;
+	const int32_t *tids = list.tids;
+	size_t n = list.n;
+	*cost += n / ENTRIES_FOR_ONE_COST;
 
 	/* Threads are listed in order of creation, which is that of their ids until those wrap. */
 	for (size_t low = 0, high = n; low < high;) {
