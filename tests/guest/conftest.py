@@ -5,12 +5,14 @@ test run has one guest at a time.
 """
 
 import pytest
+from _pytest.runner import runtestprotocol
 
 from guest.harness.guest import Guest
 from guest.harness.image import KERNELS
 from guest.harness.machine import Hardware, MachineError
 
 FAILED = pytest.StashKey[bool]()
+FROZEN_CONSOLE = pytest.StashKey[str]()
 
 
 class Pool:
@@ -73,6 +75,25 @@ def pytest_runtest_makereport(item):
             report.sections.append(("guest's journal", guest.journal(None, "short")[-8000:]))
         except (AssertionError, MachineError):
             report.sections.append(("guest's console", guest.console()[-8000:]))
+        if guest.froze():
+            item.stash[FROZEN_CONSOLE] = guest.console()[-8000:]
+
+
+def pytest_runtest_protocol(item, nextitem):
+    """Runs a test once more, with a warning, if the emulated machine froze under it."""
+    if "guest" not in item.fixturenames:
+        return None
+    item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+    reports = runtestprotocol(item, log=False, nextitem=nextitem)
+    if FROZEN_CONSOLE in item.stash:
+        item.warn(UserWarning("the guest froze, so the test ran again in a fresh one. "
+                              f"The frozen guest's console:\n{item.stash[FROZEN_CONSOLE]}"))
+        item.stash[FAILED] = False
+        reports = runtestprotocol(item, log=False, nextitem=nextitem)
+    for report in reports:
+        item.ihook.pytest_runtest_logreport(report=report)
+    item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+    return True
 
 
 @pytest.fixture(scope="session")

@@ -106,7 +106,9 @@ def test_eight_sessions_and_trace_cmd_each_get_their_own_events(guest, tracectl)
               "sched/sched_process_wait"]
     guest.start_daemon(sessions={f"s{i}": f"[Session]\nEvent={event}\nRing=4M\nBufferPerCpu=1M\n"
                                  for i, event in enumerate(wanted)})
-    guest.run("trace-cmd record -e sched:sched_process_fork -o peer.dat sh -c 'ls; ls'")
+    # Not `trace-cmd record`, which may miss a command that ends before its readers have started.
+    guest.run("trace-cmd start -e sched:sched_process_fork && ls && ls && trace-cmd stop && "
+              "trace-cmd extract -t -o peer.dat && echo 0 >/sys/kernel/tracing/events/enable")
     assert "sched_process_fork" in guest.run("trace-cmd report peer.dat").stdout
 
     for i, event in enumerate(wanted):

@@ -168,6 +168,9 @@ class Guest:
     def console(self):
         return self._machine.console()
 
+    def froze(self):
+        return self._machine.froze()
+
     def start_daemon(self, config=None, sessions=None):
         """Starts tracedd.service. `config` replaces tracedd.conf, and `sessions`, a dict from
         name to text, all of sessions.d. The shipped files apply otherwise."""

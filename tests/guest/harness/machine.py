@@ -24,7 +24,8 @@ BOOT_TIMEOUT_S = 600
 REPLY_TIMEOUT_S = 120
 # Emulating wide vectors, five-level paging and speculation mitigations only costs time.
 CPU_MODEL = "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+cx16,+rdrand,+rdtscp"
-KERNEL_ARGS = "console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable no_timer_check"
+# At level 5 the console shows the stacks that follow a lock-up.
+KERNEL_ARGS = "console=ttyS0 quiet loglevel=5 panic=-1 mitigations=off tsc=reliable no_timer_check"
 # Fills the page cache before the state is saved, and checks that the clock is the fast one.
 WARM_UP = """
 systemctl is-system-running --wait
@@ -75,6 +76,7 @@ class Machine:
         self._folder = tempfile.TemporaryDirectory(prefix="tracedd-guest-")
         self._console = Path(self._folder.name) / "console"
         self._lock = threading.Lock()
+        self._silent = False
         self._agent, agent_end = socket.socketpair()
         self._monitor, monitor_end = socket.socketpair()
         command = [
@@ -115,6 +117,10 @@ class Machine:
     def console(self):
         return self._console.read_text(errors="replace")
 
+    def froze(self):
+        """Whether the machine as a whole has stopped answering, or its kernel saw a CPU stuck."""
+        return self._silent or "soft lockup" in self.console()
+
     def exchange(self, request, timeout_s):
         with self._lock:
             try:
@@ -122,6 +128,7 @@ class Machine:
                 self._agent.sendall(request)
                 return agent.receive(self._agent.recv)
             except (OSError, EOFError) as error:
+                self._silent = True
                 self._qemu.kill()  # A late reply would be taken for the next one.
                 raise MachineError(f"the guest does not answer ({error}); its console:\n"
                                    f"{self.console()[-4000:]}") from None
