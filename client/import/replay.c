@@ -34,13 +34,21 @@ static uint64_t count_lost(void *userdata, uint64_t stored)
 
 static uint64_t convert_time(void *userdata, uint64_t raw)
 {
-	const struct dat_file *file = ((struct run *)userdata)->replay->file;
+	struct run *run = userdata;
+	const struct dat_file *file = run->replay->file;
 	if (file->tsc_multiplier != 0) {
 		uint64_t high = (raw >> 32) * file->tsc_multiplier;
 		uint64_t low = (raw & UINT32_MAX) * file->tsc_multiplier;
 		raw = (high << (32 - file->tsc_shift)) + (low >> file->tsc_shift);
 	}
-	return raw + file->offset_ns;
+
+	uint64_t ts_ns = raw + file->offset_ns;
+	if (ts_ns > INT64_MAX && run->code == 0)
+		run->code = error_say(run->err, -ERANGE,
+				      "the file's time offset or clock scale puts CPU %u's events "
+				      "before 0 or past 292 years; record without --ts-offset",
+				      run->stream->cpu);
+	return MIN(ts_ns, (uint64_t)INT64_MAX);
 }
 
 static int feed_page(void *userdata, const uint8_t *page, uint64_t offset, struct error *err)

@@ -129,6 +129,13 @@ def test_times_are_converted_as_trace_cmd_does(tracectl, tmp_path, option):
     Recording(path).assert_agrees(events)
 
 
+def test_an_offset_that_puts_events_before_zero_is_refused(tracectl, tmp_path):
+    dat = sample(options=[(dat_writer.OFFSET, b"-5000000000\0")])
+    result = tracectl("import", dat.save(tmp_path / "trace.dat"), "-o", "out.pftrace", check=False)
+    assert result.returncode == 1 and "--ts-offset" in result.stderr
+    assert not (tmp_path / "out.pftrace").exists()
+
+
 def test_the_date_gives_the_wall_clock(tracectl, tmp_path):
     dat = sample(options=[(dat_writer.DATE, b"%#x\0" % (1_700_000_000 * 10**6))])
     trace = imported(tracectl, dat.save(tmp_path / "trace.dat"))
