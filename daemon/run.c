@@ -157,7 +157,8 @@ static int load_config(struct daemon *daemon, struct error *err)
 	if (r < 0)
 		return r;
 
-	/* The real limits are unknown: grant nothing and delete nothing on the strength of these.
+	/*
+	 * The real limits are unknown: grant nothing and delete nothing on the strength of these.
 	 */
 	daemon->config->max_user_sessions = 0;
 	daemon->config->spool_bytes = UINT64_MAX;

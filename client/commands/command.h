@@ -52,7 +52,8 @@ struct command {
 /* The value given last for this option ("" for a switch), or NULL. */
 const char *invocation_option(const struct invocation *call, const char *name);
 
-/* Writes the buffer to stdout and empties it. A closed pipe gives -EPIPE, which main keeps quiet.
+/*
+ * Writes the buffer to stdout and empties it. A closed pipe gives -EPIPE, which main keeps quiet.
  */
 _must_check_ int command_print(struct buffer *out, struct error *err);
 

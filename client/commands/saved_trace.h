@@ -1,4 +1,5 @@
-/* What record, snapshot, stop and fetch share: the file that a trace arrives in, and its summary.
+/*
+ * What record, snapshot, stop and fetch share: the file that a trace arrives in, and its summary.
  */
 #pragma once
 

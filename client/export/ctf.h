@@ -1,4 +1,5 @@
-/* Writes a trace's events and spans as CTF 1.8: a directory with the metadata and a stream a CPU.
+/*
+ * Writes a trace's events and spans as CTF 1.8: a directory with the metadata and a stream a CPU.
  */
 #pragma once
 

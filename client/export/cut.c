@@ -5,10 +5,7 @@
 static int run_cut(const struct invocation *call, struct error *err)
 {
 	_cleanup_(trace_parts_deinit) struct trace_parts parts = { 0 };
-	int r = trace_parts_add_file(&parts, call->operands[0], invocation_option(call, "machine"),
-				     err);
-	if (r >= 0)
-		r = trace_parts_narrow(&parts, call, err);
+	int r = trace_parts_select(&parts, call, err);
 	if (r < 0)
 		return r;
 

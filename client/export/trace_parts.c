@@ -70,7 +70,7 @@ static uint64_t same_moment(const struct trace_file *from, uint64_t ts_ns,
 	return from == to ? ts_ns : trace_file_boot_ns(to, trace_file_realtime_ns(from, ts_ns));
 }
 
-int trace_parts_narrow(struct trace_parts *parts, const struct invocation *call, struct error *err)
+static int narrow(struct trace_parts *parts, const struct invocation *call, struct error *err)
 {
 	/* The first machine began first, but another may have gone on for longer. */
 	const struct trace_file *first = parts->items[0].file;
@@ -106,6 +106,13 @@ int trace_parts_narrow(struct trace_parts *parts, const struct invocation *call,
 	}
 	parts->n_items = n_kept;
 	return n_kept ? 0 : error_say(err, -ERANGE, "no machine of the trace covers that time");
+}
+
+int trace_parts_select(struct trace_parts *parts, const struct invocation *call, struct error *err)
+{
+	const char *machine = invocation_option(call, "machine");
+	int r = trace_parts_add_file(parts, call->operands[0], machine, err);
+	return r < 0 ? r : narrow(parts, call, err);
 }
 
 static uint64_t start_realtime_ns(const struct trace_part *part)

@@ -27,8 +27,8 @@ void trace_parts_deinit(struct trace_parts *parts);
 _must_check_ int trace_parts_add_file(struct trace_parts *parts, const char *path,
 				      const char *machine, struct error *err);
 
-/* Applies the call's SCOPE. Its times are read on the first machine, and hold for all. */
-_must_check_ int trace_parts_narrow(struct trace_parts *parts, const struct invocation *call,
+/* Adds the call's FILE, within its SCOPE, whose times are the first machine's and hold for all. */
+_must_check_ int trace_parts_select(struct trace_parts *parts, const struct invocation *call,
 				    struct error *err);
 
 /* Numbers the machines from the earliest on, and sorts the parts by machine and time. */

@@ -5,7 +5,8 @@
 #include "client/reports/layout.h"
 #include "common/base/clock.h"
 
-/* The timeline has the longest runs, and as many again around the stall. Bins stand for the rest.
+/*
+ * The timeline has the longest runs, and as many again around the stall. Bins stand for the rest.
  */
 #define RUNS_MAX 50000
 #define BUSY_BINS 1000

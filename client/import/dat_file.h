@@ -30,7 +30,8 @@ struct dat_file {
 	enum dat_compression compression;
 	uint32_t page_bytes, n_cpus;
 
-	/* The kernel's files of these names, and "SYSTEM HOST RELEASE MACHINE". Any may be empty.
+	/*
+	 * The kernel's files of these names, and "SYSTEM HOST RELEASE MACHINE". Any may be empty.
 	 */
 	struct buffer header_page, kallsyms, printk_formats, saved_cmdlines, uname;
 	uint64_t header_page_offset;
@@ -42,7 +43,8 @@ struct dat_file {
 	struct dat_stream *streams; /* those with data */
 	size_t n_streams;
 
-	/* A time is (raw * tsc_multiplier >> tsc_shift) + offset_ns; a multiplier of 0 is unused.
+	/*
+	 * A time is (raw * tsc_multiplier >> tsc_shift) + offset_ns; a multiplier of 0 is unused.
 	 */
 	uint32_t tsc_multiplier, tsc_shift;
 	uint64_t offset_ns;

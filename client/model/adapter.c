@@ -388,7 +388,8 @@ void adapter_name_syscall(const struct adapter *adapter, int64_t number, struct 
 
 void adapter_name_softirq(const struct adapter *adapter, uint32_t number, struct buffer *out)
 {
-	/* The order has not changed since Linux 2.6.32; old formats name them by unresolved enums.
+	/*
+	 * The order has not changed since Linux 2.6.32; old formats name them by unresolved enums.
 	 */
 	static const char *const usual[] = { "HI",	 "TIMER",   "NET_TX", "NET_RX",	 "BLOCK",
 					     "IRQ_POLL", "TASKLET", "SCHED",  "HRTIMER", "RCU" };

@@ -23,7 +23,6 @@ enum fact_kind {
 	FACT_RECLAIM_BEGIN, /* `reclaim` */
 	FACT_RECLAIM_END,
 	FACT_OOM_KILL, /* `victim_tid` */
-	N_FACT_KINDS,
 };
 
 /* Sets of kinds are masks. */

@@ -1,6 +1,7 @@
 #include "client/model/fact_stream.h"
 
 #include "client/model/pool.h"
+#include "common/base/search.h"
 #include "common/ftrace/bytes.h"
 
 struct lane_reader {
@@ -139,15 +140,7 @@ static _hot_inline_ void sift_down(struct fact_stream *stream, size_t at)
 
 static size_t first_chunk_reaching(const struct lane *lane, uint64_t ts_ns)
 {
-	size_t low = 0, high = lane->n_chunks;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (lane->chunks[middle].end_ns < ts_ns)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return count_leading(i, lane->n_chunks, lane->chunks[i].end_ns < ts_ns);
 }
 
 int fact_stream_start(struct fact_stream *stream, struct time_range range, struct error *err)

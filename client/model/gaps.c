@@ -1,6 +1,7 @@
 #include "client/model/gaps.h"
 
 #include "common/base/clock.h"
+#include "common/base/search.h"
 
 /* A span's key is a CPU's number, or one of these. */
 #define KEY_EVERY_CPU (INT64_C(1) << 32)
@@ -74,16 +75,10 @@ void gaps_deinit(struct gaps *gaps)
 /* The first span of this key that ends after `ts_ns`, or else the first of a later key. */
 static size_t first_after(const struct gaps *gaps, int64_t key, uint64_t ts_ns)
 {
-	size_t low = 0, high = gaps->n_spans;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		const struct gap_span *span = &gaps->spans[middle];
-		if (span->key < key || (span->key == key && span->to_ns <= ts_ns))
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	const struct gap_span *spans = gaps->spans;
+	return count_leading(i, gaps->n_spans,
+			     spans[i].key < key ||
+				     (spans[i].key == key && spans[i].to_ns <= ts_ns));
 }
 
 static bool span_reaches(const struct gaps *gaps, size_t i, int64_t key, uint64_t to_ns)

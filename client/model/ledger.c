@@ -31,18 +31,11 @@ bool scope_has_thread(const struct scope *scope, const struct thread *thread, ui
 static void narrow_to_label(struct ledger_memo *memo, const struct task_history *history,
 			    uint64_t ts_ns)
 {
-	size_t low = 0, high = history->n_labels;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (history->labels[middle].since_ns <= ts_ns)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	if (low > 0)
-		memo->from_ns = MAX(memo->from_ns, history->labels[low - 1].since_ns);
-	if (low < history->n_labels)
-		memo->until_ns = MIN(memo->until_ns, history->labels[low].since_ns);
+	size_t n = task_history_count_until(history, ts_ns);
+	if (n > 0)
+		memo->from_ns = MAX(memo->from_ns, history->labels[n - 1].since_ns);
+	if (n < history->n_labels)
+		memo->until_ns = MIN(memo->until_ns, history->labels[n].since_ns);
 }
 
 static const struct interned *find_group(struct ledger *ledger, const struct thread *thread,

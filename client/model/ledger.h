@@ -66,7 +66,8 @@ static inline void *ledger_find(struct ledger *ledger, const struct ledger_rule 
 
 _must_check_ bool ledger_merge(struct ledger *into, const struct ledger *from);
 
-/* Orders `rows` by `compare`, which is given two rows; ties go by group and item. Ends the adding.
+/*
+ * Orders `rows` by `compare`, which is given two rows; ties go by group and item. Ends the adding.
  */
 void ledger_sort(struct ledger *ledger, int (*compare)(const void *a, const void *b));
 

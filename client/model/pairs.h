@@ -14,7 +14,8 @@ struct pair {
 	const struct thread *thread; /* who began it */
 	struct fact begin, end; /* without their texts */
 	char name[PAIR_NAME_BYTES]; /* of an interrupt */
-	/* For a block request, `begin` is its issue. This is when it was queued, if that was seen.
+	/*
+	 * For a block request, `begin` is its issue. This is when it was queued, if that was seen.
 	 */
 	uint64_t queued_ns;
 };

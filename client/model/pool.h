@@ -15,12 +15,14 @@ struct pool_work {
 	void *userdata;
 	size_t worker_bytes;
 
-	/* On any thread. After a failure no further job starts, and the earliest job's error wins.
+	/*
+	 * On any thread. After a failure no further job starts, and the earliest job's error wins.
 	 */
 	int (*run)(void *userdata, void *worker, size_t job, struct error *err);
 	/* Optional. After each `run`, with the same worker: in job order, and one at a time. */
 	int (*commit)(void *userdata, void *worker, size_t job, struct error *err);
-	/* Optional. At the end of a success, on the caller's thread, for each worker that was used.
+	/*
+	 * Optional. At the end of a success, on the caller's thread, for each worker that was used.
 	 */
 	int (*finish)(void *userdata, void *worker, struct error *err);
 	/* Optional. Always last, for each worker that was used. */

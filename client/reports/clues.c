@@ -7,7 +7,8 @@
 
 /* How long before it blocks a thread may have entered the kernel. */
 #define LOOK_BACK_NS (200 * NS_PER_MS)
-/* Without the events that bracket an interrupt, only nearness ties a wake-up to what came before.
+/*
+ * Without the events that bracket an interrupt, only nearness ties a wake-up to what came before.
  */
 #define SAME_INTERRUPT_NS (20 * NS_PER_MS)
 #define THROTTLE_BEFORE_SWITCH_NS (5 * NS_PER_MS)

@@ -8,6 +8,7 @@
 
 #include "client/model/ledger.h"
 #include "common/base/clock.h"
+#include "common/base/search.h"
 #include "common/base/text.h"
 
 #define NEARBY_NS (2 * NS_PER_S)
@@ -90,15 +91,8 @@ static bool see(void *userdata, void *worker, const struct interval *run)
 	if (run->kind != INTERVAL_RUN)
 		return true;
 
-	size_t low = 0, high = search->n_waits;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (search->waits[middle].to_ns < run->from_ns)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	for (size_t i = low; i < search->n_waits && search->waits[i].from_ns <= run->to_ns; i++)
+	size_t first = count_leading(i, search->n_waits, search->waits[i].to_ns < run->from_ns);
+	for (size_t i = first; i < search->n_waits && search->waits[i].from_ns <= run->to_ns; i++)
 		for (enum side side = 0; side < N_SIDES; side++)
 			if (cpu_on(side, &search->waits[i]) == run->cpu)
 				credit(search, &totals->sides[side], run, &search->waits[i]);

@@ -1,4 +1,5 @@
-/* Counts and times pairs by group and item, for the reports on interrupts, I/O, calls and reclaim.
+/*
+ * Counts and times pairs by group and item, for the reports on interrupts, I/O, calls and reclaim.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* `report syscalls`: time and errors by system call. The time includes any sleep inside the call.
+/*
+ * `report syscalls`: time and errors by system call. The time includes any sleep inside the call.
  */
 #include <string.h>
 
@@ -12,7 +13,8 @@ static struct pair_reading read_pair(const struct pair *pair)
 {
 	int64_t result = pair->end.syscall.result;
 	uint64_t item = (uint32_t)pair->begin.syscall.number;
-	/* rt_sigreturn leaves as call -1, with whatever the interrupted code had in its register.
+	/*
+	 * rt_sigreturn leaves as call -1, with whatever the interrupted code had in its register.
 	 */
 	bool failed = result < 0 && result > -FIRST_KERNEL_ERRNO && pair->end.syscall.number != -1;
 	return (struct pair_reading){

@@ -83,24 +83,6 @@ void span_list_deinit(struct span_list *list)
 	*list = (struct span_list){ 0 };
 }
 
-static const struct span *longer(const struct span *a, const struct span *b)
-{
-	return a && a->end_ns - a->start_ns >= b->end_ns - b->start_ns ? a : b;
-}
-
-const struct span *span_list_find(const struct span_list *list, const char *label)
-{
-	const struct span *by_label = NULL, *by_name = NULL;
-	for (size_t i = 0; i < list->n_spans; i++) {
-		const struct span *span = &list->spans[i];
-		if (span_has_duration(span) && text_equal(span_label(span).text, label))
-			by_label = longer(by_label, span);
-		if (span_has_duration(span) && text_equal(span->name, label))
-			by_name = longer(by_name, span);
-	}
-	return by_label ? by_label : by_name;
-}
-
 struct counting {
 	struct span_providers *providers;
 	struct interner seen; /* a provider's id there is its index plus one */

@@ -25,9 +25,6 @@ _must_check_ int span_list_load(struct span_list *list, const struct trace_file 
 				struct time_range range, struct error *err);
 void span_list_deinit(struct span_list *list);
 
-/* The longest span whose span_label() is `label`, or else whose name is; or NULL. */
-const struct span *span_list_find(const struct span_list *list, const char *label);
-
 struct span_provider {
 	char name[SPAN_PROVIDER_MAX + 1], version[SPAN_VERSION_MAX + 1];
 	uint64_t n_spans; /* with instants and counters' values */

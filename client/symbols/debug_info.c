@@ -6,6 +6,7 @@
 #include <libdeflate.h>
 
 #include "common/base/buffer.h"
+#include "common/base/search.h"
 #include "common/elf/elf_file.h"
 
 /* Of namespaces, classes and blocks. */
@@ -75,15 +76,8 @@ static void sort_spans(struct span_table *table)
 
 static struct span *find_span(const struct span_table *table, uint64_t address)
 {
-	size_t low = 0, high = table->n_spans;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (table->spans[middle].start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low > 0 && address < table->spans[low - 1].end ? &table->spans[low - 1] : NULL;
+	size_t n = count_leading(i, table->n_spans, table->spans[i].start <= address);
+	return n > 0 && address < table->spans[n - 1].end ? &table->spans[n - 1] : NULL;
 }
 
 /* Gives libelf the plain content of a compressed section, and us the memory to free; or NULL. */

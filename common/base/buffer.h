@@ -41,7 +41,8 @@ void buffer_printf(struct buffer *buffer, const char *format, ...) _printf_(2, 3
 /* The content with a NUL behind it, valid until the next write; "" after a failure. */
 const char *buffer_text(struct buffer *buffer);
 
-/* Makes room for `n` elements in the heap array `array`, whose capacity is the size_t `capacity`.
+/*
+ * Makes room for `n` elements in the heap array `array`, whose capacity is the size_t `capacity`.
  */
 #define array_reserve(array, capacity, n) \
 	array_reserve_sized(&(array), &(capacity), n, sizeof(__typeof__((array)[0])))

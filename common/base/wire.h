@@ -36,16 +36,6 @@ static inline void wire_store_length4(uint8_t *at, size_t length)
 	at[3] = (uint8_t)(length >> 21 & 0x7f);
 }
 
-static inline uint64_t wire_zigzag(int64_t value)
-{
-	return (uint64_t)value << 1 ^ (uint64_t)(value >> 63);
-}
-
-static inline int64_t wire_unzigzag(uint64_t value)
-{
-	return (int64_t)(value >> 1 ^ -(value & 1));
-}
-
 void wire_put_varint(struct buffer *out, uint64_t value);
 void wire_put_uint(struct buffer *out, uint32_t tag, uint64_t value);
 void wire_put_int(struct buffer *out, uint32_t tag, int64_t value);

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 
+#include "common/base/search.h"
 #include "common/base/text.h"
 
 /* How far back to look for a function that encloses smaller symbols. */
@@ -93,16 +94,9 @@ void symbol_table_sort(struct symbol_table *table)
 
 const struct symbol *symbol_table_find(const struct symbol_table *table, uint64_t address)
 {
-	size_t low = 0, high = table->n_symbols;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (table->symbols[middle].start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	for (size_t back = 1; back <= MIN(low, NESTING_MAX); back++) {
-		const struct symbol *symbol = &table->symbols[low - back];
+	size_t n = count_leading(i, table->n_symbols, table->symbols[i].start <= address);
+	for (size_t back = 1; back <= MIN(n, NESTING_MAX); back++) {
+		const struct symbol *symbol = &table->symbols[n - back];
 		if (address - symbol->start < symbol->size)
 			return symbol;
 	}

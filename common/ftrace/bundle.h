@@ -53,7 +53,8 @@ struct bundle_writer {
 
 	struct thread_table threads;
 
-	/* The high bytes of the timestamp, then the pid field. They rarely change between events.
+	/*
+	 * The high bytes of the timestamp, then the pid field. They rarely change between events.
 	 */
 	uint64_t stem_high_ns; /* a time with all its low bits set; 0 for no stem */
 	int32_t stem_tid;

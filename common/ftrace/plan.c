@@ -1,4 +1,5 @@
-/* Joins a format with its schema, by field name, into a catalog type and the sources of its values.
+/*
+ * Joins a format with its schema, by field name, into a catalog type and the sources of its values.
  */
 #include "common/ftrace/plan.h"
 

@@ -50,7 +50,8 @@ struct plan {
 	uint16_t context_mask; /* leaves out what the format lacks */
 	const struct catalog_entry *entry;
 
-	/* PATH_SWITCH and PATH_WAKING: where the first task is, the next, and the one other field
+	/*
+	 * PATH_SWITCH and PATH_WAKING: where the first task is, the next, and the one other field
 	 */
 	uint32_t task_offset, next_offset, other_offset;
 

@@ -33,7 +33,8 @@ struct source {
 	bool is_signed;
 	bool is_function; /* a symbol is shown without the offset into it */
 
-	/* An integer elsewhere in the record: a stack's depth, or the address of a printk format.
+	/*
+	 * An integer elsewhere in the record: a stack's depth, or the address of a printk format.
 	 */
 	uint32_t other_offset, other_size;
 

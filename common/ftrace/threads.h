@@ -26,8 +26,7 @@ struct thread {
 	uint64_t tid_snippet; /* 0 in an empty slot */
 	uint64_t prio_snippet;
 	uint64_t name_snippet; /* the index in the bundle's intern table; 0 until it has one */
-	uint64_t correction_snippet; /* its number among the bundle's corrections; 0 if it has none
-				      */
+	uint64_t correction_snippet; /* its number among the bundle's corrections, or 0 */
 };
 
 struct thread_table {

@@ -242,7 +242,8 @@ static _not_inline_ void take_values(struct transcoder *transcoder, struct chunk
 	};
 	chunker_add(chunker, &event);
 
-	/* A stack as text is many times its record, so waiting for the page's end may be too late.
+	/*
+	 * A stack as text is many times its record, so waiting for the page's end may be too late.
 	 */
 	if (chunker->bundle.out.size >= 2 * chunker->chunk_bytes)
 		chunker_seal(chunker, codec);

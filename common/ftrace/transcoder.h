@@ -11,7 +11,8 @@
 
 struct plan_set;
 
-/* `header_page` is the text of events/header_page. The catalog and the names must outlive the set.
+/*
+ * `header_page` is the text of events/header_page. The catalog and the names must outlive the set.
  */
 _must_check_ int plan_set_new(const char *header_page, size_t size, struct catalog *catalog,
 			      struct kernel_names *names, struct plan_set **ret, struct error *err);

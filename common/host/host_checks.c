@@ -13,10 +13,10 @@
 #include "common/base/file.h"
 #include "common/base/text.h"
 #include "common/base/wire.h"
+#include "common/host/pid_namespace.h"
 #include "common/host/tracefs_mount.h"
 
 /* PROC_PID_INIT_INO, fixed since Linux 3.8. */
-#define HOST_PID_NAMESPACE_INODE 0xEFFFFFFCU
 
 struct host {
 	int tracefs;
@@ -81,8 +81,7 @@ static struct finding check_lockdown(const struct host *host)
 
 static struct finding check_pid_namespace(const struct host *host)
 {
-	struct stat status;
-	if (stat("/proc/self/ns/pid", &status) < 0 || status.st_ino == HOST_PID_NAMESPACE_INODE)
+	if (proc_shows_host_pids())
 		return found(NULL, "the host's, so events can be tied to processes");
 	return found("run on the host, or in a container with the host's pids (--pid=host)",
 		     "not the host's: events carry ids that /proc here does not know, so "

@@ -47,25 +47,6 @@ enum {
 	DESCRIPTOR_TID = 2
 };
 
-/* A packet that is being written, and the message that is open inside it. */
-struct open_packet {
-	size_t packet, payload;
-};
-
-static struct open_packet begin_packet(struct buffer *out, uint64_t ts_ns, uint32_t payload_tag)
-{
-	size_t packet = wire_begin(out, TRACE_PACKET);
-	wire_put_uint(out, PACKET_TIMESTAMP, ts_ns);
-	wire_put_uint(out, PACKET_SEQUENCE_ID, SEQUENCE_STATELESS);
-	return (struct open_packet){ packet, wire_begin(out, payload_tag) };
-}
-
-static void end_packet(struct buffer *out, struct open_packet open)
-{
-	wire_end(out, open.payload);
-	wire_end(out, open.packet);
-}
-
 /* Below 2^63, where the tracks of processes begin, and never 0. */
 static uint64_t track_uuid(const struct span *span, uint64_t which, uint64_t when_ns,
 			   const char *text)
@@ -97,7 +78,7 @@ static void put_task_track(struct span_writer *writer, const struct span *span, 
 		return;
 
 	struct buffer *out = &writer->packets;
-	struct open_packet open = begin_packet(out, span->start_ns, PACKET_TRACK_DESCRIPTOR);
+	struct open_packet open = packet_begin(out, span->start_ns, PACKET_TRACK_DESCRIPTOR);
 	wire_put_uint(out, TRACK_UUID, uuid);
 	size_t task = wire_begin(out, tag);
 	wire_put_int(out, DESCRIPTOR_PID, span->pid);
@@ -108,7 +89,7 @@ static void put_task_track(struct span_writer *writer, const struct span *span, 
 	/* Slices of system calls would otherwise have to nest with the spans. */
 	if (tag == TRACK_THREAD)
 		wire_put_uint(out, TRACK_NOT_THE_SYSTEM_TRACK, 1);
-	end_packet(out, open);
+	packet_end(out, open);
 }
 
 static uint64_t put_child_track(struct span_writer *writer, const struct span *span,
@@ -120,13 +101,13 @@ static uint64_t put_child_track(struct span_writer *writer, const struct span *s
 		return uuid;
 
 	struct buffer *out = &writer->packets;
-	struct open_packet open = begin_packet(out, span->start_ns, PACKET_TRACK_DESCRIPTOR);
+	struct open_packet open = packet_begin(out, span->start_ns, PACKET_TRACK_DESCRIPTOR);
 	wire_put_uint(out, TRACK_UUID, uuid);
 	wire_put_uint(out, TRACK_PARENT, parent);
 	wire_put_string(out, TRACK_NAME, name);
 	if (span->kind == SPAN_COUNTER)
 		wire_put_bytes(out, TRACK_COUNTER, "", 0);
-	end_packet(out, open);
+	packet_end(out, open);
 	return uuid;
 }
 
@@ -203,20 +184,20 @@ void span_writer_add(struct span_writer *writer, const struct span *span, struct
 	mention(writer, span->pid);
 	mention(writer, span->tid);
 
-	struct open_packet open = begin_packet(out, span->start_ns, PACKET_TRACK_EVENT);
+	struct open_packet open = packet_begin(out, span->start_ns, PACKET_TRACK_EVENT);
 	put_event(out, span, track);
 	wire_end(out, open.payload);
 	open.payload = wire_begin(out, PACKET_SPAN);
 	wire_put_uint(out, SPAN_FIELD_KIND, span->kind);
 	wire_put_int(out, SPAN_FIELD_PID, span->pid);
 	wire_put_int(out, SPAN_FIELD_TID, span->tid);
-	end_packet(out, open);
+	packet_end(out, open);
 
 	if (span_has_duration(span)) {
-		open = begin_packet(out, span->end_ns, PACKET_TRACK_EVENT);
+		open = packet_begin(out, span->end_ns, PACKET_TRACK_EVENT);
 		wire_put_uint(out, EVENT_TYPE, TYPE_END);
 		wire_put_uint(out, EVENT_TRACK, track);
-		end_packet(out, open);
+		packet_end(out, open);
 	}
 
 	struct chunk_info *info = &writer->info;

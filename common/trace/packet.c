@@ -13,6 +13,20 @@ void packet_put_fixed32(struct buffer *out, uint32_t tag, uint32_t value)
 	buffer_put(out, &value, sizeof(value));
 }
 
+struct open_packet packet_begin(struct buffer *out, uint64_t ts_ns, uint32_t payload_tag)
+{
+	size_t packet = wire_begin(out, TRACE_PACKET);
+	wire_put_uint(out, PACKET_TIMESTAMP, ts_ns);
+	wire_put_uint(out, PACKET_SEQUENCE_ID, SEQUENCE_STATELESS);
+	return (struct open_packet){ packet, wire_begin(out, payload_tag) };
+}
+
+void packet_end(struct buffer *out, struct open_packet open)
+{
+	wire_end(out, open.payload);
+	wire_end(out, open.packet);
+}
+
 void packet_put_checked(struct buffer *out, uint32_t tag, const void *bytes, size_t size)
 {
 	size_t packet = wire_begin(out, TRACE_PACKET);

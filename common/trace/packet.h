@@ -13,6 +13,7 @@ enum packet_field {
 	PACKET_FTRACE_EVENTS = 1,
 	PACKET_PROCESS_TREE = 2,
 	PACKET_CLOCK_SNAPSHOT = 6,
+	PACKET_SYS_STATS = 7,
 	PACKET_TIMESTAMP = 8,
 	PACKET_SEQUENCE_ID = 10,
 	PACKET_TRACK_EVENT = 11,
@@ -64,6 +65,15 @@ static inline bool packet_find(struct reader message, uint32_t tag, struct wire_
 			return true;
 	return false;
 }
+
+/* A packet that is being written, and the message that is open inside it. */
+struct open_packet {
+	size_t packet, payload;
+};
+
+/* Opens a packet of SEQUENCE_STATELESS, and in it the message under `payload_tag`. */
+struct open_packet packet_begin(struct buffer *out, uint64_t ts_ns, uint32_t payload_tag);
+void packet_end(struct buffer *out, struct open_packet open);
 
 /* Appends a packet with `bytes` under `tag`, and then their checksum. */
 void packet_put_checked(struct buffer *out, uint32_t tag, const void *bytes, size_t size);

@@ -3,6 +3,7 @@
 #include <linux/sched.h>
 
 #include "common/base/interner.h"
+#include "common/base/search.h"
 #include "common/base/text.h"
 
 struct task_table {
@@ -100,15 +101,7 @@ struct task *task_table_add(struct task_table *table, int32_t tid, uint64_t star
 
 size_t task_history_count_until(const struct task_history *history, uint64_t ts_ns)
 {
-	size_t low = 0, high = history->n_labels;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (history->labels[middle].since_ns <= ts_ns)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return count_leading(i, history->n_labels, history->labels[i].since_ns <= ts_ns);
 }
 
 const char *task_history_at(const struct task_history *history, uint64_t ts_ns)

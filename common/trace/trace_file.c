@@ -5,6 +5,7 @@
 #include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
+#include "common/base/search.h"
 #include "common/base/text.h"
 #include "common/trace/chunk_list.h"
 #include "common/trace/foreign.h"
@@ -88,27 +89,6 @@ int trace_file_read_plain(const struct trace_file *file, size_t index, struct ch
 			  struct buffer *out, struct error *err)
 {
 	return read_plain(file->fd, &file->chunks[index], codec, out, err);
-}
-
-int trace_file_visit_meta(const struct trace_file *file,
-			  int (*visit)(struct reader packets, void *userdata, struct error *err),
-			  void *userdata, struct error *err)
-{
-	_cleanup_(chunk_codec_freep) struct chunk_codec *codec = chunk_codec_new();
-	_cleanup_buffer_ struct buffer plain = { 0 };
-	if (!codec)
-		return error_no_memory(err);
-
-	for (size_t i = 0; i < file->n_chunks; i++) {
-		if (file->chunks[i].info.kind != CHUNK_META)
-			continue;
-		int r = trace_file_read_plain(file, i, codec, &plain, err);
-		if (r >= 0)
-			r = visit(reader_over(plain.data, plain.size), userdata, err);
-		if (r < 0)
-			return r;
-	}
-	return 0;
 }
 
 static void note_damage(struct trace_file *file, uint64_t offset)
@@ -414,17 +394,11 @@ uint64_t trace_file_realtime_ns(const struct trace_file *file, uint64_t ts_ns)
 	if (file->n_clocks == 0)
 		return ts_ns;
 
-	size_t low = 0, high = file->n_clocks - 1;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		uint64_t border_ns =
-			file->clocks[middle].boot_ns / 2 + file->clocks[middle + 1].boot_ns / 2;
-		if (ts_ns > border_ns)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return clock_minus(ts_ns + file->clocks[low].realtime_ns, file->clocks[low].boot_ns);
+	/* The nearest reading. */
+	const struct clock_reading *clocks = file->clocks;
+	size_t n = count_leading(i, file->n_clocks - 1,
+				 clocks[i].boot_ns / 2 + clocks[i + 1].boot_ns / 2 < ts_ns);
+	return clock_minus(ts_ns + clocks[n].realtime_ns, clocks[n].boot_ns);
 }
 
 uint64_t trace_file_boot_ns(const struct trace_file *file, uint64_t realtime_ns)

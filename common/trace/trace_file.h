@@ -66,12 +66,3 @@ _must_check_ int trace_file_read_plain(const struct trace_file *file, size_t ind
 /* Wall-clock time for a trace time, and back, by the nearest clock snapshot. */
 uint64_t trace_file_realtime_ns(const struct trace_file *file, uint64_t ts_ns);
 uint64_t trace_file_boot_ns(const struct trace_file *file, uint64_t realtime_ns);
-
-/*
- * Calls `visit` with the framed packets of each META chunk in file order, for the packets that a
- * client keeps there (see packet_next()). A negative result ends the walk and is returned.
- */
-_must_check_ int trace_file_visit_meta(const struct trace_file *file,
-				       int (*visit)(struct reader packets, void *userdata,
-						    struct error *err),
-				       void *userdata, struct error *err);

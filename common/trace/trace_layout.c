@@ -33,24 +33,6 @@ enum {
 	ANNOTATION_NAME = 10,
 };
 
-struct open_packet {
-	size_t packet, payload;
-};
-
-static struct open_packet packet_begin(struct buffer *out, uint64_t ts_ns, uint32_t tag)
-{
-	size_t packet = wire_begin(out, TRACE_PACKET);
-	wire_put_uint(out, PACKET_TIMESTAMP, ts_ns);
-	wire_put_uint(out, PACKET_SEQUENCE_ID, SEQUENCE_STATELESS);
-	return (struct open_packet){ packet, wire_begin(out, tag) };
-}
-
-static void packet_end(struct buffer *out, struct open_packet open)
-{
-	wire_end(out, open.payload);
-	wire_end(out, open.packet);
-}
-
 static void put_reading(struct buffer *out, Perfetto__BuiltinClock clock, uint64_t ns)
 {
 	size_t begun = wire_begin(out, SNAPSHOT_CLOCKS);

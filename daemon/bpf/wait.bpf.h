@@ -8,7 +8,8 @@
 #include "daemon/bpf/wait.h"
 
 struct wait {
-	/* The time and, in its low bits, the kind: one word, so that other CPUs read them together.
+	/*
+	 * The time and, in its low bits, the kind: one word, so that other CPUs read them together.
 	 */
 	__u64 stamp;
 	/* For the program's own use. */

@@ -5,7 +5,7 @@
 #include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
-#include "common/base/wire.h"
+#include "common/trace/packet.h"
 #include "daemon/session/session.h"
 
 #define INTERVAL_NS NS_PER_S
@@ -13,9 +13,6 @@
 
 /* Perfetto's field numbers. */
 enum {
-	TRACE_PACKET = 1,
-	PACKET_SYS_STATS = 7,
-	PACKET_TIMESTAMP = 8,
 	STATS_MEMINFO = 1,
 	STATS_CPU = 3,
 	STATS_PSI = 14,
@@ -109,17 +106,15 @@ static void counters_flush(void *state)
 
 	struct buffer *out = &counters->packet;
 	buffer_clear(out);
-	size_t packet = wire_begin(out, TRACE_PACKET);
-	wire_put_uint(out, PACKET_TIMESTAMP, now_ns);
-	size_t stats = wire_begin(out, PACKET_SYS_STATS);
+	struct open_packet packet = packet_begin(out, now_ns, PACKET_SYS_STATS);
 	put_cpus(out, read_text(counters, "/proc/stat"));
 	put_memory(out, read_text(counters, "/proc/meminfo"));
 	array_foreach(file, pressure_files)
 		put_pressure(out, read_text(counters, file->name), file->key);
-	wire_end(out, stats);
-	wire_end(out, packet);
+	packet_end(out, packet);
 
-	/* These are running totals and levels, so a reading that fails is made up for by the next.
+	/*
+	 * These are running totals and levels, so a reading that fails is made up for by the next.
 	 */
 	struct chunk_info info = { CHUNK_COUNTERS, CHUNK_NO_CPU, now_ns, now_ns };
 	struct chunk *chunk;

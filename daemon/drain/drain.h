@@ -24,7 +24,8 @@ struct drain_source_ops {
 	 */
 	uint64_t (*consume)(struct drain_source *source, struct chunk_codec *codec,
 			    const uint8_t *pages, size_t size);
-	/* For a mapped source: the descriptor is readable, or a flush comes. Copy everything out.
+	/*
+	 * For a mapped source: the descriptor is readable, or a flush comes. Copy everything out.
 	 */
 	void (*collect)(struct drain_source *source);
 	/* Optional. All that was written before the flush began has been handed over. */

@@ -4,6 +4,7 @@
 
 #include "common/base/file.h"
 #include "common/base/text.h"
+#include "common/host/pid_namespace.h"
 #include "daemon/drain/drain.h"
 #include "daemon/ftrace/event_set.h"
 #include "daemon/ftrace/instance.h"
@@ -153,7 +154,8 @@ static int set_up_all(struct setup *setup, struct error *err)
 		r = plan_set_new(buffer_text(&setup->text), setup->text.size, session->catalog,
 				 session->kernel, &setup->plans, err);
 
-	/* Those not asked for go last, to find the kernel's names loaded if any other needs them.
+	/*
+	 * Those not asked for go last, to find the kernel's names loaded if any other needs them.
 	 */
 	const struct event_set *selection = session->selection;
 	for (size_t i = 0; r == 0 && i < selection->n_events; i++)

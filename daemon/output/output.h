@@ -20,10 +20,12 @@ struct output_plan {
 	struct ring *ring;
 	uint64_t from_offset, end_offset; /* the end is UINT64_MAX for a stream */
 	struct time_range range;
-	/* If not 0: chunks from this offset on are in no earlier file, so their start is not cut.
+	/*
+	 * If not 0: chunks from this offset on are in no earlier file, so their start is not cut.
 	 */
 	uint64_t unseen_offset;
-	/* If not empty: take this range, which precedes `range`, from the session's saved traces.
+	/*
+	 * If not empty: take this range, which precedes `range`, from the session's saved traces.
 	 */
 	struct time_range earlier;
 	struct gap gap; /* written first, if it has a reason */

@@ -1,5 +1,7 @@
 #include "daemon/perf/address_space.h"
 
+#include "common/base/search.h"
+
 struct address_space *address_space_ref(struct address_space *space)
 {
 	if (space)
@@ -30,15 +32,7 @@ size_t address_space_share_bytes(const struct address_space *space)
 /* The first region that ends after the address. */
 static size_t first_after(const struct address_space *space, uint64_t address)
 {
-	size_t low = 0, high = address_space_size(space);
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (space->regions[middle].end <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return count_leading(i, address_space_size(space), space->regions[i].end <= address);
 }
 
 struct mapping *address_space_find(const struct address_space *space, uint64_t address)

@@ -65,7 +65,8 @@ static uint32_t module_of(struct open_chunk *chunk, struct mapping *mapping,
 
 	struct module module = mapping->module;
 	if (module.kind == MODULE_JIT) {
-		/* Not remembered, since a forked child has the mapping but its own list of names.
+		/*
+		 * Not remembered, since a forked child has the mapping but its own list of names.
 		 */
 		module.pid = process->pid;
 		module.alive_ns = process->alive_ns;

@@ -123,7 +123,6 @@ _must_check_ int session_cut(struct session *session, const struct cut *cut, str
 void session_start_saves(struct session *session);
 
 /* rotation.c */
-uint64_t rotation_file_bytes(const struct session *session);
 uint64_t rotation_backlog_max_bytes(const struct session *session);
 bool rotation_is_due(const struct session *session);
 _must_check_ int rotation_start(struct session *session, struct error *err);
@@ -139,11 +138,10 @@ void ending_advance(struct session *session, const struct output_result *last);
 _must_check_ int state_create(struct session *session, struct error *err);
 void state_store(struct session *session);
 void state_forget(const uint8_t id[static SESSION_ID_BYTES]);
+/* A descriptor's name in systemd's store. */
 struct stored_name {
 	char text[48];
 };
-/* The descriptor's name in systemd's store; `what` is "ring" or "state". */
-struct stored_name state_name(const char *what, const uint8_t id[static SESSION_ID_BYTES]);
 
 /*
  * adopt.c: rebuilds a session, not yet launched, from its state log and ring. The caller frees both

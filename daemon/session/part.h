@@ -23,7 +23,8 @@ struct session_part {
 	 * briefly.
 	 */
 	void (*flush)(void *state);
-	/* After the flush, with the tasks up to date. What it puts into the sink joins that flush.
+	/*
+	 * After the flush, with the tasks up to date. What it puts into the sink joins that flush.
 	 */
 	void (*tick)(void *state);
 	/*
@@ -33,7 +34,8 @@ struct session_part {
 	void (*unfinished)(void *state, struct time_range range, struct chunk_sink *sink);
 	/* Stop recording for good; one more flush follows. */
 	void (*disable)(void *state);
-	/* Stop reading, but leave the kernel recording for the next daemon; one more flush follows.
+	/*
+	 * Stop reading, but leave the kernel recording for the next daemon; one more flush follows.
 	 */
 	void (*hand_over)(void *state);
 	/* Record these threads too. */

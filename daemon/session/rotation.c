@@ -9,7 +9,7 @@
 #define BACKLOG_SPARE_BYTES (16 * MIB)
 #define RETRY_INTERVAL_NS (2 * NS_PER_S)
 
-uint64_t rotation_file_bytes(const struct session *session)
+static uint64_t rotation_file_bytes(const struct session *session)
 {
 	return session->spec->rotate_bytes ?: FILE_DEFAULT_BYTES;
 }

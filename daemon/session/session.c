@@ -7,6 +7,7 @@
 #include "common/base/text.h"
 #include "common/base/wire.h"
 #include "common/control/session_options.h"
+#include "common/host/pid_namespace.h"
 #include "common/kernel/kernel_names.h"
 #include "daemon/ftrace/tracefs.h"
 #include "daemon/session/core.h"

@@ -72,7 +72,8 @@ struct reader session_stored(const struct session *session, const struct session
 _must_check_ int session_charge(struct session *session, uint64_t bytes, const char *what,
 				struct error *err);
 
-/* Something cannot be recorded as asked. The sentence reaches the client, `status` and the files.
+/*
+ * Something cannot be recorded as asked. The sentence reaches the client, `status` and the files.
  */
 void session_note(struct session *session, const char *format, ...) _printf_(2, 3);
 

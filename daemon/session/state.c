@@ -7,7 +7,8 @@
 /* A new checkpoint replaces the log once the additions outweigh the last one by this much. */
 #define CHECKPOINT_SLACK_BYTES (256 * KIB)
 
-struct stored_name state_name(const char *what, const uint8_t id[static SESSION_ID_BYTES])
+/* `what` is "ring" or "state". */
+static struct stored_name state_name(const char *what, const uint8_t id[static SESSION_ID_BYTES])
 {
 	struct stored_name name;
 	int used = snprintf(name.text, sizeof(name.text), "%.8s.", what);

@@ -264,7 +264,7 @@ void hub_consume(struct hub *hub, struct subscriber *subscriber, size_t n_left)
 	trim_log(hub);
 }
 
-struct tracker_counts hub_counts(struct hub *hub)
+static struct tracker_counts hub_counts(struct hub *hub)
 {
 	pthread_mutex_lock(&hub->lock);
 	struct tracker_counts counts = *tracker_counts(hub->tracker);

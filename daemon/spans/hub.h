@@ -38,8 +38,6 @@ void hub_consume(struct hub *hub, struct subscriber *subscriber, size_t n_left);
 /* Before a restart: leaves further datagrams in the socket, for the next daemon. */
 void hub_stop_reading(struct hub *hub);
 
-struct tracker_counts hub_counts(struct hub *hub);
-
 /*
  * A narrowed session sees only its own processes, and a member's session only that member's. The
  * answer is final for a record that was heard before the session's `settled_ns`.

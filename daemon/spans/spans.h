@@ -1,4 +1,5 @@
-/* Applications' spans in the daemon: one endpoint, which feeds sessions and rules. Control thread.
+/*
+ * Applications' spans in the daemon: one endpoint, which feeds sessions and rules. Control thread.
  */
 #pragma once
 

@@ -3,12 +3,14 @@
 #include "common/base/clock.h"
 #include "common/base/id_map.h"
 #include "common/base/text.h"
+#include "common/host/pid_namespace.h"
 #include "daemon/tasks/observer.h"
 #include "daemon/tasks/proc.h"
 
 /* Notes between two settlings. Past this they are dropped, and treated as a gap is. */
 #define NOTES_MAX 131072
-/* Reads of /proc in one settling; what is left over stays unknown, or waits for its next mention.
+/*
+ * Reads of /proc in one settling; what is left over stays unknown, or waits for its next mention.
  */
 #define LOOKS_MAX 2048
 /* An exited task's last switch, and samples that wait for the unwinder, come within this time. */
@@ -274,7 +276,8 @@ static bool list_living(struct task *task, void *userdata)
 	return true;
 }
 
-/* After a gap: who has exited unseen, and who has another name? Newcomers are met when mentioned.
+/*
+ * After a gap: who has exited unseen, and who has another name? Newcomers are met when mentioned.
  */
 static void recheck(struct keeper *keeper)
 {

@@ -60,7 +60,8 @@ void observe_details(struct task_table *table, struct task *task, bool with_cmdl
 	if (proc_read_stat(task->tid, &stat) < 0 || !is_same_life(task, &stat))
 		return;
 
-	/* CLONE_INTO_CGROUP has no event: a task that was never seen to move was born where it is.
+	/*
+	 * CLONE_INTO_CGROUP has no event: a task that was never seen to move was born where it is.
 	 */
 	bool born_there = !task->inspected && task->cgroups.n_labels <= 1;
 	task->is_kthread = stat.is_kthread;

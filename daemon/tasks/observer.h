@@ -1,4 +1,5 @@
-/* Brings what /proc shows now into a task table, without claiming it for times it cannot vouch for.
+/*
+ * Brings what /proc shows now into a task table, without claiming it for times it cannot vouch for.
  */
 #pragma once
 

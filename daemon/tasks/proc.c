@@ -9,7 +9,6 @@
 
 #define FILE_MAX_BYTES (1 * MIB)
 #define PF_KTHREAD 0x00200000
-#define HOST_PID_NAMESPACE_INODE 0xeffffffcU
 #define PID_LEVELS_MAX 33
 
 void tid_list_deinit(struct tid_list *list)
@@ -196,14 +195,6 @@ bool proc_gains_no_privileges(int32_t pid)
 		confined = read_file(threads.tids[i], "status", &text) == 0 &&
 			   strstr(buffer_text(&text), "\nNoNewPrivs:\t1");
 	return confined;
-}
-
-bool proc_shows_host_pids(void)
-{
-	struct stat namespace;
-	if (stat("/proc/self/ns/pid", &namespace) < 0)
-		return access("/proc/self", F_OK) == 0; /* a kernel without pid namespaces */
-	return namespace.st_ino == HOST_PID_NAMESPACE_INODE;
 }
 
 /* A thread's id in each pid namespace, from ours inwards. */

@@ -47,8 +47,5 @@ bool proc_is_owned_by(int32_t pid, uid_t user);
 /* Whether every thread of the process has no_new_privs. */
 bool proc_gains_no_privileges(int32_t pid);
 
-/* Whether our pids are the kernel's own, which tracepoints show. */
-bool proc_shows_host_pids(void);
-
 /* The process that the process `viewer` knows as `pid`, or that has such a thread. */
 _must_check_ int proc_translate_pid(int32_t viewer, int32_t pid, int32_t *ret, struct error *err);

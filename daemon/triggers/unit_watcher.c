@@ -10,7 +10,6 @@
 #include "daemon/triggers/watcher.h"
 
 #define UNIT_PATHS MANAGER_PATH "/unit"
-#define UNIT_INTERFACE MANAGER_NAME ".Unit"
 #define PROPERTIES_INTERFACE "org.freedesktop.DBus.Properties"
 
 /* systemd repeats a state, on each reload too. A failure is known by its unit and time. */

@@ -114,7 +114,8 @@ static int feed_batch(struct replayed_cpu *cpu, const struct buffer *pages, stru
 	if (cpu->offset + BATCH_BYTES > pages->size)
 		cpu->offset = 0;
 
-	/* By reference: the pages are then as cold for 2 CPUs as for 256, and cost nothing to free.
+	/*
+	 * By reference: the pages are then as cold for 2 CPUs as for 256, and cost nothing to free.
 	 */
 	struct iovec batch = { .iov_base = pages->data + cpu->offset, .iov_len = BATCH_BYTES };
 	cpu->offset += BATCH_BYTES;

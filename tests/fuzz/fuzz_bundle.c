@@ -1,4 +1,5 @@
-/* The packets of a file: as event types, as our own bundles, and as those of Perfetto's recorder.
+/*
+ * The packets of a file: as event types, as our own bundles, and as those of Perfetto's recorder.
  */
 #include "common/ftrace/foreign.h"
 #include "common/ftrace/rewrite.h"

@@ -77,7 +77,8 @@ static bool describe(Dwarf_Frame *frame, struct cfi_step *step, struct step_draf
 	for (int target = 0; target < UNWIND_REGISTERS; target++) {
 		if (dwarf_frame_register(frame, target, room, &operations, &n) < 0)
 			return false;
-		/* libdw calls some preserved registers undefined, so that counts only for this one.
+		/*
+		 * libdw calls some preserved registers undefined, so that counts only for this one.
 		 */
 		if (n == 0 && operations == room && target == return_register)
 			step->is_outermost = true;

@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 
+#include "common/base/search.h"
 #include "common/elf/elf_file.h"
 
 #define CACHE_MAX_BYTES (32 * MIB)
@@ -21,12 +22,6 @@ struct machine {
 	bool failed;
 	bool is_value; /* the result is the register's value, not where it is */
 };
-
-void walker_deinit(struct walker *walker)
-{
-	array_foreach(binary, walker->binaries)
-		cfi_deinit(binary);
-}
 
 void walker_add_binary(struct walker *walker, uint32_t number, int fd)
 {
@@ -190,16 +185,8 @@ static enum stack_fault step_by_frame_pointer(struct cursor *cursor)
 
 static const struct unwind_region *find_region(const struct unwind_job *job, uint64_t address)
 {
-	for (size_t low = 0, high = job->n_regions; low < high;) {
-		size_t middle = low + (high - low) / 2;
-		if (address < job->regions[middle].start)
-			high = middle;
-		else if (address >= job->regions[middle].end)
-			low = middle + 1;
-		else
-			return &job->regions[middle];
-	}
-	return NULL;
+	size_t n = count_leading(i, job->n_regions, job->regions[i].start <= address);
+	return n > 0 && address < job->regions[n - 1].end ? &job->regions[n - 1] : NULL;
 }
 
 static const struct cfi_step *find_step(struct walker *walker, const struct unwind_region *region,

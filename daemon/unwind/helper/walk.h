@@ -13,8 +13,6 @@ struct walker {
 	volatile sig_atomic_t reading; /* the binary to blame for a crash, or 0 */
 };
 
-void walker_deinit(struct walker *walker);
-
 /* A file that makes no sense is taken to have no call frame information. */
 void walker_add_binary(struct walker *walker, uint32_t number, int fd);
 

@@ -32,7 +32,6 @@ static void wire_fields_round_trip(void **state)
 		assert_true(wire_next(&r, &outer) && wire_next(&outer.bytes, &inner));
 		assert_int_equal(outer.tag, 20000);
 		assert_int_equal(inner.value, value);
-		assert_int_equal(wire_unzigzag(wire_zigzag((int64_t)value)), value);
 
 		r = reader_over(out.data, out.size - 1);
 		assert_false(wire_next(&r, &outer));

@@ -4,6 +4,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/text.h"
+#include "common/host/pid_namespace.h"
 #include "daemon/tasks/keeper.h"
 #include "daemon/tasks/proc.h"
 

@@ -42,7 +42,8 @@ static struct trace_file *output_end(struct output output)
 	return file;
 }
 
-/* Chunk i covers 100 ns: a gap of 7 lost samples, then its samples, the first with interned data.
+/*
+ * Chunk i covers 100 ns: a gap of 7 lost samples, then its samples, the first with interned data.
  */
 static struct trace_file *example_file(void)
 {
