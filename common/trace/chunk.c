@@ -8,7 +8,6 @@
 #include "common/trace/packet.h"
 
 #define ZSTD_LEVEL 1
-#define COLUMNS_HASH_LOG 8
 /* A compact scheduler event takes 8 to 10 bytes, and any other at least 16. */
 #define COLUMNS_MAX_BYTES_AN_EVENT 12
 #define DEFLATE_LEVEL 1
@@ -194,18 +193,28 @@ void chunk_codec_free(struct chunk_codec *codec)
 	free(codec);
 }
 
+/* 0 leaves a parameter as the level has it. */
+struct zstd_tuning {
+	int hash_log, min_match;
+};
+
 /*
  * In the columns of scheduler events, zstd's usual table mostly finds chance matches among the time
- * deltas. A tiny one took a third less time for 4% more bytes. Other events gain little from it.
+ * deltas: a tiny one took a third less time for 4% more bytes. Other events repeat the last few of
+ * their kind, in runs that the level's own shortest match passes over. A small table and shorter
+ * matches saved 7% of a compile's bytes, and cost a mixed server's trace 2% more.
  */
-static int choose_hash_log(const struct chunk_info *info, size_t plain_bytes)
+static struct zstd_tuning choose_tuning(const struct chunk_info *info, size_t plain_bytes)
 {
-	bool is_columns = info->kind == CHUNK_FTRACE &&
-			  plain_bytes < info->n_events * COLUMNS_MAX_BYTES_AN_EVENT;
-	return is_columns ? COLUMNS_HASH_LOG : 0;
+	if (info->kind != CHUNK_FTRACE)
+		return (struct zstd_tuning){ 0 };
+	if (plain_bytes < info->n_events * COLUMNS_MAX_BYTES_AN_EVENT)
+		return (struct zstd_tuning){ .hash_log = 8 };
+	return (struct zstd_tuning){ .hash_log = 10, .min_match = 4 };
 }
 
-static bool put_zstd(struct chunk_codec *codec, int hash_log, const void *plain, size_t size)
+static bool put_zstd(struct chunk_codec *codec, struct zstd_tuning tuning, const void *plain,
+		     size_t size)
 {
 	if (!codec->zstd_out)
 		codec->zstd_out = ZSTD_createCCtx();
@@ -216,7 +225,8 @@ static bool put_zstd(struct chunk_codec *codec, int hash_log, const void *plain,
 
 	ZSTD_CCtx_reset(codec->zstd_out, ZSTD_reset_session_only);
 	ZSTD_CCtx_setParameter(codec->zstd_out, ZSTD_c_compressionLevel, ZSTD_LEVEL);
-	ZSTD_CCtx_setParameter(codec->zstd_out, ZSTD_c_hashLog, hash_log);
+	ZSTD_CCtx_setParameter(codec->zstd_out, ZSTD_c_hashLog, tuning.hash_log);
+	ZSTD_CCtx_setParameter(codec->zstd_out, ZSTD_c_minMatch, tuning.min_match);
 	size_t written = ZSTD_compress2(codec->zstd_out, at, room, plain, size);
 	if (ZSTD_isError(written))
 		return false;
@@ -249,7 +259,7 @@ static bool compress_body(struct chunk_codec *codec, const struct chunk_info *in
 	buffer_clear(&codec->body);
 	size_t packet = wire_begin(&codec->body, TRACE_PACKET);
 	size_t field = wire_begin(&codec->body, zstd ? PACKET_ZSTD : PACKET_DEFLATED);
-	bool done = zstd ? put_zstd(codec, choose_hash_log(info, size), plain, size)
+	bool done = zstd ? put_zstd(codec, choose_tuning(info, size), plain, size)
 			 : put_deflate(codec, plain, size);
 	wire_end(&codec->body, field);
 	wire_end(&codec->body, packet);
