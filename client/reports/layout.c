@@ -129,8 +129,8 @@ void request_note_limits(const struct report_request *request)
 			request->notes,
 			"Events are missing in %s gap%s%s%s. Time inside a gap is credited to "
 			"nobody.",
-			format_count(n_gaps).text, n_gaps == 1 ? "" : "s",
-			gap_ns ? " that cover " : "", gap_ns ? format_time(gap_ns).text : "");
+			format_count(n_gaps).text, n_gaps == 1 ? "" : "s", gap_ns ? ", for " : "",
+			gap_ns ? format_time(gap_ns).text : "");
 	if (file->header->narrowed)
 		sentences_add(request->notes,
 			      "Only some tasks were traced. Other threads were seen "

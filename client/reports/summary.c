@@ -74,11 +74,11 @@ static void describe_loss(const struct trace_file *file, struct sentences *ret)
 			put_listed(&reasons, gap_reason_name(reason));
 		seen |= 1U << reason % 32;
 	}
-	sentences_add(ret, "Lost %s events in %s gap%s (%s).",
+	sentences_add(ret, "Lost %s event%s in %s gap%s (%s).",
 		      file->totals.n_lost ? format_count(file->totals.n_lost).text
 					  : "an unknown number of",
-		      format_count(file->totals.n_gaps).text, file->totals.n_gaps == 1 ? "" : "s",
-		      buffer_text(&reasons));
+		      file->totals.n_lost == 1 ? "" : "s", format_count(file->totals.n_gaps).text,
+		      file->totals.n_gaps == 1 ? "" : "s", buffer_text(&reasons));
 }
 
 static void describe_reason(const struct trace_file *file, struct sentences *ret)

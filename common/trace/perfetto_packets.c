@@ -5,6 +5,7 @@
 #include <zstd.h>
 
 #include "common/base/file.h"
+#include "common/base/quantity.h"
 #include "common/trace/packet.h"
 
 /* The recorder's packets stay under a megabyte, and expand to some tens of them at most. */
@@ -54,6 +55,17 @@ static int damaged(const struct perfetto_packets *packets, struct error *err)
 			 (unsigned long long)packets->offset);
 }
 
+static int explain_unexpanded(const struct perfetto_packets *packets, struct error *err)
+{
+	if (packets->expanded.failed)
+		return error_no_memory(err);
+	if (packets->expanded.size < PACKET_MAX_BYTES)
+		return damaged(packets, err);
+	return error_say(err, -EFBIG,
+			 "the packet before byte %llu unpacks to more than the limit of %s",
+			 (unsigned long long)packets->offset, format_size(PACKET_MAX_BYTES).text);
+}
+
 static int read_packet(struct perfetto_packets *packets, struct error *err)
 {
 	uint8_t frame[1 + WIRE_VARINT_MAX_BYTES];
@@ -99,7 +111,7 @@ int perfetto_packets_next(struct perfetto_packets *packets, struct reader *ret, 
 			return 1;
 		buffer_clear(&packets->expanded);
 		if (!(zstd ? expand_zstd : expand_deflate)(field.bytes, &packets->expanded))
-			return damaged(packets, err);
+			return explain_unexpanded(packets, err);
 		packets->inner = reader_over(packets->expanded.data, packets->expanded.size);
 	}
 	return packet_next(&packets->inner, ret) ? 1 : damaged(packets, err);

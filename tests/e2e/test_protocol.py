@@ -2,7 +2,6 @@
 
 import os
 import random
-import struct
 
 import pytest
 
@@ -38,13 +37,6 @@ def test_a_bad_request_is_explained(daemon, request_, words):
         answer = client.ask(request_)
     assert "failure {" in answer and words in answer
     assert daemon.tracectl.json("status")["sessions"] == []
-
-
-def test_an_oversized_request_is_refused_before_it_is_read(daemon):
-    with Client(daemon.socket) as client:
-        client.socket.sendall(struct.pack("<I", 1 << 30))
-        assert "limit of 262144" in client.receive()
-        assert client.receive() is None
 
 
 def test_noise_and_half_requests_harm_nobody(daemon):

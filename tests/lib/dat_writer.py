@@ -43,6 +43,7 @@ class DatWriter:
     instances: dict = dataclasses.field(default_factory=lambda: {"": []})
     options: list = dataclasses.field(default_factory=list)
     cmdlines: bytes = b"100 listed\n"
+    job_result: str = "REC->result"  # what the print fmt of `job` looks up
 
     def long(self, value):
         return (value % 2**(8 * self.long_bytes)).to_bytes(self.long_bytes, "little")
@@ -78,7 +79,8 @@ class DatWriter:
         job = format_text(
             "job", 20, [("long result", n), ("void * function", n), ("const char * what", n),
                         ("unsigned long args[2]", 2 * n)],
-            '"%s %ps %s", __print_symbolic(REC->result, {-1, "FAILED"}), REC->function, REC->what')
+            f'"%s %ps %s", __print_symbolic({self.job_result}, {{-1, "FAILED"}}), '
+            "REC->function, REC->what")
         wakeup = format_text("sched_wakeup", 21, [("char comm[16]", 16), ("int pid", 4),
                                                   ("int prio", 4), ("int target_cpu", 4)],
                              '"comm=%s pid=%d", REC->comm, REC->pid')
@@ -92,7 +94,7 @@ class DatWriter:
                 struct.pack("<I", 2) + b"demo\0" + group(job) + b"sched\0" + group(wakeup),
                 sized("I", KALLSYMS), sized("I", PRINTK), sized("Q", self.cmdlines)]
 
-    def _packed(self, plain):
+    def packed(self, plain):
         packed = COMPRESSORS[self.compression](plain)
         return struct.pack("<II", len(packed), len(plain)) + packed
 
@@ -105,7 +107,7 @@ class DatWriter:
         if self.compression == "none":
             out += b"".join(pages)
         else:
-            out += struct.pack("<I", len(pages)) + b"".join(map(self._packed, pages))
+            out += struct.pack("<I", len(pages)) + b"".join(map(self.packed, pages))
         return struct.pack("<QQ", start, len(out) - start)
 
     def _put_flyrecord(self, out, cpus):
@@ -139,7 +141,7 @@ class DatWriter:
         for number, content in enumerate(self._descriptions(), 16):
             options.append((number, struct.pack("<Q", len(out))))
             out += struct.pack("<HHI", number, is_packed, 0)
-            out += sized("Q", self._packed(content) if is_packed else content)
+            out += sized("Q", self.packed(content) if is_packed else content)
         for name, cpus in self.instances.items():
             start = len(out)
             out += struct.pack("<HHIQ", BUFFER, is_packed, 0, 0)
