@@ -117,6 +117,8 @@ subdir('systemd')
 subdir('systemd/fleet')
 subdir('docs/man')
 
+# The guest tests use it from a build without the other tests.
+subdir('tests/faults')
 if get_option('tests')
   subdir('tests')
 endif

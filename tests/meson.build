@@ -27,5 +27,4 @@ foreach row : unit_tests
 endforeach
 
 subdir('bench')
-subdir('faults')
 subdir('fuzz')

@@ -119,11 +119,22 @@ static void empty_instance(const struct tracefs *tracefs, const char *name)
 			continue;
 }
 
+static void retry_later(struct tracefs *tracefs)
+{
+	tracefs->retry_ns = clock_boot_ns() + RETRY_INTERVAL_NS;
+}
+
+/* A look that fails says nothing about the file. */
+static bool may_exist(int dir_fd, const char *path)
+{
+	return faccessat(dir_fd, path, F_OK, 0) == 0 || errno != ENOENT;
+}
+
 static bool try_to_remove(struct tracefs *tracefs, const char *name, unsigned n_tries)
 {
 	while (unlinkat(tracefs->instances_fd, name, AT_REMOVEDIR) < 0 && errno != ENOENT) {
 		if (errno != EBUSY || --n_tries == 0) {
-			tracefs->retry_ns = clock_boot_ns() + RETRY_INTERVAL_NS;
+			retry_later(tracefs);
 			return false;
 		}
 		usleep(RMDIR_PAUSE_US);
@@ -143,10 +154,9 @@ void tracefs_remove_instance(struct tracefs *tracefs, const char *name)
 	char path[96];
 	struct error err;
 	snprintf(path, sizeof(path), "events/%s", name);
-	if (faccessat(tracefs->fd, path, F_OK, 0) == 0 &&
-	    probes_remove_group(tracefs->fd, name, &err) < 0) {
+	if (may_exist(tracefs->fd, path) && probes_remove_group(tracefs->fd, name, &err) < 0) {
 		log_warning("%s", err.text);
-		tracefs->retry_ns = clock_boot_ns() + RETRY_INTERVAL_NS;
+		retry_later(tracefs);
 	}
 }
 
@@ -159,10 +169,12 @@ static void reclaim_probes(struct tracefs *tracefs)
 	struct reader names = reader_over(groups.data, groups.size);
 	while (reader_left(&names) > 0) {
 		const char *name = reader_string(&names);
-		if (instance_name_is_ours(name) &&
-		    faccessat(tracefs->instances_fd, name, F_OK, 0) < 0 &&
-		    probes_remove_group(tracefs->fd, name, NULL) == 0)
+		if (!instance_name_is_ours(name) || may_exist(tracefs->instances_fd, name))
+			continue;
+		if (probes_remove_group(tracefs->fd, name, NULL) == 0)
 			log_info("removed the leftover probes %s", name);
+		else
+			retry_later(tracefs);
 	}
 }
 
@@ -181,7 +193,7 @@ void tracefs_reclaim(struct tracefs *tracefs)
 {
 	tracefs->retry_ns = 0;
 	if (flock(tracefs->instances_fd, LOCK_EX | LOCK_NB) < 0) {
-		tracefs->retry_ns = clock_boot_ns() + RETRY_INTERVAL_NS;
+		retry_later(tracefs);
 		return;
 	}
 

@@ -3,7 +3,8 @@
  *
  * TRACEDD_FAULTS names a file that the test maps too. When the test sets `armed`, the next call
  * from a call stack that has not failed before fails, and `armed` is cleared. Repeating an
- * operation until `armed` stays set thus fails each distinct call in it once.
+ * operation until `armed` stays set thus fails each distinct call in it once. While `armed` is
+ * LEARNING, calls count as having failed but do not, so that a test can leave those out.
  */
 #include <errno.h>
 #include <execinfo.h>
@@ -17,6 +18,7 @@
 
 #define STACK_DEPTH 6
 #define STACKS_MAX 65536
+#define LEARNING 2
 
 struct board {
 	atomic_int armed;
@@ -58,7 +60,8 @@ static bool should_fail(const char *call, int code)
 		return false;
 
 	pthread_mutex_lock(&lock);
-	bool fails = atomic_load(&board->armed) && is_new_stack();
+	int armed = atomic_load(&board->armed);
+	bool fails = armed && is_new_stack() && armed != LEARNING;
 	if (fails) {
 		text_copy(board->failed_call, sizeof(board->failed_call), call);
 		atomic_store(&board->armed, 0);

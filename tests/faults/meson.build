@@ -8,6 +8,7 @@ executable(
   'tracedd-faults',
   'faults.c',
   meson.project_source_root() / 'daemon/main.c',
+  build_by_default: get_option('tests'),
   link_args: wraps,
   dependencies: daemon_dep,
 )

@@ -33,10 +33,22 @@ def pack(build):
         return run("tar", "-c", "--owner=0", "--group=0", "-C", root, ".").stdout_bytes
 
 
+def guest_build():
+    """The tested build, or a twin if a guest cannot use that."""
+    return BUILD if suits_a_guest(BUILD) else SOURCE / "build-release"
+
+
+def built_for_guest(target):
+    """Builds a program that is not installed, and returns its path."""
+    build = guest_build()
+    with locked(build / "guest.lock"):
+        run("ninja", "-C", build, "-j2", target, timeout=BUILD_TIMEOUT_S)
+    return build / target
+
+
 @functools.cache
 def installed_archive():
-    """A tar archive of the tested build, or of a twin if a guest cannot use that."""
-    build = BUILD if suits_a_guest(BUILD) else SOURCE / "build-release"
+    build = guest_build()
     with locked(build / "guest.lock"):
         if not suits_a_guest(build):
             run("meson", "setup", "--prefix=/usr", "-Dtests=false", build, SOURCE)
