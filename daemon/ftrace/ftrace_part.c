@@ -13,10 +13,6 @@
 #include "daemon/probes/function_graph.h"
 #include "daemon/probes/probes.h"
 
-/* By default: enough for some 70 ms of the fastest writer, within a total for large machines. */
-#define BUFFER_DEFAULT_BYTES (6 * MIB)
-#define BUFFERS_DEFAULT_TOTAL_BYTES (96 * MIB)
-#define BUFFER_DEFAULT_MIN_BYTES (512 * KIB)
 #define TID_ROUNDS_MAX 8
 
 struct cpu_slot {
@@ -62,9 +58,8 @@ static void ftrace_free(void *state, enum teardown how)
 
 static uint64_t wanted_buffer_bytes(const struct session *session)
 {
-	uint64_t share = BUFFERS_DEFAULT_TOTAL_BYTES / cpu_set_count(&session->daemon->online_cpus);
-	return session->spec->buffer_per_cpu_bytes
-		       ?: MAX(MIN(share, BUFFER_DEFAULT_BYTES), BUFFER_DEFAULT_MIN_BYTES);
+	unsigned n_cpus = cpu_set_count(&session->daemon->online_cpus);
+	return session->spec->buffer_per_cpu_bytes ?: instance_default_buffer_bytes(n_cpus);
 }
 
 static size_t chunk_bytes(const struct session *session)

@@ -6,6 +6,10 @@
 #include "common/base/quantity.h"
 #include "common/base/text.h"
 
+/* By default: enough for some 70 ms of the fastest writer, within a total for large machines. */
+#define BUFFER_DEFAULT_BYTES (6 * MIB)
+#define BUFFERS_DEFAULT_TOTAL_BYTES (96 * MIB)
+#define BUFFER_DEFAULT_MIN_BYTES (512 * KIB)
 /* Small enough that the pages are still in cache when they are read. */
 #define WATERMARK_BYTES (512 * KIB)
 #define WATERMARK_MAX_PERCENT 25
@@ -40,6 +44,12 @@ static void reset_options(int fd)
 	array_foreach(option, options)
 		if (file_write(fd, (*option)[0], (*option)[1], NULL) < 0)
 			continue;
+}
+
+uint64_t instance_default_buffer_bytes(unsigned n_cpus)
+{
+	uint64_t share = BUFFERS_DEFAULT_TOTAL_BYTES / n_cpus;
+	return MAX(MIN(share, BUFFER_DEFAULT_BYTES), BUFFER_DEFAULT_MIN_BYTES);
 }
 
 int instance_prepare(int fd, uint64_t buffer_bytes, bool follow_forks, struct error *err)

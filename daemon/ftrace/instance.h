@@ -4,6 +4,9 @@
 #include "common/base/error.h"
 #include "daemon/tasks/proc.h"
 
+/* For each CPU. */
+uint64_t instance_default_buffer_bytes(unsigned n_cpus);
+
 /* Stops it, sets its clock, options and watermark, and sizes its buffers. */
 _must_check_ int instance_prepare(int fd, uint64_t buffer_bytes, bool follow_forks,
 				  struct error *err);

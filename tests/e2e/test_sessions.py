@@ -1,6 +1,7 @@
 """Named sessions on this kernel, each narrowed to a process of the test's own."""
 
 import contextlib
+import errno
 import os
 import signal
 import subprocess
@@ -44,6 +45,17 @@ def test_one_event_on_a_quiet_cpu_is_seen_and_is_in_what_follows(daemon, start, 
     assert numbers_in(daemon.tracectl, "snapshot.pftrace") == [0, 0]
     assert numbers_in(daemon.tracectl, "stop.pftrace") == [0, 0, 0]
     assert not os.path.exists(marker)
+
+
+@pytest.mark.parametrize("refusal", [errno.EPERM, errno.ENOSYS], ids=errno.errorcode.get)
+def test_without_io_uring_epoll_records_the_same(stopped_daemon, sleeper, workload, refusal):
+    tracectl = stopped_daemon.start(wrapper=[workload("without_io_uring"), str(refusal)]).tracectl
+    tracectl("start", "s", "--preset", "markers", "-p", sleeper.pid)
+    assert tracectl.json("status")["drain"] == "epoll"
+    # Enough to pass the watermark, too few to fill the buffer.
+    run(workload("markers"), 0, 30000, session(tracectl, "s")["marker_path"])
+    tracectl("stop", "s", "-o", "t.pftrace")
+    assert_unbroken(numbers_in(tracectl, "t.pftrace"), 0, 30000)
 
 
 def test_the_buffer_size_that_the_kernel_granted_is_reported(daemon, start):

@@ -264,6 +264,13 @@ def test_sixteen_cpus_are_shared_among_drain_threads(guest, tracectl):
     assert all(marker["cpu"] == marker["n"] // 16 % 16 for marker in markers)
     trace_processor.assert_clean(trace)
 
+    # A write to a CPU's own file may wait for a grace period, which would add up.
+    guest.systemctl("stop", "tracedd")
+    guest.run("strace -f --seccomp-bpf -e trace=openat -o calls tracectl record -d 1ms -o t")
+    opened = [line for line in guest.read("calls").splitlines() if "per_cpu/" in line]
+    assert sum("trace_pipe_raw" in line for line in opened) == 16
+    assert all("O_RDONLY" in line for line in opened)
+
 
 def test_tail_is_live_and_in_time_order_across_cpus(guest):
     guest.start_daemon(sessions={})

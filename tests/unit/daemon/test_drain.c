@@ -4,7 +4,9 @@
 #include <fcntl.h>
 
 #include "common/base/file.h"
+#include "common/ftrace/transcoder.h"
 #include "daemon/drain/drain.h"
+#include "daemon/ftrace/instance.h"
 
 #define N_ROUNDS 3
 
@@ -97,6 +99,17 @@ static void holes_in_the_cpus_and_late_comers_cost_no_thread(void **state)
 static void many_cpus_share_a_bounded_number_of_threads(void **state)
 {
 	drain_cpus("0-255", "0-255", 4 * KIB, true, 32);
+	drain_cpus("0-255", "0-255", 64 * KIB, true, 32);
+}
+
+static void many_cpus_share_a_total_of_memory(void **state)
+{
+	for (unsigned n_cpus = 1; n_cpus <= 256; n_cpus++) {
+		uint64_t buffer_bytes = instance_default_buffer_bytes(n_cpus);
+		assert_in_range(n_cpus * buffer_bytes, 6 * MIB, 128 * MIB);
+		assert_in_range(n_cpus * transcoder_chunk_bytes(n_cpus), 256 * KIB, 16 * MIB);
+		assert_true(buffer_bytes >= 8 * (64 * KIB));
+	}
 }
 
 static void large_pages_share_the_buffer(void **state)
@@ -114,6 +127,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(holes_in_the_cpus_and_late_comers_cost_no_thread),
 		cmocka_unit_test(many_cpus_share_a_bounded_number_of_threads),
+		cmocka_unit_test(many_cpus_share_a_total_of_memory),
 		cmocka_unit_test(large_pages_share_the_buffer),
 		cmocka_unit_test(epoll_does_the_same),
 	};
