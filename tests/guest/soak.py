@@ -52,7 +52,7 @@ def kernel_total(guest, instance):
                           guest.read(path), re.M))
 
 
-@pytest.mark.guest(disposable=True)
+@pytest.mark.guest(disposable=True, parallel=False)
 def test_soak(guest, tracectl):
     guest.put("/proc/sys/kernel/pid_max", "1500")
     guest.start_daemon(sessions=SESSIONS)

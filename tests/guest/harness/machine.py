@@ -44,6 +44,7 @@ class Hardware:
     cpus: int = 2
     memory_mb: int = 2048
     kernel_args: str = ""
+    parallel: bool = True
 
 
 @functools.cache
@@ -63,7 +64,7 @@ def hold_slot():
 def machine_options(hardware):
     return [
         "-nodefaults", "-display", "none", "-no-reboot", "-nic", "none",
-        "-accel", "tcg,thread=multi", "-cpu", CPU_MODEL,
+        "-accel", f"tcg,thread={'multi' if hardware.parallel else 'single'}", "-cpu", CPU_MODEL,
         "-smp", str(hardware.cpus), "-m", str(hardware.memory_mb),
         "-append", f"{KERNEL_ARGS} {hardware.kernel_args}",
         "-device", "virtio-blk-pci,drive=root",
