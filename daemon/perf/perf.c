@@ -178,8 +178,12 @@ static int open_cpu(struct perf *perf, unsigned cpu, bool with_threads, struct e
 		r = perf_events_renew(perf->events, cpu, &perf->audience, err);
 	state->is_open = r >= 0;
 	state->seen_ns = clock_boot_ns();
-	/* It has gone offline again. */
-	return r == -ENODEV && state->incarnation != incarnation_of(cpu) ? 0 : r;
+	if (r != -ENODEV)
+		return r;
+
+	/* It has just left, or has not quite arrived. follow_cpus() tries again. */
+	state->incarnation = 0;
+	return 0;
 }
 
 static int open_all_cpus(struct perf *perf, struct error *err)

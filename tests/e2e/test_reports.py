@@ -355,7 +355,9 @@ def test_imported_recordings_agree_with_perfetto(tmp_path, tracectl, name):
 def test_a_narrowed_trace_shows_only_its_own_threads(root, tracectl, workload):
     tracectl("record", "--only", "-o", "t", "--", workload("stalls"), "chain", "300")
     report = tracectl.json("report", "sched", "t")
-    assert {row["comm"] for row in report["threads"]} == {"stalls", "front", "middle", "back"}
+    # The command has tracectl's name until its exec.
+    names = {row["comm"] for row in report["threads"]} - {"tracectl"}
+    assert names == {"stalls", "front", "middle", "back"}
     assert report["cpus"] == [] and "Only some tasks" in report["notes"][0]
     chain = tracectl.json("why", "t", "--comm", "front")["chain"]
     assert all(holder["comm"] for link in chain for holder in link["holders"])

@@ -126,11 +126,16 @@ def test_a_ring_keeps_samples_and_mappings_through_wrapping_and_restarts(guest, 
     trace_processor.assert_clean(trace, allow=["ftrace_cpu_has_data_loss"])
 
 
+START = "tracectl start s --preset none --sample 199 --cpus 1"
+
+
 @pytest.mark.guest(kernels=["6.12"])
-def test_sampling_resumes_on_a_cpu_that_returns(guest, tracectl):
+@pytest.mark.parametrize("script", [f"{START}; echo 0 >online; echo 1 >online",
+                                    f"echo 0 >online; {START}; echo 1 >online"],
+                         ids=["left after the start", "left just before"])
+def test_sampling_resumes_on_a_cpu_that_returns(guest, tracectl, script):
     guest.start_daemon(sessions={})
-    guest.tracectl("start", "s", "--preset", "none", "--sample", "199", "--cpus", "1")
-    guest.run("cd /sys/devices/system/cpu/cpu1; echo 0 >online; echo 1 >online")
+    guest.run(f"set -e; {script}", cwd="/sys/devices/system/cpu/cpu1")
     start_unit(guest, "busy", "taskset", "-c", "1", guest.workload("call_tree"), "600")
     wait_for_samples(guest, 200)
     trace = snapshot(guest)
