@@ -207,14 +207,17 @@ static void apply_note(struct keeper *keeper, const struct task_note *note)
 	}
 }
 
-/* Most new tasks are gone by now; those that are not are worth a look. */
-static void follow_up(struct keeper *keeper, const struct task_note *note)
+/* Most new tasks are gone by now; those that are not are worth a look, but only one. */
+static void follow_up(struct keeper *keeper, const struct task_note *note, struct id_map *seen)
 {
 	if (note->kind != TASK_NOTE_NEW && note->kind != TASK_NOTE_EXEC && !note->text_is_cut)
 		return;
 	struct task *task = task_table_find(keeper->setup.table, note->tid, note->ts_ns);
-	if (task && !task->end_ns && keeper->has_proc && keeper->n_looks++ < LOOKS_MAX)
-		observe_details(keeper->setup.table, task, keeper->setup.cmdlines);
+	if (!task || task->end_ns || id_map_get(seen, (uint64_t)task->tid) || !keeper->has_proc ||
+	    keeper->n_looks++ >= LOOKS_MAX)
+		return;
+	observe_details(keeper->setup.table, task, keeper->setup.cmdlines);
+	add_to_set(keeper, seen, task->tid);
 }
 
 static void apply_notes(struct keeper *keeper)
@@ -226,8 +229,9 @@ static void apply_notes(struct keeper *keeper)
 	size_t n = 0;
 	for (; n < keeper->n_notes && keeper->notes[n].ts_ns < keeper->settled_ns; n++)
 		apply_note(keeper, &keeper->notes[n]);
+	_cleanup_(id_map_deinit) struct id_map seen = { 0 };
 	for (size_t i = 0; i < n; i++)
-		follow_up(keeper, &keeper->notes[i]);
+		follow_up(keeper, &keeper->notes[i], &seen);
 
 	keeper->n_notes -= n;
 	memmove(keeper->notes, keeper->notes + n, keeper->n_notes * sizeof(*keeper->notes));
