@@ -19,8 +19,10 @@ from lib.process import run, wait_for
 
 TRACEFS = Path("/sys/kernel/tracing")
 PEER_BUFFER_KB = 8192  # for each CPU
-# It reads system calls more slowly than dd makes them, and must still get them all.
-PERFETTO_BUFFER_KB = 131072
+# Perfetto reads system calls more slowly than dd makes them, and must still get them all. Freeing
+# such buffers counts toward its CPU time, so no other workload has them.
+PERFETTO_SYSCALLS_BUFFER_KB = 131072
+PERFETTO_WATERMARK_KB = 2048
 
 
 class Recorder(contextlib.ExitStack):
@@ -112,7 +114,7 @@ class Perfetto(Recorder):
         data_sources {{ config {{ name: "linux.ftrace" ftrace_config {{
             instance_name: "{instance}"
             buffer_size_kb: {buffer_kb}
-            drain_buffer_percent: 2
+            drain_buffer_percent: {percent}
             compact_sched {{ enabled: true }}
             {events}
         }} }} }}
@@ -137,8 +139,11 @@ class Perfetto(Recorder):
         (instance / "options/event-fork").write_text("1")
         (instance / "set_event_pid").write_text(str(pid))
         config = self.folder / "config"
+        buffer_kb = (PERFETTO_SYSCALLS_BUFFER_KB if "raw_syscalls/sys_enter" in events
+                     else PEER_BUFFER_KB)
         config.write_text(self.CONFIG.format(
-            instance=instance.name, buffer_kb=PERFETTO_BUFFER_KB,
+            instance=instance.name, buffer_kb=buffer_kb,
+            percent=round(100 * PERFETTO_WATERMARK_KB / buffer_kb),
             events=" ".join(f'ftrace_events: "{event}"' for event in events)))
 
         sockets = {f"PERFETTO_{side.upper()}_SOCK_NAME": self.folder / side
