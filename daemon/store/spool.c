@@ -16,6 +16,7 @@
 #define FOLDER_MODE 0750
 /* On a small disk the floor of free space is at most this fraction of it. */
 #define FLOOR_DIVISOR 10
+#define POSTDATED_SLACK_NS (60 * NS_PER_S)
 
 struct spool {
 	char *root;
@@ -147,6 +148,8 @@ static int add_to_listing(int dir_fd, const char *session, const char *name, voi
 		.modified_realtime_ns = (uint64_t)status.st_mtim.tv_sec * NS_PER_S +
 					(uint64_t)status.st_mtim.tv_nsec,
 	};
+	file.is_postdated =
+		file.modified_realtime_ns > clock_read_ns(CLOCK_REALTIME) + POSTDATED_SLACK_NS;
 	snprintf(file.id, sizeof(file.id), "%s/%.*s", session, (int)(strlen(name) - strlen(SUFFIX)),
 		 name);
 	if (!spool_id_is_valid(file.id))
@@ -157,9 +160,12 @@ static int add_to_listing(int dir_fd, const char *session, const char *name, voi
 	return 0;
 }
 
-static int compare_ids(const void *a, const void *b)
+static int compare_files(const void *left, const void *right)
 {
-	return strcmp(((const struct spool_file *)a)->id, ((const struct spool_file *)b)->id);
+	const struct spool_file *a = left, *b = right;
+	if (a->is_postdated != b->is_postdated && same_session(a->id, b->id))
+		return COMPARE(b->is_postdated, a->is_postdated);
+	return strcmp(a->id, b->id);
 }
 
 int spool_list(const struct spool *spool, const char *session, struct spool_listing *listing,
@@ -169,7 +175,7 @@ int spool_list(const struct spool *spool, const char *session, struct spool_list
 	if (r < 0)
 		return error_set(err, r, "listing %s", spool->root);
 	if (listing->n_files > 0)
-		qsort(listing->files, listing->n_files, sizeof(*listing->files), compare_ids);
+		qsort(listing->files, listing->n_files, sizeof(*listing->files), compare_files);
 	return 0;
 }
 

@@ -23,6 +23,7 @@ struct spool_limits {
 struct spool_file {
 	char id[SPOOL_ID_BYTES];
 	uint64_t size_bytes, modified_realtime_ns;
+	bool is_postdated; /* from before the clock was set back, so older than its name says */
 };
 
 /* Sorted by session, and oldest first within each. */

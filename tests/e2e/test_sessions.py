@@ -115,6 +115,19 @@ def test_the_oldest_files_go_when_the_quota_is_reached(daemon, start, workload):
     assert listed == list(map(str, kept))
 
 
+def test_a_trace_from_before_the_clock_was_set_back_goes_first(daemon, start):
+    postdated = daemon.state_dir / "s/20990101-000000.000Z-stop.pftrace"
+    start("s")
+    daemon.tracectl("stop", "s")
+    [recent] = saved(daemon, "s")
+    postdated.write_bytes(bytes(2**20 - recent.stat().st_size))
+    os.utime(postdated, (2**32, 2**32))
+
+    start("s", "--keep-size", "1M")
+    daemon.tracectl("stop", "s")
+    assert recent.exists() and not postdated.exists()
+
+
 def test_a_stop_that_cannot_write_keeps_the_history(daemon, start, workload):
     run(workload("markers"), 0, 10, start("precious"))
     with open("/dev/full", "wb") as full:
