@@ -13,6 +13,7 @@
 #include "daemon/drain/drain.h"
 #include "daemon/fd_store.h"
 #include "daemon/ftrace/tracefs.h"
+#include "daemon/hotplug.h"
 #include "daemon/services.h"
 #include "daemon/session/lifecycle.h"
 
@@ -39,20 +40,6 @@ void daemon_tick_soon(struct daemon *daemon)
 	sd_event_source_set_time_relative(daemon->tick, FIRST_TICK_US);
 }
 
-/* By polling, since a private network namespace gets no uevents. */
-static void follow_hotplug(struct daemon *daemon)
-{
-	struct cpu_set online;
-	uint64_t now_ns = clock_boot_ns();
-	if (cpu_set_load(&online, "online", NULL) < 0)
-		return;
-	daemon->cpus_checked_ns = now_ns;
-	if (memcmp(&online, &daemon->online_cpus, sizeof(online)) == 0)
-		return;
-	daemon->online_cpus = online;
-	sessions_cpus_changed(daemon);
-}
-
 /* Each thread's heap keeps up to HEAP_KEPT_BYTES, and threads come and go with the files. */
 static void trim_heap(struct daemon *daemon)
 {
@@ -65,7 +52,8 @@ static void trim_heap(struct daemon *daemon)
 static int on_tick(sd_event_source *source, uint64_t due_us, void *userdata)
 {
 	struct daemon *daemon = userdata;
-	follow_hotplug(daemon);
+	if (hotplug_poll(daemon))
+		sessions_cpus_changed(daemon);
 	uint64_t interval_ns = sessions_tick(daemon);
 	outputs_police(daemon);
 	tracefs_tick(daemon->tracefs);
@@ -179,6 +167,7 @@ static int start_machinery(struct daemon *daemon, int private_fd, struct error *
 	if (r < 0)
 		return r;
 
+	hotplug_poll(daemon);
 	daemon->budget = budget_new(&daemon->config);
 	daemon->spool = spool_new(daemon->state_dir);
 	if (!daemon->budget || !daemon->spool)

@@ -1,12 +1,11 @@
 #include "daemon/perf/perf.h"
 
-#include <sys/stat.h>
-
 #include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
 #include "common/base/wire.h"
 #include "common/kernel/kallsyms.h"
+#include "daemon/hotplug.h"
 #include "daemon/perf/stack_thread.h"
 
 #define DEFAULT_EVENT "cycles"
@@ -156,19 +155,10 @@ static int perf_start(struct session *session, void **ret_state, struct error *e
 	return r;
 }
 
-/* The kernel removes this folder with the CPU, and makes a new one. 0 if it is not there. */
-static uint64_t incarnation_of(unsigned cpu)
-{
-	char path[64];
-	struct stat status;
-	snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%u/topology", cpu);
-	return stat(path, &status) == 0 ? status.st_ino : 0;
-}
-
 static int open_cpu(struct perf *perf, unsigned cpu, bool with_threads, struct error *err)
 {
 	struct cpu_state *state = &perf->cpus[cpu];
-	state->incarnation = incarnation_of(cpu);
+	state->incarnation = cpu_incarnation(cpu);
 	int r = perf_events_rings(perf->events, cpu)
 			? 0
 			: perf_events_add_rings(perf->events, cpu, err);
@@ -335,7 +325,7 @@ static void follow_cpus(void *state)
 		return;
 	cpu_set_foreach(cpu, &perf->session->daemon->online_cpus) {
 		struct cpu_state *known = &perf->cpus[cpu];
-		uint64_t incarnation = incarnation_of(cpu), now_ns = clock_boot_ns();
+		uint64_t incarnation = cpu_incarnation(cpu), now_ns = clock_boot_ns();
 		if (incarnation == known->incarnation && known->is_open)
 			known->seen_ns = now_ns;
 		if (incarnation == known->incarnation || incarnation == 0)

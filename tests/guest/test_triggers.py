@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from lib import trace_processor
 
 SPOOL = "/var/lib/tracedd"
@@ -232,3 +234,13 @@ def test_a_calm_minute_saves_nothing_and_after_a_restart_each_rule_saves_its_cau
     if trace_processor.available():
         moments = trace_processor.query(traces["oom"], "select ts, name from slice")
         assert {"ts": firings["oom"]["mischief"]["ts_ns"], "name": RULES["oom"]} in moments
+
+
+@pytest.mark.guest(kernels=["6.12"])
+def test_an_event_rule_watches_a_cpu_that_left_and_returned_between_two_ticks(guest):
+    guest.start_daemon(sessions={"s": "[Session]\nPreset=none\nAfter=100ms\n"
+                                      "Trigger=event:signal/signal_generate if sig == 28\n"})
+    pid = guest.daemon_pid()
+    guest.run(f"kill -STOP {pid}; echo 0 >online; echo 1 >online; kill -CONT {pid}",
+              cwd="/sys/devices/system/cpu/cpu1")
+    guest.wait_for(f"taskset -c 1 sh -c 'kill -WINCH $$'; ls {SPOOL}/s/*.pftrace", timeout=30)
