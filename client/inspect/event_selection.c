@@ -1,9 +1,8 @@
 #include "client/inspect/event_selection.h"
 
-#include <fnmatch.h>
-
 #include "common/base/log.h"
 #include "common/base/text.h"
+#include "common/control/event_pattern.h"
 #include "common/trace/event_stream.h"
 
 #define SUGGESTION_DISTANCE_MAX 4
@@ -16,21 +15,14 @@ const struct option_row event_options[] = {
 	{ 0 },
 };
 
-static bool type_matches(const struct event_type *type, const char *pattern)
-{
-	if (strchr(pattern, '/'))
-		return fnmatch(pattern, type->full_name, 0) == 0;
-	return fnmatch(pattern, type->group, 0) == 0 || fnmatch(pattern, type->name, 0) == 0;
-}
-
 static void warn_unmatched(const struct catalog *catalog, const char *pattern)
 {
 	const char *nearest = NULL;
 	unsigned least = SUGGESTION_DISTANCE_MAX + 1;
 	for (size_t i = 0; i < catalog_count(catalog); i++) {
 		const struct event_type *type = catalog_type(catalog, i);
-		unsigned distance =
-			text_distance(pattern, strchr(pattern, '/') ? type->full_name : type->name);
+		unsigned distance = text_distance(pattern, strpbrk(pattern, "/:") ? type->full_name
+										  : type->name);
 		if (distance < least) {
 			least = distance;
 			nearest = type->full_name;
@@ -42,36 +34,34 @@ static void warn_unmatched(const struct catalog *catalog, const char *pattern)
 		log_warning("this trace has no event '%s'; `tracectl info` lists them", pattern);
 }
 
-static void choose_matching(const struct catalog *catalog, char *pattern, bool *wanted)
+static void choose_matching(const struct catalog *catalog, const struct event_word *word,
+			    bool *wanted)
 {
-	char *colon = strchr(pattern, ':');
-	if (colon)
-		*colon = '/';
 	bool found = false;
-	for (size_t i = 0; i < catalog_count(catalog); i++)
-		if (type_matches(catalog_type(catalog, i), pattern))
+	for (size_t i = 0; i < catalog_count(catalog); i++) {
+		const struct event_type *type = catalog_type(catalog, i);
+		if (event_word_matches(word, type->group, type->name))
 			wanted[i] = found = true;
+	}
 	if (!found)
-		warn_unmatched(catalog, pattern);
+		warn_unmatched(catalog, word->text);
 }
 
 /* A heap array that says for each type whether it is wanted, or NULL. */
 static bool *choose_types(const struct invocation *call, const struct catalog *catalog)
 {
-	_cleanup_free_ bool *wanted = calloc(catalog_count(catalog) + 1, sizeof(*wanted));
+	bool *wanted = calloc(catalog_count(catalog) + 1, sizeof(*wanted));
 	if (wanted && !invocation_option(call, event_options[0].name))
 		memset(wanted, true, catalog_count(catalog));
 
 	for (size_t i = 0; wanted && i < call->n_options; i++) {
 		if (call->options[i].row != &event_options[0])
 			continue;
-		_cleanup_free_ char *list = strdup(call->options[i].value);
-		if (!list)
-			return NULL;
-		for (char *rest = list; rest;)
-			choose_matching(catalog, text_trim(strsep(&rest, ",")), wanted);
+		const char *pattern = call->options[i].value;
+		for (struct event_word word; event_word_next(&pattern, &word);)
+			choose_matching(catalog, &word, wanted);
 	}
-	return take_ptr(wanted);
+	return wanted;
 }
 
 static bool is_chosen(const struct scope *scope, const bool *wanted, const struct stream_item *item,

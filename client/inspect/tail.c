@@ -9,6 +9,8 @@
 #include "client/commands/selection.h"
 #include "client/inspect/event_printer.h"
 #include "common/base/clock.h"
+#include "common/control/event_pattern.h"
+#include "common/ftrace/form.h"
 #include "common/trace/trace_layout.h"
 
 #define READ_BYTES (256 * KIB)
@@ -46,12 +48,27 @@ static void tail_deinit(struct tail *tail)
 	trace_file_free(tail->file);
 }
 
+/* The task-lifetime events always come, for the names. Whoever lists events wants only those. */
+static bool is_wanted(const Tracedd__SessionSpec *spec, const struct event *event)
+{
+	if (!event || !catalog_entry_of(event->type)->note_kind || spec->n_presets ||
+	    !spec->n_events)
+		return true;
+	for (size_t i = 0; i < spec->n_events; i++)
+		if (event_pattern_matches(spec->events[i]->pattern, event->type->group,
+					  event->type->name))
+			return true;
+	return false;
+}
+
 static int print_until(struct tail *tail, uint64_t before_ns, struct error *err)
 {
 	struct stream_item item;
 	int r;
 	while ((r = event_queue_next(tail->queue, before_ns, &item, err)) > 0) {
-		event_printer_put(&tail->printer, &item, event_namer_next(tail->namer, &item));
+		struct event_owner owner = event_namer_next(tail->namer, &item);
+		if (is_wanted(tail->selection.spec, item.event))
+			event_printer_put(&tail->printer, &item, owner);
 		if (tail->printer.out.size >= PRINT_BYTES)
 			r = command_print(&tail->printer.out, err);
 		if (r < 0)

@@ -1,1 +1,1 @@
-common_sources += files('frame.c', 'session_check.c', 'session_options.c')
+common_sources += files('event_pattern.c', 'frame.c', 'session_check.c', 'session_options.c')

@@ -53,10 +53,8 @@ static void explain_shortfall(struct connection *connection, const struct output
 	if (asked_ns && result->range.from_ns > asked_ns + SHORTFALL_SLACK_NS)
 		connection_warn(
 			connection,
-			"the history is shorter than what was asked: the trace covers %s, and "
-			"starts %s late",
-			format_time(result->range.to_ns - result->range.from_ns).text,
-			format_time(result->range.from_ns - asked_ns).text);
+			"the history is shorter than what was asked: the trace covers only %s",
+			format_time(result->range.to_ns - result->range.from_ns).text);
 	if (result->has_holes)
 		connection_warn(connection,
 				"the saved traces do not cover all of that time; what is "

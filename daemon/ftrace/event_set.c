@@ -1,15 +1,14 @@
 #include "daemon/ftrace/event_set.h"
 
-#include <fnmatch.h>
 #include <limits.h>
 
 #include "common/base/file.h"
 #include "common/base/text.h"
+#include "common/control/event_pattern.h"
 #include "daemon/probes/probes.h"
 #include "daemon/triggers/rule.h"
 
 #define LIST_MAX_BYTES (16 * MIB)
-#define WORD_BYTES 256
 #define WORDS_MAX 2048
 #define FILTERS_MAX 8 /* on one event */
 #define SUGGESTIONS_MAX 3
@@ -96,50 +95,12 @@ void event_set_deinit(struct event_set *set)
 	*set = (struct event_set){ 0 };
 }
 
-/* One member of a comma list. */
-struct word {
-	char text[WORD_BYTES];
-	char group[WORD_BYTES]; /* empty if the word is a group or a name alone */
-	const char *name;
-	bool is_glob;
-};
-
-static bool next_word(const char **cursor, struct word *word)
-{
-	const char *at = *cursor + strspn(*cursor, ", ");
-	size_t length = strcspn(at, ", ");
-	*cursor = at + length;
-	text_copy(word->text, MIN(length + 1, sizeof(word->text)), at);
-
-	size_t split = strcspn(word->text, "/:");
-	text_copy(word->group, word->text[split] ? split + 1 : 1, word->text);
-	word->name = word->text[split] ? word->text + split + 1 : word->text;
-	word->is_glob = strpbrk(word->text, "*?[");
-	return length > 0;
-}
-
-static bool fits(const struct word *word, const char *pattern, const char *text)
-{
-	return word->is_glob ? fnmatch(pattern, text, 0) == 0 : text_equal(pattern, text);
-}
-
-static bool word_matches(const struct word *word, const struct kernel_event *event)
-{
-	if (!word->group[0])
-		return fits(word, word->name, event->group) || fits(word, word->name, event->name);
-	return fits(word, word->group, event->group) &&
-	       (!word->name[0] || fits(word, word->name, event->name));
-}
-
 bool kernel_event_matches(const struct kernel_event *event, const char *pattern)
 {
-	for (struct word word; next_word(&pattern, &word);)
-		if (word_matches(&word, event))
-			return true;
-	return false;
+	return event_pattern_matches(pattern, event->group, event->name);
 }
 
-static unsigned distance_to(const struct word *word, const struct kernel_event *event)
+static unsigned distance_to(const struct event_word *word, const struct kernel_event *event)
 {
 	unsigned by_name = text_distance(word->name, event->name);
 	if (strstr(event->name, word->name))
@@ -150,7 +111,8 @@ static unsigned distance_to(const struct word *word, const struct kernel_event *
 	return MIN(by_name, by_group + 1);
 }
 
-static int refuse_unknown(const struct event_set *set, const struct word *word, struct error *err)
+static int refuse_unknown(const struct event_set *set, const struct event_word *word,
+			  struct error *err)
 {
 	unsigned best = UINT_MAX, n = 0;
 	for (size_t i = 0; i < set->n_events; i++) {
@@ -198,7 +160,7 @@ static int add(struct event_set *set, const char *pattern, const char *filter, b
 	       struct error *err)
 {
 	size_t pattern_number = set->n_words + 1;
-	for (struct word word; next_word(&pattern, &word);) {
+	for (struct event_word word; event_word_next(&pattern, &word);) {
 		if (++set->n_words > WORDS_MAX)
 			return error_say(err, -E2BIG,
 					 "more than %d events are named; use groups or globs",
@@ -207,7 +169,7 @@ static int add(struct event_set *set, const char *pattern, const char *filter, b
 		size_t n = 0;
 		for (size_t i = 0; i < set->n_events; i++) {
 			struct kernel_event *event = &set->events[i];
-			if (!word_matches(&word, event))
+			if (!event_word_matches(&word, event->group, event->name))
 				continue;
 			int r = select_event(event, filter, pattern_number, err);
 			if (r < 0)
@@ -231,7 +193,7 @@ int event_set_add_pattern(struct event_set *set, const char *pattern, const char
 static void add_lifetimes(struct event_set *set)
 {
 	const char *pattern = LIFETIME_EVENTS;
-	for (struct word word; next_word(&pattern, &word);) {
+	for (struct event_word word; event_word_next(&pattern, &word);) {
 		struct kernel_event key = { .group = word.group, .name = word.name };
 		struct kernel_event *event =
 			bsearch(&key, set->events, set->n_events, sizeof(key), compare_events);

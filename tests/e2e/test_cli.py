@@ -1,5 +1,6 @@
 """tracectl's command line: usage, errors, and how `record` treats its file and its command."""
 
+import json
 import os
 import pty
 import re
@@ -236,6 +237,19 @@ def test_traces_of_one_second_do_not_replace_each_other(daemon, tmp_path, sleepe
     children = [daemon.tracectl.spawn("snapshot", "a") for _ in range(4)]
     assert [child.wait(TIMEOUT_S) for child in children] == [0] * 4
     assert len(list(tmp_path.iterdir())) == 4
+
+
+def test_tail_prints_only_the_events_that_it_is_given(root, tracectl):
+    with subprocess.Popen(["sh", "-c", "while sleep 0.02; do :; done"]) as shell:
+        try:
+            tail = tracectl.spawn("tail", "--json", "-p", shell.pid, "-e", "sched_process_exec")
+            events = [json.loads(tail.stdout.readline()) for _ in range(5)]
+        finally:
+            shell.kill()
+    tail.send_signal(signal.SIGINT)
+    assert tail.wait(60) == 0
+    assert {(event["event"], event["comm"]) for event in events} == {
+        ("sched/sched_process_exec", "sleep")}
 
 
 def test_a_session_from_start_to_fetch(daemon, tracectl, tmp_path, sleeper):
