@@ -40,7 +40,7 @@ void daemon_tick_soon(struct daemon *daemon)
 	sd_event_source_set_time_relative(daemon->tick, FIRST_TICK_US);
 }
 
-/* Each thread's heap keeps up to HEAP_KEPT_BYTES, and threads come and go with the files. */
+/* Writing a file or starting a session takes megabytes for a moment. */
 static void trim_heap(struct daemon *daemon)
 {
 	if (clock_boot_ns() < daemon->trimmed_ns + TRIM_INTERVAL_NS)
@@ -113,6 +113,9 @@ static int start_loop(struct daemon *daemon, struct error *err)
 	/* Chunks' buffers come and go on each tick: reuse them, rather than fault them in anew. */
 	mallopt(M_MMAP_THRESHOLD, HEAP_KEPT_BYTES / 2);
 	mallopt(M_TRIM_THRESHOLD, HEAP_KEPT_BYTES);
+	/* malloc_trim() shortens only the first arena, so each other would keep its peak for good.
+	 */
+	mallopt(M_ARENA_MAX, 1);
 
 	struct rlimit files;
 	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
