@@ -2,7 +2,6 @@
 
 import os
 import re
-import statistics
 import time
 
 import pytest
@@ -88,9 +87,10 @@ def test_soak(guest, tracectl):
     print(f"the kernel wrote {written}; {len(infos)} files hold {events} and report {lost} lost")
     assert events + lost == written
 
-    # The first third is for the rings and caches to fill.
+    # The first third is for the rings and caches to fill. The lowest readings are compared, as
+    # the others include what a client had just used.
     third = len(readings) // 3
-    middle, last = ([statistics.median(column) for column in zip(*part)]
+    middle, last = ([min(column) for column in zip(*part)]
                     for part in (readings[third:-third], readings[-third:]))
     print(f"middle third: {middle}; last third: {last}")
     assert last[0] <= middle[0] * 1.1 + 512 and last[1] <= middle[1] + 4
