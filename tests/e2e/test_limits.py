@@ -198,7 +198,8 @@ def test_a_configuration_without_an_end(capped):
 ], ids=["events", "pids", "text", "ring", "buffers", "number", "filter", "glob"])
 def test_an_oversized_request(capped_daemon, spec, words):
     with Client(capped_daemon.socket) as client:
-        answer = client.ask(f'version: 1 start {{ spec {{ name: "s" pids: {os.getpid()} {spec} }}}}')
+        answer = client.ask(
+            f'version: 1 start {{ spec {{ name: "s" pids: {os.getpid()} {spec} }}}}')
     assert "failure {" in answer and words in answer, answer[:1000]
     assert capped_daemon.tracectl.json("status")["sessions"] == []
 
