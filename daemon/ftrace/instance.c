@@ -10,8 +10,8 @@
 #define BUFFER_DEFAULT_BYTES (6 * MIB)
 #define BUFFERS_DEFAULT_TOTAL_BYTES (96 * MIB)
 #define BUFFER_DEFAULT_MIN_BYTES (512 * KIB)
-/* Small enough that the pages are still in cache when they are read. */
-#define WATERMARK_BYTES (512 * KIB)
+/* Large enough that waking costs little, and small enough that the pages are still in cache. */
+#define WATERMARK_BYTES (1 * MIB)
 #define WATERMARK_MAX_PERCENT 25
 #define SMALL_FILE_MAX_BYTES (64 * KIB)
 #define PID_LIST_MAX_BYTES (64 * MIB)
