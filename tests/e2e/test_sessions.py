@@ -53,9 +53,9 @@ def test_without_io_uring_epoll_records_the_same(stopped_daemon, sleeper, worklo
     tracectl("start", "s", "--preset", "markers", "-p", sleeper.pid)
     assert tracectl.json("status")["drain"] == "epoll"
     # Enough to pass the watermark, too few to fill the buffer.
-    run(workload("markers"), 0, 30000, session(tracectl, "s")["marker_path"])
+    run(workload("markers"), 0, 60000, session(tracectl, "s")["marker_path"])
     tracectl("stop", "s", "-o", "t.pftrace")
-    assert_unbroken(numbers_in(tracectl, "t.pftrace"), 0, 30000)
+    assert_unbroken(numbers_in(tracectl, "t.pftrace"), 0, 60000)
 
 
 def test_the_buffer_size_that_the_kernel_granted_is_reported(daemon, start):
