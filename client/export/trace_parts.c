@@ -182,9 +182,20 @@ static uint32_t choose_machine(const struct trace_part *items, size_t index, uin
 	return n_machines;
 }
 
+/* Its wall clock then reads as its boot clock. */
+static bool lacks_wall_clock(const struct trace_part *part)
+{
+	return start_realtime_ns(part) == part->scope.range.from_ns;
+}
+
 int trace_parts_arrange(struct trace_parts *parts, struct error *err)
 {
 	qsort(parts->items, parts->n_items, sizeof(*parts->items), compare_wall_starts);
+	if (lacks_wall_clock(&parts->items[0]) &&
+	    !lacks_wall_clock(&parts->items[parts->n_items - 1]))
+		log_warning("a trace has no wall clock, so it is placed in 1970, far from the "
+			    "others; trace-cmd records one with --date");
+
 	uint32_t n_machines = 0;
 	for (size_t i = 0; i < parts->n_items; i++) {
 		uint32_t machine = choose_machine(parts->items, i, n_machines);

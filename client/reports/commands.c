@@ -75,7 +75,17 @@ static int parse_options(const struct invocation *call, struct report_request *r
 	return 0;
 }
 
-/* The file is the last operand. */
+/* The file is the last operand. A second try does not repeat the warnings of the first. */
+static int job_open_file(struct job *job, const struct invocation *call, struct error *err)
+{
+	struct invocation with_file = *call;
+	with_file.operands += call->n_operands - 1;
+	if (!job->expects_damage)
+		return scope_open_file(&with_file, &job->file, err);
+	return trace_file_open_machine(with_file.operands[0], invocation_option(call, "machine"),
+				       &job->file, err);
+}
+
 static int job_start(struct job *job, const struct invocation *call, struct error *err)
 {
 	struct report_request *request = &job->request;
@@ -86,12 +96,10 @@ static int job_start(struct job *job, const struct invocation *call, struct erro
 		.out = &job->out,
 		.json = call->json ? &job->json : NULL,
 	};
-	struct invocation with_file = *call;
-	with_file.operands += call->n_operands - 1;
 
 	int r = parse_options(call, request, err);
 	if (r >= 0)
-		r = scope_open_file(&with_file, &job->file, err);
+		r = job_open_file(job, call, err);
 	if (r >= 0)
 		r = scope_init(&request->scope, call, job->file, err);
 	if (r >= 0 && job->expects_damage &&

@@ -143,6 +143,15 @@ def test_the_date_gives_the_wall_clock(tracectl, tmp_path):
     assert "22:13:21" in tracectl("print", trace, env={"TZ": "UTC"}).stdout
 
 
+def test_merging_with_and_without_a_wall_clock_warns(tracectl, tmp_path):
+    date = (dat_writer.DATE, b"%#x\0" % (1_700_000_000 * 10**6))
+    for name, options in ("dated", [date]), ("undated", []):
+        tracectl("import", sample(options=options).save(tmp_path / "trace.dat"), "-o", name)
+    assert "no wall clock" in tracectl("merge", "dated", "undated", "-o", "m").stderr
+    for name in "dated", "undated":
+        assert "no wall clock" not in tracectl("merge", name, name, "-o", "m").stderr
+
+
 @pytest.mark.parametrize("statistics, lost", [
     (b"", 40),
     (b"CPU: 0\noverrun: 100\ncommit overrun: 0\ndropped events: 3\n", 103),

@@ -334,6 +334,17 @@ def test_a_damaged_chunk_is_a_gap(tmp_path, tracectl):
         assert 0.8 * whole[row["comm"]]["run_ns"] < row["run_ns"] <= whole[row["comm"]]["run_ns"]
 
 
+def test_a_report_that_starts_again_warns_once(tmp_path, tracectl):
+    trace = simulate(1)[0].save(tmp_path / "t")
+    content = bytearray(trace.read_bytes())
+    for at in range(len(content) // 2, len(content) // 2 + 600, 50):
+        content[at] ^= 0xff
+    trace.write_bytes(content[:-8])
+
+    result = tracectl("report", "sched", trace)
+    assert "chunks" in result.stdout and result.stderr.count("was cut short") == 1
+
+
 @pytest.mark.parametrize("name", ["server-6.1", "server-6.12", "lisa-arm64"])
 def test_imported_recordings_agree_with_perfetto(tmp_path, tracectl, name):
     packed = SHARED / "traces" / f"{name}.dat.zst"
