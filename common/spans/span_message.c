@@ -4,10 +4,6 @@
 
 #include "common/base/text.h"
 
-/* A time outside these was read from another clock, or in another unit. */
-#define AHEAD_MAX_NS (10 * NS_PER_MS)
-#define BEHIND_MAX_NS (3600 * NS_PER_S)
-
 /* Lines that set what the following ones mean. */
 enum {
 	VERB_PROVIDER = VERB_MALFORMED + 1,
@@ -128,8 +124,8 @@ static bool parse_time(struct span_datagram *datagram, struct reader r,
 
 	ns += is_relative ? MIN(datagram->previous_ns, INT64_MAX) : 0;
 	datagram->previous_ns = ns;
-	message->bad_time = ns > datagram->sent_ns + AHEAD_MAX_NS ||
-			    ns + BEHIND_MAX_NS < datagram->sent_ns || ns == 0;
+	message->bad_time = ns > datagram->sent_ns + SPAN_AHEAD_MAX_NS ||
+			    ns + SPAN_BEHIND_MAX_NS < datagram->sent_ns || ns == 0;
 	message->ts_ns = message->bad_time ? datagram->sent_ns : ns;
 	return true;
 }

@@ -8,6 +8,9 @@
 #include "common/spans/span.h"
 
 #define SPAN_DATAGRAM_MAX_BYTES (32 * KIB)
+/* A time outside these was read from another clock, or in another unit. */
+#define SPAN_AHEAD_MAX_NS (10 * NS_PER_MS)
+#define SPAN_BEHIND_MAX_NS (3600 * NS_PER_S)
 
 enum span_verb {
 	VERB_BEGIN,

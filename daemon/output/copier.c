@@ -46,7 +46,8 @@ int copier_begin(struct copier *copier, struct error *err)
 {
 	const struct output_plan *plan = copier->plan;
 	_cleanup_(history_deinit) struct history history = { 0 };
-	int r = history_find(&history, copier->spool, plan->header, plan->earlier, err);
+	int r = history_find(&history, copier->spool, plan->header, plan->earlier, plan->rotated_ns,
+			     err);
 	if (r < 0)
 		return r;
 	if (history.n_pieces == 0 && plan->earlier.from_ns < plan->earlier.to_ns &&
@@ -65,6 +66,7 @@ int copier_begin(struct copier *copier, struct error *err)
 	if (r == 0)
 		r = history_write(&history, copier->writer, copier->aborted, err);
 	copier->result->has_holes = history.has_holes;
+	copier->unseen_from_ns = history.late_from_ns;
 	return r < 0 ? r : trace_writer_flush(copier->writer, err);
 }
 
@@ -73,7 +75,7 @@ static int copy_entry(struct copier *copier, const struct memlog_entry *entry, s
 	const struct output_plan *plan = copier->plan;
 	struct time_range range = plan->range;
 	if (plan->unseen_offset && entry->data_offset > plan->unseen_offset)
-		range.from_ns = 0;
+		range.from_ns = copier->unseen_from_ns;
 	if (entry->label.end_ns < range.from_ns || entry->label.start_ns >= range.to_ns)
 		return 0;
 

@@ -14,6 +14,7 @@ struct copier {
 	struct trace_writer *writer;
 	struct catalog *catalog;
 	struct buffer chunk;
+	uint64_t unseen_from_ns; /* where the chunks past the plan's `unseen_offset` are cut */
 };
 
 /* Opens the file, and writes all that precedes the ring's chunks. */

@@ -2,6 +2,7 @@
 
 #include "common/base/text.h"
 #include "common/base/wire.h"
+#include "common/spans/span_message.h"
 #include "common/trace/trace_file.h"
 
 void history_deinit(struct history *history)
@@ -10,17 +11,18 @@ void history_deinit(struct history *history)
 	*history = (struct history){ 0 };
 }
 
-/* The time that a saved trace covers; empty if it is unreadable or from another run. */
-static struct time_range range_of(const struct spool *spool, const char *id,
-				  const ProtobufCBinaryData *run)
+/* Leaves the range empty if the trace is unreadable or from another run. */
+static void describe(const struct spool *spool, const ProtobufCBinaryData *run,
+		     struct history_piece *piece)
 {
-	_cleanup_close_ int fd = spool_open(spool, id, NULL);
+	_cleanup_close_ int fd = spool_open(spool, piece->id, NULL);
 	_cleanup_message_ Tracedd__Header *header = NULL;
 	if (fd < 0 || trace_file_read_header(fd, &header, NULL) < 0 ||
 	    header->session_id.len != run->len ||
 	    memcmp(header->session_id.data, run->data, run->len) != 0)
-		return (struct time_range){ 0 };
-	return (struct time_range){ header->start_ns, header->end_ns };
+		return;
+	piece->range = (struct time_range){ header->start_ns, header->end_ns };
+	piece->is_rotated = text_equal(header->reason, "rotation");
 }
 
 static int compare_starts(const void *a, const void *b)
@@ -37,9 +39,12 @@ static void share_out(struct history *history, struct time_range range)
 	size_t n_kept = 0;
 	for (size_t i = 0; i < history->n_pieces; i++) {
 		struct history_piece piece = history->pieces[i];
-		piece.range.from_ns = MAX(piece.range.from_ns, range.from_ns);
+		bool follows = n_kept > 0 && piece.is_rotated &&
+			       piece.range.from_ns >= range.to_ns &&
+			       piece.range.from_ns - range.to_ns <= SPAN_BEHIND_MAX_NS;
+		piece.range.from_ns = MIN(MAX(piece.range.from_ns, range.from_ns), range.to_ns);
 		piece.range.to_ns = MIN(piece.range.to_ns, range.to_ns);
-		if (piece.range.from_ns < piece.range.to_ns) {
+		if (piece.range.from_ns < piece.range.to_ns || follows) {
 			history->pieces[n_kept++] = piece;
 			range.from_ns = piece.range.to_ns;
 		}
@@ -48,9 +53,13 @@ static void share_out(struct history *history, struct time_range range)
 }
 
 int history_find(struct history *history, const struct spool *spool, const Tracedd__Header *header,
-		 struct time_range range, struct error *err)
+		 struct time_range range, uint64_t rotated_ns, struct error *err)
 {
-	*history = (struct history){ .spool = spool, .end_ns = range.to_ns };
+	*history = (struct history){
+		.spool = spool,
+		.end_ns = range.to_ns,
+		.late_from_ns = range.to_ns,
+	};
 	if (range.from_ns >= range.to_ns)
 		return 0;
 
@@ -62,9 +71,11 @@ int history_find(struct history *history, const struct spool *spool, const Trace
 		return error_no_memory(err);
 
 	for (size_t i = 0; i < listing.n_files; i++) {
-		struct history_piece *piece = &history->pieces[history->n_pieces++];
-		text_copy(piece->id, sizeof(piece->id), listing.files[i].id);
-		piece->range = range_of(spool, piece->id, &header->session_id);
+		struct history_piece piece = { 0 };
+		text_copy(piece.id, sizeof(piece.id), listing.files[i].id);
+		describe(spool, &header->session_id, &piece);
+		if (!piece.is_rotated || piece.range.to_ns <= rotated_ns)
+			history->pieces[history->n_pieces++] = piece;
 	}
 	share_out(history, range);
 	return 0;
@@ -100,9 +111,25 @@ static bool copy_task(struct task *task, void *userdata)
 	return true;
 }
 
+static bool is_wanted(const struct chunk_info *info, struct time_range range)
+{
+	return info->kind != CHUNK_META && time_range_touches(range, info->start_ns, info->end_ns);
+}
+
+static bool has_wanted(const struct trace_file *file, struct time_range range)
+{
+	for (size_t i = 0; i < file->n_chunks; i++)
+		if (is_wanted(&file->chunks[i].info, range))
+			return true;
+	return false;
+}
+
 static int write_piece(const struct trace_file *file, struct time_range range,
 		       struct trace_writer *writer, struct error *err)
 {
+	if (!has_wanted(file, range))
+		return 0;
+
 	struct task_copy copy = { .range = range };
 	task_table_visit(file->tasks, copy_task, &copy);
 	_cleanup_buffer_ struct buffer bytes = copy.packets;
@@ -111,8 +138,7 @@ static int write_piece(const struct trace_file *file, struct time_range range,
 
 	for (size_t i = 0; r == 0 && i < file->n_chunks; i++) {
 		const struct chunk_info *info = &file->chunks[i].info;
-		if (info->kind == CHUNK_META || info->end_ns < range.from_ns ||
-		    info->start_ns >= range.to_ns)
+		if (!is_wanted(info, range))
 			continue;
 		r = trace_file_read_sealed(file, i, &bytes, err);
 		if (r == 0)
@@ -128,7 +154,7 @@ int history_write(struct history *history, struct trace_writer *writer, const at
 	if (history->n_pieces == 0)
 		return 0;
 
-	uint64_t start_ns = history->pieces[0].range.from_ns, done_ns = start_ns, rotated_ns = 0;
+	uint64_t done_ns = history->late_from_ns = history->pieces[0].range.from_ns;
 	for (size_t i = 0; i < history->n_pieces; i++) {
 		if (atomic_load(aborted))
 			return error_say(err, -ECANCELED, "writing was cancelled");
@@ -140,16 +166,16 @@ int history_write(struct history *history, struct trace_writer *writer, const at
 			continue; /* the quota has taken it meanwhile */
 
 		int r = write_hole(history, writer, done_ns, range.from_ns, err);
-		/* A rotated file also holds what came too late for the one before it. */
-		bool is_rotated = text_equal(file->header->reason, "rotation");
-		if (is_rotated && rotated_ns == file->header->start_ns)
-			range.from_ns = start_ns;
+		/* A rotated file also holds what came too late for those before it. */
+		if (history->pieces[i].is_rotated)
+			range.from_ns = history->late_from_ns;
+		else
+			history->late_from_ns = range.to_ns;
 		if (r == 0)
 			r = write_piece(file, range, writer, err);
 		if (r < 0)
 			return r;
 		done_ns = range.to_ns;
-		rotated_ns = is_rotated ? done_ns : 0;
 	}
 	return write_hole(history, writer, done_ns, history->end_ns, err);
 }

@@ -8,7 +8,8 @@
 
 struct history_piece {
 	char id[SPOOL_ID_BYTES];
-	struct time_range range;
+	struct time_range range; /* empty for a later file, which may hold what came late */
+	bool is_rotated;
 };
 
 struct history {
@@ -16,13 +17,15 @@ struct history {
 	struct history_piece *pieces; /* in time order, and never overlapping */
 	size_t n_pieces, capacity;
 	uint64_t end_ns;
+	/* From here on the pieces are rotated files, so none has what came after it was written. */
+	uint64_t late_from_ns;
 	bool has_holes;
 };
 
-/* `header` names the session and its run. */
+/* `header` names the session and its run. Files rotated after `rotated_ns` are left out. */
 _must_check_ int history_find(struct history *history, const struct spool *spool,
 			      const Tracedd__Header *header, struct time_range range,
-			      struct error *err);
+			      uint64_t rotated_ns, struct error *err);
 /* Marks as gaps the times that no saved trace covers. */
 _must_check_ int history_write(struct history *history, struct trace_writer *writer,
 			       const atomic_bool *aborted, struct error *err);

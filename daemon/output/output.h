@@ -21,9 +21,10 @@ struct output_plan {
 	uint64_t from_offset, end_offset; /* the end is UINT64_MAX for a stream */
 	struct time_range range;
 	/*
-	 * If not 0: chunks from this offset on are in no earlier file, so their start is not cut.
+	 * If not 0: the rotated files end at this time, and have no chunk from this offset on. Such
+	 * a chunk is not cut at the start of `range`.
 	 */
-	uint64_t unseen_offset;
+	uint64_t rotated_ns, unseen_offset;
 	/*
 	 * If not empty: take this range, which precedes `range`, from the session's saved traces.
 	 */

@@ -79,7 +79,6 @@ static void plan_for_rotation(const struct rotation_cursor *cursor, struct outpu
 {
 	uint64_t whole_from_ns = plan->ring->log.tail_ns;
 	plan->from_offset = MAX(cursor->from_offset, plan->from_offset);
-	plan->unseen_offset = cursor->unseen_offset;
 	plan->range.from_ns = cursor->from_ns;
 	plan->earlier = (struct time_range){ 0 };
 	if (cursor->from_offset < plan->ring->log.tail)
@@ -116,6 +115,8 @@ int session_cut(struct session *session, const struct cut *cut, struct output **
 		.from_offset = core->ring->log.tail,
 		.end_offset = is_stream ? UINT64_MAX : core->ring->log.end,
 		.range = { split_ns, cut->range.to_ns },
+		.rotated_ns = core->rotation.cursor.from_ns,
+		.unseen_offset = core->rotation.cursor.unseen_offset,
 		.earlier = { cut->range.from_ns, split_ns },
 		.fd = cut->fd,
 	};

@@ -1,13 +1,17 @@
 """Applications' spans, from the documented ways of sending to what Perfetto and we read back."""
 
+import datetime
 import os
 import re
+import shlex
 import subprocess
 import sys
+import time
 
 import pytest
 
 from lib import trace_processor
+from lib.markers import session
 from lib.paths import SOURCE, TRACECTL
 from lib.process import run, wait_for
 
@@ -178,6 +182,35 @@ def test_no_cut_leaves_half_a_span(daemon, tracectl, workload, tmp_path):
     assert counts[0] == counts[1] + counts[2]
     for name in "early", "late":
         assert all(row["dur"] >= 0 for row in slices(tmp_path / name))
+
+
+def test_a_snapshot_has_what_came_too_late_for_its_rotated_file(daemon, tracectl, shell, workload):
+    daemon.tracectl("start", "a", "--pid", shell.pid, "--preset", "markers,spans", "--ring", "64K",
+                    "--rotate-size", "128K", "--compress", "none")
+    marker = session(daemon.tracectl, "a")["marker_path"]
+    early_ns = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+    early = datetime.datetime.now(datetime.timezone.utc) + datetime.timedelta(milliseconds=5)
+
+    def rotate():
+        n_files = len(daemon.tracectl.json("list")["traces"])
+        run(workload("markers"), 0, 10_000, marker)
+        wait_for(lambda: len(daemon.tracectl.json("list")["traces"]) > n_files, "a rotation")
+
+    def report_afterwards(provider):
+        text = f"provider {provider}\nstart,id=1,ts={early_ns} job\nfinish,id=1,ts=+1 job"
+        shell(shlex.join([sys.executable, "-c", f"""if True:
+            import socket
+            socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).sendto(
+                {text.encode()}, "{daemon.socket.parent}/spans.sock")"""]))
+
+    rotate()
+    report_afterwards("in a later file")
+    rotate()
+    rotate()
+    report_afterwards("in no file")
+    for range_ in ["--last", "1h"], ["--from", "-1h", "--to", early.isoformat()]:
+        daemon.tracectl("snapshot", "a", *range_, "-o", "t")
+        assert providers(tracectl, "t") == {("in a later file", ""): 1, ("in no file", ""): 1}
 
 
 def test_drops_are_counted_and_are_not_lost_events(stopped_daemon, tracectl, tmp_path):
