@@ -120,7 +120,7 @@ def test_nearly_all_tables_resolve(guest):
     guest.run("modprobe -a btrfs xfs kvm fuse", check=False)
     build = BUILD if suits_a_guest(BUILD) else SOURCE / "build-release"
     program = guest.workload("count_tables", str(build / "libcommon.a"), "-lbpf", "-lprotobuf-c",
-                             "-lm")
+                             "-lm", "-lgcov")  # The last is for `./dev coverage`.
     formats = "/sys/kernel/tracing/events/*/*/format"
     rows = [line.split() for line in guest.run(f"{program} {formats}").stdout.splitlines()]
     resolved = sum(int(row[3]) for row in rows)

@@ -90,11 +90,11 @@ def test_rotated_files_merge_into_one(guest, tracectl, tmp_path):
 
 def record_with_perfetto(guest):
     folder = Path(os.environ.get("PERFETTO_BIN", ""))
-    names = ["traced", "traced_probes", "perfetto", "libperfetto.so"]
+    names = ["traced", "traced_probes", "perfetto"]
     if not all((folder / name).exists() for name in names + ["trace_processor_shell"]):
         pytest.skip("PERFETTO_BIN does not name a folder with Perfetto's recorder")
-    for name in names:
-        guest.put(name, folder / name)
+    for path in [folder / name for name in names] + list(folder.glob("libperfetto.so")):
+        guest.put(path.name, path)
     guest.put("config", PERFETTO_CONFIG)
     guest.run("""
         set -e
