@@ -74,10 +74,15 @@ static _printf_(3, 0) void emit(int priority, const char *const *fields, const c
 	vsnprintf(raw, sizeof(raw), format, arguments);
 	text_escape_into(line, sizeof(line), raw, strlen(raw));
 
-	if (logger.to_journal && send_to_journal(priority, fields, line))
-		return;
-	fprintf(stderr, "%s: %s%s\n", logger.program, priority == LOG_WARNING ? "warning: " : "",
-		line);
+	/*
+	 * An error may be a process's last word. Once it has exited, journald can tell its unit
+	 * only from the stream, which takes the priority as a prefix.
+	 */
+	if (logger.to_journal && priority == LOG_ERR && !fields)
+		fprintf(stderr, "<%d>%s\n", priority, line);
+	else if (!logger.to_journal || !send_to_journal(priority, fields, line))
+		fprintf(stderr, "%s: %s%s\n", logger.program,
+			priority == LOG_WARNING ? "warning: " : "", line);
 }
 
 void log_write(int priority, const char *format, ...)

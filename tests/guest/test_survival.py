@@ -1,5 +1,6 @@
 """Nothing is missing or doubled across restarts, rotations and snapshots. Kills leave gaps."""
 
+import json
 import random
 import signal
 import time
@@ -174,7 +175,8 @@ def test_reload_changes_only_what_changed(guest):
 
     guest.put("/etc/tracedd/sessions.d/changed.conf", "[Session]\nRing=lots\n")
     assert guest.systemctl("reload", "tracedd", check=False).returncode != 0
-    assert "changed.conf:2" in guest.journal()
+    entries = map(json.loads, guest.journal(output="json").splitlines())
+    assert [entry["PRIORITY"] for entry in entries if "changed.conf:2" in entry["MESSAGE"]] == ["3"]
     guest.systemctl("restart", "tracedd")
     assert len(guest.tracectl("status", "--json").json()["sessions"]) == 3
 
