@@ -2,6 +2,10 @@
 
 import time
 
+import pytest
+
+from guest.harness.machine import MachineError
+
 
 def test_clock_keeps_the_hosts_time(guest):
     for _ in range(2):
@@ -30,3 +34,10 @@ def test_reset_undoes_a_test(guest):
     assert guest.read("/proc/sys/kernel/kptr_restrict") == "0\n"
     assert guest.read("/sys/devices/system/cpu/online") == "0-1\n"
     assert guest.journal("leftover") == ""
+
+
+@pytest.mark.guest(kernels=["6.12"], disposable=True)
+def test_a_guest_that_meets_a_stale_breakpoint_is_given_up(guest):
+    with pytest.raises(MachineError, match="stale breakpoint"):
+        guest.run("echo 'Oops: int3: 0000' >/dev/ttyS0; sleep 1000")
+    assert guest.froze()

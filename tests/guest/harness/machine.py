@@ -9,6 +9,7 @@ import fcntl
 import functools
 import json
 import os
+import select
 import shlex
 import socket
 import subprocess
@@ -122,11 +123,20 @@ class Machine:
         """Whether the machine as a whole has stopped answering, or its kernel saw a CPU stuck."""
         return self._silent or "soft lockup" in self.console()
 
+    def _await_reply(self, timeout_s):
+        deadline = time.monotonic() + timeout_s
+        while not select.select([self._agent], [], [], 1)[0]:
+            if "int3: " in self.console():
+                raise TimeoutError("its kernel met a stale breakpoint")
+            if time.monotonic() > deadline:
+                raise TimeoutError("timed out")
+
     def exchange(self, request, timeout_s):
         with self._lock:
             try:
                 self._agent.settimeout(timeout_s)
                 self._agent.sendall(request)
+                self._await_reply(timeout_s)
                 return agent.receive(self._agent.recv)
             except (OSError, EOFError) as error:
                 self._silent = True
