@@ -5,12 +5,13 @@ import errno
 import os
 import signal
 import subprocess
+import time
 
 import pytest
 
 from lib import trace_processor
 from lib.markers import FOREVER, assert_unbroken, numbers_in, session
-from lib.process import run, wait_for
+from lib.process import TIMEOUT_S, run, wait_for
 
 
 @pytest.fixture
@@ -147,9 +148,8 @@ def test_a_reader_that_crawls_ends_only_its_own_recording(daemon, start, sleeper
     [status] = wait_for(lambda: daemon.tracectl.json("status")["sessions"])
     start("other")
     with open(status["marker_path"], "wb", buffering=0) as marker, contextlib.suppress(OSError):
-        for _ in range(5000):
-            if client.poll() is not None:
-                break
+        deadline = time.monotonic() + TIMEOUT_S
+        while client.poll() is None and time.monotonic() < deadline:
             for _ in range(500):
                 marker.write(b"x" * 900)
             os.read(client.stdout.fileno(), 512)

@@ -39,6 +39,8 @@ static void *serve_steadily(void *name)
 		tracedd_end();
 	}
 	tracedd_end();
+	while (!stopping && tracedd_flush() == -EAGAIN)
+		usleep(1000);
 	return NULL;
 }
 
