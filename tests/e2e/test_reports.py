@@ -320,13 +320,17 @@ def test_mistakes_are_named(tmp_path, tracectl, arguments, status, words):
     assert (result.returncode, result.stdout) == (status, "") and words in result.stderr
 
 
-def test_a_damaged_chunk_is_a_gap(tmp_path, tracectl):
-    trace = simulate(1)[0].save(tmp_path / "t")
-    whole = by_name(tracectl, trace)
+def damaged(trace):
     content = bytearray(trace.read_bytes())
     for at in range(len(content) // 2, len(content) // 2 + 600, 50):
         content[at] ^= 0xff
-    trace.write_bytes(content)
+    return content
+
+
+def test_a_damaged_chunk_is_a_gap(tmp_path, tracectl):
+    trace = simulate(1)[0].save(tmp_path / "t")
+    whole = by_name(tracectl, trace)
+    trace.write_bytes(damaged(trace))
 
     report = tracectl.json("report", "sched", trace)
     assert "damaged" in " ".join(report["notes"])
@@ -336,10 +340,7 @@ def test_a_damaged_chunk_is_a_gap(tmp_path, tracectl):
 
 def test_a_report_that_starts_again_warns_once(tmp_path, tracectl):
     trace = simulate(1)[0].save(tmp_path / "t")
-    content = bytearray(trace.read_bytes())
-    for at in range(len(content) // 2, len(content) // 2 + 600, 50):
-        content[at] ^= 0xff
-    trace.write_bytes(content[:-8])
+    trace.write_bytes(damaged(trace)[:-8])
 
     result = tracectl("report", "sched", trace)
     assert "chunks" in result.stdout and result.stderr.count("was cut short") == 1
