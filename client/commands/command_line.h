@@ -1,7 +1,7 @@
 /* Turns tracectl's arguments into an invocation, and the rows into --help. */
 #pragma once
 
-#include "client/commands/command.h"
+#include "client/base/command.h"
 
 /* The options that every command takes. */
 extern const struct option_row common_options[];

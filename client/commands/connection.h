@@ -6,7 +6,7 @@
 
 #include <sys/types.h>
 
-#include "client/commands/command.h"
+#include "client/base/command.h"
 #include "common/control/frame.h"
 #include "protos/control.pb-c.h"
 

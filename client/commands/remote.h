@@ -1,7 +1,7 @@
 /* --host: runs the same command on another machine, through ssh and that machine's tracectl. */
 #pragma once
 
-#include "client/commands/command.h"
+#include "client/base/command.h"
 
 /* These return the far end's exit status. */
 

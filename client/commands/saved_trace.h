@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "client/commands/command.h"
+#include "client/base/command.h"
 #include "protos/control.pb-c.h"
 
 /* -o, and the switch that marks the far end of --host. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/commands/connection.h"
-#include "client/import/uprobe_binaries.h"
+#include "client/commands/uprobe_binaries.h"
 #include "common/control/session_options.h"
 
 /* Zero-initialise to start. */

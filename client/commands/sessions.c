@@ -1,10 +1,10 @@
 /* tracectl start, stop, snapshot and trigger: the commands that act on a named session. */
 #include <signal.h>
 
+#include "client/base/when.h"
 #include "client/commands/remote.h"
 #include "client/commands/saved_trace.h"
 #include "client/commands/selection.h"
-#include "client/commands/when.h"
 #include "common/base/clock.h"
 #include "common/base/json.h"
 #include "common/base/quantity.h"

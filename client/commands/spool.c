@@ -1,12 +1,12 @@
 /* tracectl list and fetch: the traces that the daemon has saved. */
 #include <time.h>
 
+#include "client/base/scope.h"
+#include "client/base/table.h"
 #include "client/commands/connection.h"
+#include "client/commands/firings.h"
 #include "client/commands/remote.h"
 #include "client/commands/saved_trace.h"
-#include "client/commands/scope.h"
-#include "client/inspect/firings.h"
-#include "client/model/table.h"
 #include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/text.h"

@@ -1,9 +1,9 @@
 /* tracectl status: what is being recorded, how fast, and how far back the history reaches. */
 #include <pwd.h>
 
+#include "client/base/table.h"
 #include "client/commands/connection.h"
 #include "client/commands/remote.h"
-#include "client/model/table.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
 #include "common/control/session_options.h"

@@ -1,9 +1,9 @@
 #include "client/export/ctf.h"
 
+#include "client/events/event_selection.h"
 #include "client/export/ctf_class.h"
 #include "client/export/ctf_stream.h"
-#include "client/inspect/event_selection.h"
-#include "client/spans/span_list.h"
+#include "client/model/span_list.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/base/log.h"

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "client/commands/scope.h"
+#include "client/base/scope.h"
 
 /* `path` must not exist, or be an empty directory. It appears whole or not at all. */
 _must_check_ int ctf_export(const struct invocation *call, const struct trace_file *file,

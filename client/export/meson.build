@@ -4,9 +4,8 @@ client_sources += files(
   'ctf.c',
   'ctf_class.c',
   'ctf_stream.c',
-  'cut.c',
-  'export.c',
-  'merge.c',
+  'pprof.c',
+  'profile.c',
   'trace_copy.c',
   'trace_parts.c',
 )

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "client/commands/scope.h"
+#include "client/base/scope.h"
 
 #define TRACE_PARTS_MAX 4096
 

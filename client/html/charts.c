@@ -1,6 +1,6 @@
 #include "client/html/charts.h"
 
-#include "client/model/best.h"
+#include "client/base/best.h"
 #include "client/model/schedule.h"
 #include "client/reports/layout.h"
 #include "common/base/clock.h"

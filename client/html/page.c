@@ -1,7 +1,7 @@
 #include "client/html/page.h"
 
 #include "client/html/charts.h"
-#include "client/profile/profile.h"
+#include "client/model/stack_text.h"
 #include "client/reports/layout.h"
 #include "client/reports/reports.h"
 #include "common/base/file.h"

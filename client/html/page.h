@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "client/reports/explanation.h"
+#include "client/explain/explanation.h"
 
 /* "-" is stdout. */
 _must_check_ int page_write(const struct report_request *request, const struct explanation *why,

@@ -1,10 +1,8 @@
 client_libraries += dependency('libelf')
 client_sources += files(
   'census.c',
-  'command.c',
   'dat_file.c',
   'dat_input.c',
   'import.c',
   'replay.c',
-  'uprobe_binaries.c',
 )

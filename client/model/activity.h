@@ -1,7 +1,7 @@
 /* How one thread spent a stretch of time. */
 #pragma once
 
-#include "client/model/best.h"
+#include "client/base/best.h"
 #include "client/model/schedule.h"
 
 #define ACTIVITY_COLUMNS 60

@@ -1,6 +1,6 @@
 #include "client/model/damage.h"
 
-#include "client/model/pool.h"
+#include "client/base/pool.h"
 #include "common/ftrace/event_cursor.h"
 
 struct search {

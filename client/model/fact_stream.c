@@ -1,6 +1,6 @@
 #include "client/model/fact_stream.h"
 
-#include "client/model/pool.h"
+#include "client/base/pool.h"
 #include "common/base/search.h"
 #include "common/ftrace/bytes.h"
 

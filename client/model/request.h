@@ -1,7 +1,7 @@
 /* What `tracectl report` hands to one report. */
 #pragma once
 
-#include "client/commands/scope.h"
+#include "client/base/scope.h"
 #include "common/base/json.h"
 
 enum group_by {

@@ -1,6 +1,6 @@
 #include "client/reports/layout.h"
 
-#include "client/model/sentences.h"
+#include "client/base/sentences.h"
 #include "common/base/clock.h"
 #include "common/base/quantity.h"
 

@@ -1,9 +1,9 @@
 /* What the reports' tables have in common. */
 #pragma once
 
-#include "client/model/histogram.h"
+#include "client/base/histogram.h"
+#include "client/base/table.h"
 #include "client/model/ledger.h"
-#include "client/model/table.h"
 
 /* The most rows of a "longest" table, whatever --top says, and its default length. */
 #define LONGEST_ROWS_MAX 1000

@@ -1,10 +1,5 @@
 client_sources += files(
-  'clues.c',
-  'commands.c',
-  'explanation.c',
-  'explanation_cpu.c',
-  'explanation_output.c',
-  'holders.c',
+  'functions.c',
   'io.c',
   'irq.c',
   'layout.c',
@@ -12,7 +7,7 @@ client_sources += files(
   'pair_stats.c',
   'sched.c',
   'spans.c',
-  'stall.c',
+  'stacks.c',
   'summary.c',
   'syscalls.c',
 )

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "client/model/best.h"
+#include "client/base/best.h"
 #include "client/model/pairs.h"
 #include "client/reports/layout.h"
 

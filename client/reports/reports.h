@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "client/base/sentences.h"
 #include "client/model/request.h"
-#include "client/model/sentences.h"
 
 _must_check_ int report_summary(const struct report_request *request, struct error *err);
 _must_check_ int report_sched(const struct report_request *request, struct error *err);

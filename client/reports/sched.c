@@ -1,5 +1,5 @@
 /* `report sched`: who ran, and who waited for a CPU. */
-#include "client/model/best.h"
+#include "client/base/best.h"
 #include "client/model/schedule.h"
 #include "client/reports/layout.h"
 #include "client/reports/reports.h"

@@ -1,8 +1,8 @@
 /* `report spans`: applications' spans by name, and where the slowest ones' time went. */
 #include "client/model/activity.h"
+#include "client/model/span_list.h"
 #include "client/reports/layout.h"
 #include "client/reports/reports.h"
-#include "client/spans/span_list.h"
 #include "common/base/clock.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"

@@ -4,7 +4,7 @@
 #include <libiberty/demangle.h>
 #include <limits.h>
 
-#include "client/model/pool.h"
+#include "client/base/pool.h"
 #include "client/symbols/binary_search.h"
 #include "client/symbols/jit_map.h"
 #include "common/base/file.h"

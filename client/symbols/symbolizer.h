@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "client/commands/command.h"
+#include "client/base/command.h"
 #include "client/symbols/place.h"
 #include "common/stacks/stack_set.h"
 #include "common/trace/trace_file.h"

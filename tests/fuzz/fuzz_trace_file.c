@@ -4,8 +4,8 @@
  */
 #include <sys/mman.h>
 
+#include "client/events/event_printer.h"
 #include "client/export/trace_copy.h"
-#include "client/inspect/event_printer.h"
 #include "common/base/file.h"
 #include "common/trace/event_stream.h"
 

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "client/commands/when.h"
+#include "client/base/when.h"
 #include "tests/unit/unit.h"
 
 /* date -d 2030-01-31T03:02:10Z +%s */

@@ -2,7 +2,7 @@
  * repeat_trace FILE EVENTS >OUTPUT: makes a long trace out of a short one, by repeating its ftrace
  * chunks with shifted times until there are at least so many events.
  */
-#include "client/model/pool.h"
+#include "client/base/pool.h"
 #include "common/base/text.h"
 #include "common/ftrace/bundle.h"
 #include "common/ftrace/event_cursor.h"

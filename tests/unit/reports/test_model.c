@@ -1,11 +1,11 @@
 /* The model's containers, and the pool. */
 #include "tests/unit/unit.h"
 
-#include "client/model/best.h"
+#include "client/base/best.h"
+#include "client/base/histogram.h"
+#include "client/base/pool.h"
+#include "client/base/table.h"
 #include "client/model/gaps.h"
-#include "client/model/histogram.h"
-#include "client/model/pool.h"
-#include "client/model/table.h"
 
 static int compare_numbers(const void *a, const void *b)
 {

@@ -1,0 +1,201 @@
+#include "client/base/scope.h"
+
+#include <fnmatch.h>
+
+#include "client/base/when.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
+
+#define UNIT_NAME_BYTES 256
+#define HALF_DAY_NS (NS_PER_S * 12 * 3600)
+
+const struct option_row range_options[] = {
+	{ .name = "from",
+	  .value = "WHEN",
+	  .help = "Start at +1.5s, -10min, 03:02:10 or an RFC 3339 time" },
+	{ .name = "to", .value = "WHEN", .help = "End just before this time" },
+	{ 0 },
+};
+
+const struct option_row scope_options[] = {
+	{ .name = "tid", .value = "TID", .help = "Only this thread" },
+	{ .name = "pid", .value = "PID", .help = "Only the threads of this process" },
+	{ .name = "comm", .value = "NAME", .help = "Only threads with this name; a glob" },
+	{ .name = "unit", .value = "UNIT", .help = "Only threads in this systemd unit; a glob" },
+	{ .name = "cpus", .value = "LIST", .help = "Only these CPUs, such as 0,2-3" },
+	{ 0 },
+};
+
+const struct option_row machine_options[] = {
+	{ .name = "machine",
+	  .value = "NAME",
+	  .help = "Of a merged trace, this host; by its name or number" },
+	{ 0 },
+};
+
+int scope_open_file(const struct invocation *call, struct trace_file **ret, struct error *err)
+{
+	const char *path = call->operands[0], *machine = invocation_option(call, "machine");
+	if (!machine)
+		return trace_file_open(path, ret, err);
+	int r = trace_file_open_machine(path, machine, ret, err);
+	if (r >= 0)
+		trace_file_warn(*ret, path);
+	return r;
+}
+
+/* The latest such moment within the trace, or else the nearest. */
+static uint64_t time_of_day(const struct trace_file *file, uint64_t since_midnight_ns)
+{
+	uint64_t end_ns = trace_file_realtime_ns(file, file->end_ns);
+	uint64_t before_ns = when_time_of_day(since_midnight_ns, end_ns);
+	if (before_ns >= trace_file_realtime_ns(file, file->start_ns))
+		return before_ns;
+	return when_time_of_day(since_midnight_ns, end_ns + HALF_DAY_NS);
+}
+
+int scope_parse_when(const struct trace_file *file, const char *text, uint64_t *ret_ns,
+		     struct error *err)
+{
+	struct when when;
+	if (when_parse(text, &when, err) < 0)
+		return USAGE_ERROR;
+
+	if (when.kind == WHEN_AFTER_START) {
+		*ret_ns = file->start_ns + MIN(when.ns, (uint64_t)INT64_MAX);
+	} else if (when.kind == WHEN_BEFORE_END) {
+		*ret_ns = clock_minus(file->end_ns, when.ns);
+	} else if (file->n_clocks == 0) {
+		return error_say(err, USAGE_ERROR,
+				 "this trace does not know the wall-clock time; "
+				 "count from its start (+1.5s) or its end (-1.5s)");
+	} else {
+		uint64_t ns = when.kind == WHEN_REALTIME ? when.ns : time_of_day(file, when.ns);
+		*ret_ns = trace_file_boot_ns(file, ns);
+	}
+	return 0;
+}
+
+static int parse_range(const struct invocation *call, const struct trace_file *file,
+		       struct time_range *ret, struct error *err)
+{
+	const char *from = invocation_option(call, "from"), *to = invocation_option(call, "to");
+	struct time_range range = TIME_RANGE_ALL;
+	int r = from ? scope_parse_when(file, from, &range.from_ns, err) : 0;
+	if (r < 0)
+		return error_prefix(err, r, "--from");
+	r = to ? scope_parse_when(file, to, &range.to_ns, err) : 0;
+	if (r < 0)
+		return error_prefix(err, r, "--to");
+
+	if (from && to && range.from_ns >= range.to_ns && range.from_ns > 0)
+		return error_say(err, USAGE_ERROR, "--from %s is not before --to %s", from, to);
+	if (!time_range_touches(range, file->start_ns, file->end_ns))
+		return error_say(err, -ERANGE,
+				 "that time is outside the trace, which covers %s to %s",
+				 format_wall(file, file->start_ns).text,
+				 format_wall(file, file->end_ns).text);
+	ret->from_ns = MAX(range.from_ns, file->start_ns);
+	ret->to_ns = MIN(range.to_ns, file->end_ns + 1);
+	return 0;
+}
+
+static int parse_id(const struct invocation *call, const char *name, int32_t *ret,
+		    struct error *err)
+{
+	const char *text = invocation_option(call, name);
+	uint64_t id = 0;
+	if (text && !text_to_uint(text, INT32_MAX, &id))
+		return error_say(err, USAGE_ERROR, "--%s takes a number, not '%s'", name, text);
+	*ret = text ? (int32_t)id : -1;
+	return 0;
+}
+
+int scope_init(struct scope *scope, const struct invocation *call, const struct trace_file *file,
+	       struct error *err)
+{
+	*scope = (struct scope){
+		.comm = invocation_option(call, "comm"),
+		.unit = invocation_option(call, "unit"),
+	};
+	const char *cpus = invocation_option(call, "cpus");
+	if (!cpus)
+		memset(&scope->cpus, 0xff, sizeof(scope->cpus));
+	else if (cpu_set_parse(&scope->cpus, cpus, err) < 0)
+		return error_prefix(err, USAGE_ERROR, "--cpus");
+
+	int r = parse_id(call, "tid", &scope->tid, err);
+	if (r >= 0)
+		r = parse_id(call, "pid", &scope->pid, err);
+	return r < 0 ? r : parse_range(call, file, &scope->range, err);
+}
+
+/* Names hold brackets and backslashes of their own, so the very text matches too. */
+static bool matches(const char *glob, const char *text)
+{
+	return text_equal(glob, text) || fnmatch(glob, text, 0) == 0;
+}
+
+static bool in_unit(const char *glob, const struct task *task, uint64_t ts_ns)
+{
+	char unit[UNIT_NAME_BYTES];
+	if (!task || !cgroup_path_unit(task_history_at(&task->cgroups, ts_ns), unit, sizeof(unit)))
+		return false;
+	if (matches(glob, unit))
+		return true;
+
+	/* As with systemctl, a bare name means a service. */
+	if (!text_ends_with(unit, ".service"))
+		return false;
+	unit[strlen(unit) - strlen(".service")] = '\0';
+	return matches(glob, unit);
+}
+
+bool scope_has_task(const struct scope *scope, int32_t tid, const struct task *task,
+		    const char *comm, uint64_t ts_ns)
+{
+	if (scope->tid >= 0 && tid != scope->tid)
+		return false;
+	if (scope->pid >= 0 && (task && task->pid ? task->pid : tid) != scope->pid)
+		return false;
+	if (scope->comm && !comm && task)
+		comm = task_history_at(&task->names, ts_ns);
+	if (scope->comm && !(comm && matches(scope->comm, comm)))
+		return false;
+	return !scope->unit || in_unit(scope->unit, task, ts_ns);
+}
+
+bool scope_narrows_tasks(const struct scope *scope)
+{
+	return scope->tid >= 0 || scope->pid >= 0 || scope->comm || scope->unit;
+}
+
+struct wall_text format_wall(const struct trace_file *file, uint64_t ts_ns)
+{
+	uint64_t ns = trace_file_realtime_ns(file, ts_ns);
+	time_t seconds = (time_t)(ns / NS_PER_S);
+	unsigned micros = (unsigned)(ns % NS_PER_S / NS_PER_US);
+	struct wall_text wall;
+	struct tm local;
+	if (file->n_clocks == 0 || !localtime_r(&seconds, &local))
+		snprintf(wall.text, sizeof(wall.text), "%lld.%06u", (long long)seconds, micros);
+	else
+		snprintf(wall.text, sizeof(wall.text), "%02d:%02d:%02d.%06u", local.tm_hour,
+			 local.tm_min, local.tm_sec, micros);
+	return wall;
+}
+
+struct wall_text format_rfc3339(uint64_t realtime_ns)
+{
+	time_t seconds = (time_t)(realtime_ns / NS_PER_S);
+	struct tm local = { 0 };
+	localtime_r(&seconds, &local);
+	long zone_min = labs(local.tm_gmtoff) / 60;
+
+	struct wall_text wall;
+	size_t at = strftime(wall.text, sizeof(wall.text), "%Y-%m-%dT%H:%M:%S", &local);
+	snprintf(wall.text + at, sizeof(wall.text) - at, ".%06u%c%02ld:%02ld",
+		 (unsigned)(realtime_ns % NS_PER_S / NS_PER_US), local.tm_gmtoff < 0 ? '-' : '+',
+		 zone_min / 60, zone_min % 60);
+	return wall;
+}

@@ -1,0 +1,22 @@
+/* What reading every chunk of a file shows: how many events of each type, and any damage. */
+#pragma once
+
+#include "client/model/span_list.h"
+
+struct event_count {
+	const char *name; /* group/name */
+	uint64_t n_events;
+};
+
+/* Zero-initialise to start. */
+struct census {
+	struct event_count *counts; /* of the events that occur, the most frequent first */
+	size_t n_counts;
+	uint64_t n_events;
+	struct span_providers spans;
+	uint64_t n_damaged; /* with what opening the file had to skip; each is logged */
+};
+
+void census_deinit(struct census *census);
+_must_check_ int census_take(struct census *census, const struct trace_file *file,
+			     struct error *err);

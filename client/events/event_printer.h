@@ -1,0 +1,26 @@
+/* Events as lines of text, like the kernel's, or of JSON. */
+#pragma once
+
+#include "client/events/event_namer.h"
+#include "common/spans/span.h"
+#include "common/trace/trace_file.h"
+
+struct event_printer {
+	const struct trace_file *file;
+	bool json;
+	struct buffer out; /* for the caller to print */
+	struct buffer name;
+};
+
+void event_printer_deinit(struct event_printer *printer);
+
+/* JSON has a line for each event and nothing else, so there a gap is a warning on stderr. */
+void event_printer_put(struct event_printer *printer, const struct stream_item *item,
+		       struct event_owner owner);
+
+/* As a comment in the text. */
+void event_printer_put_span(struct event_printer *printer, const struct span *span);
+
+/* Appends "1,200 events lost on CPU 2 from 03:02:10.1 to 03:02:10.2 (overrun)". */
+void gap_describe(const struct trace_file *file, const struct chunk_info *chunk,
+		  struct buffer *out);

@@ -1,0 +1,147 @@
+#include "client/explain/clues.h"
+
+#include <string.h>
+
+#include "client/model/fact_stream.h"
+#include "common/base/clock.h"
+
+/* How long before it blocks a thread may have entered the kernel. */
+#define LOOK_BACK_NS (200 * NS_PER_MS)
+/*
+ * Without the events that bracket an interrupt, only nearness ties a wake-up to what came before.
+ */
+#define SAME_INTERRUPT_NS (20 * NS_PER_MS)
+#define THROTTLE_BEFORE_SWITCH_NS (5 * NS_PER_MS)
+
+struct gathering {
+	const struct interval *interval;
+	struct clues *clues;
+	uint64_t timer_ns;
+};
+
+static void keep_text(char to[static PAIR_NAME_BYTES], struct fact_text text)
+{
+	size_t size = MIN(text.size, PAIR_NAME_BYTES - 1);
+	memcpy(to, text.bytes, size);
+	to[size] = '\0';
+}
+
+static void follow_thread(struct clues *clues, const struct fact *fact)
+{
+	if (FACT_BIT(fact->kind) & FACTS_SYSCALL)
+		clues->syscall = fact->kind == FACT_SYSCALL_ENTER ? fact->syscall.number : -1;
+	else if (FACT_BIT(fact->kind) & FACTS_RECLAIM && fact->reclaim.who != RECLAIM_KSWAPD)
+		clues->in_reclaim = fact->kind == FACT_RECLAIM_BEGIN;
+}
+
+static void follow_waker_cpu(struct gathering *gathering, const struct fact *fact)
+{
+	struct clues *clues = gathering->clues;
+	bool leaves =
+		fact->kind == FACT_SWITCH ||
+		(fact->kind == FACT_SOFTIRQ_EXIT && clues->completion.context != CONTEXT_TASK) ||
+		(fact->kind == FACT_IRQ_EXIT && clues->completion.context == CONTEXT_HARDIRQ);
+	clues->has_completion &= !leaves;
+
+	if (fact->kind == FACT_IRQ_ENTER) {
+		keep_text(clues->irq, fact->irq.name);
+		clues->timer[0] = '\0';
+	} else if (fact->kind == FACT_IRQ_EXIT) {
+		clues->irq[0] = clues->timer[0] = '\0';
+	} else if (fact->kind == FACT_SOFTIRQ_ENTER) {
+		clues->softirq = (int)fact->irq.number;
+	} else if (fact->kind == FACT_SOFTIRQ_EXIT) {
+		clues->softirq = -1;
+	} else if (fact->kind == FACT_TIMER) {
+		keep_text(clues->timer, fact->irq.name);
+		gathering->timer_ns = fact->ts_ns;
+	} else if (fact->kind == FACT_IO_DONE) {
+		clues->has_completion = true;
+		clues->completion = *fact;
+	}
+}
+
+static void follow(struct gathering *gathering, const struct fact *fact)
+{
+	const struct interval *interval = gathering->interval;
+	struct clues *clues = gathering->clues;
+	uint64_t from_ns = interval->extent.from_ns;
+	int cpu = interval->queue_cpu >= 0 ? interval->queue_cpu : interval->cpu;
+
+	clues->kinds_seen |= FACT_BIT(fact->kind);
+	if (fact->tid == interval->thread->tid && fact->ts_ns <= from_ns)
+		follow_thread(clues, fact);
+	if ((int)fact->cpu == cpu && fact->ts_ns >= from_ns && fact->tid != interval->thread->tid)
+		clues->on_cpu_tid = fact->tid;
+	if ((int)fact->cpu == cpu && fact->kind == FACT_THROTTLE &&
+	    fact->tid == interval->thread->tid &&
+	    fact->ts_ns + THROTTLE_BEFORE_SWITCH_NS >= from_ns)
+		clues->throttled = true;
+	if (interval->kind == INTERVAL_BLOCK && fact->cpu == interval->waker.cpu)
+		follow_waker_cpu(gathering, fact);
+}
+
+/* Drops what cannot have been the wake-up's cause. */
+static void sift(const struct gathering *gathering)
+{
+	const struct interval *interval = gathering->interval;
+	struct clues *clues = gathering->clues;
+	uint64_t recent_ns = clock_minus(interval->extent.to_ns, SAME_INTERRUPT_NS);
+	enum context context = interval->open_end ? CONTEXT_UNKNOWN : interval->waker.context;
+
+	clues->has_completion &=
+		clues->completion.context == context && clues->completion.ts_ns >= recent_ns;
+	/* An idle CPU's interrupts follow one another with no switch between them. */
+	if (interval->state != STATE_UNINTERRUPTIBLE && !(clues->kinds_seen & FACTS_IRQ))
+		clues->has_completion &=
+			interval->extent.to_ns - clues->completion.ts_ns < 50 * NS_PER_US;
+	if (context != CONTEXT_HARDIRQ)
+		clues->irq[0] = '\0';
+	if (context != CONTEXT_SOFTIRQ)
+		clues->softirq = -1;
+	if (context != CONTEXT_HARDIRQ || gathering->timer_ns < recent_ns)
+		clues->timer[0] = '\0';
+}
+
+static bool see_request(void *userdata, void *worker, const struct pair *pair)
+{
+	const struct fact *completion = &((const struct clues *)userdata)->completion;
+	if (pair->end.cpu == completion->cpu && pair->end.io.sector == completion->io.sector)
+		*(struct pair *)worker = *pair;
+	return true;
+}
+
+static bool finish_request(void *userdata, void *worker)
+{
+	const struct pair *pair = worker;
+	if (pair->thread)
+		((struct clues *)userdata)->request = *pair;
+	return true;
+}
+
+int clues_gather(struct model *model, const struct interval *interval, struct clues *clues,
+		 struct error *err)
+{
+	*clues = (struct clues){ .syscall = -1, .on_cpu_tid = -1, .softirq = -1 };
+	_cleanup_(fact_stream_freep) struct fact_stream *stream =
+		fact_stream_new(model, FACTS_FROM_TO(FACT_SWITCH, FACT_OOM_KILL));
+	if (!stream)
+		return error_no_memory(err);
+
+	struct gathering gathering = { interval, clues };
+	struct time_range range = { clock_minus(interval->extent.from_ns, LOOK_BACK_NS),
+				    interval->extent.to_ns };
+	const struct fact *fact;
+	int r = fact_stream_start(stream, range, err);
+	while (r >= 0 && (r = fact_stream_next(stream, &fact, err)) > 0)
+		follow(&gathering, fact);
+	if (r < 0)
+		return r;
+
+	sift(&gathering);
+	if (!clues->has_completion)
+		return 0;
+	struct time_range moment = { clues->completion.ts_ns, clues->completion.ts_ns + 1 };
+	struct pair_observer observer = { clues, sizeof(struct pair), see_request, finish_request };
+	return pairs_scan(model, moment, FACTS_IO, &observer, err);
+}

@@ -1,0 +1,228 @@
+/* An explanation as text, with its timeline and stacks, and as JSON. */
+#include "client/base/table.h"
+#include "client/explain/explanation.h"
+#include "common/base/clock.h"
+#include "common/base/quantity.h"
+#include "common/base/text.h"
+
+#define STACK_FRAMES_SHOWN 16
+#define MARKS "#-." /* by enum spent */
+
+static const char *const cause_names[] = {
+	[CAUSE_UNKNOWN] = "unknown",	 [CAUSE_CPU] = "cpu",
+	[CAUSE_THROTTLED] = "throttled", [CAUSE_IDLE_CPU] = "idle-cpu",
+	[CAUSE_RUNNING] = "running",	 [CAUSE_DISK] = "disk",
+	[CAUSE_TIMER] = "timer",	 [CAUSE_INTERRUPT] = "interrupt",
+	[CAUSE_TASK] = "task",
+};
+
+struct lane_text {
+	char text[ACTIVITY_COLUMNS + 1];
+};
+
+/* A mark for what the thread mostly did in each column, and a space where that is not known. */
+static struct lane_text draw_lane(const struct activity *activity)
+{
+	struct lane_text lane = { 0 };
+	for (size_t i = 0; i < ACTIVITY_COLUMNS; i++) {
+		uint64_t most_ns = 0;
+		lane.text[i] = ' ';
+		for (enum spent spent = 0; spent < N_SPENT; spent++) {
+			if (activity->columns_ns[i][spent] > most_ns) {
+				most_ns = activity->columns_ns[i][spent];
+				lane.text[i] = MARKS[spent];
+			}
+		}
+	}
+	return lane;
+}
+
+static void put_lane(struct table *table, const struct activity *activity)
+{
+	char framed[ACTIVITY_COLUMNS + 3];
+	snprintf(framed, sizeof(framed), "|%s|", draw_lane(activity).text);
+	table_text(table, thread_name(activity->thread, activity->range.to_ns));
+	table_id(table, activity->thread->tid);
+	table_text(table, framed);
+}
+
+static void put_timeline(const struct explanation *why, const struct trace_file *file,
+			 struct buffer *out)
+{
+	struct time_range range = why->stall.range;
+	struct wall_text start = format_wall(file, range.from_ns);
+	char length[40], axis[128];
+	snprintf(length, sizeof(length), "+%s", format_time(range.to_ns - range.from_ns).text);
+	snprintf(axis, sizeof(axis), "%s%*s", start.text,
+		 ACTIVITY_COLUMNS + 2 - (int)strlen(start.text), length);
+
+	const struct column columns[] = { { "", NULL, true }, { "TID" }, { axis, NULL, true } };
+	struct table table;
+	buffer_put_text(out, "\n");
+	table_begin(&table, columns, ARRAY_SIZE(columns), NULL, NULL, out);
+	for (size_t i = 0; i < why->n_links; i++)
+		put_lane(&table, &why->links[i].activity);
+	for (size_t i = 0; i < why->n_rivals; i++)
+		put_lane(&table, &why->rivals[i]);
+	table_text(&table, "");
+	table_text(&table, "");
+	table_text(&table, " # running   - waiting for a CPU   . blocked");
+	table_end(&table);
+}
+
+/* The frame at `*at`, which moves on. False at the end. */
+static bool next_frame(const struct buffer *stack, size_t *at, struct fact_text *ret)
+{
+	if (stack->failed || *at >= stack->size)
+		return false;
+	const char *frame = (const char *)stack->data + *at;
+	const char *end = memchr(frame, '\n', stack->size - *at);
+	*ret = (struct fact_text){ frame, end ? (size_t)(end - frame) : stack->size - *at };
+	*at += ret->size + 1;
+	return true;
+}
+
+/* Frames that nearly every sleep and wake-up has. */
+static bool is_routine(struct fact_text frame)
+{
+	static const char *const routine[] = { "__schedule", "schedule", "try_to_wake_up",
+					       "do_syscall_64", "entry_SYSCALL_64_after_hwframe" };
+	array_foreach(name, routine)
+		if (strlen(*name) == frame.size && memcmp(*name, frame.bytes, frame.size) == 0)
+			return true;
+	return false;
+}
+
+static void put_stack(const char *name, const char *doing, const struct buffer *stack,
+		      struct buffer *out)
+{
+	name = name ?: "the thread";
+	struct fact_text frame;
+	for (size_t at = 0, n = 0; n <= STACK_FRAMES_SHOWN && next_frame(stack, &at, &frame);) {
+		if (is_routine(frame))
+			continue;
+		if (n == 0) {
+			buffer_put_text(out, "\n");
+			text_put_escaped(out, name, strlen(name));
+			buffer_printf(out, " %s:\n", doing);
+		}
+		if (n++ == STACK_FRAMES_SHOWN)
+			frame = (struct fact_text){ "...", 3 };
+		buffer_put_text(out, "    ");
+		text_put_escaped(out, frame.bytes, frame.size);
+		buffer_put_text(out, "\n");
+	}
+}
+
+void explanation_put_text(const struct explanation *why, const struct trace_file *file,
+			  struct buffer *out)
+{
+	if (why->n_links) {
+		text_put_escaped(out, why->stall.chosen_as, strlen(why->stall.chosen_as));
+		buffer_put_text(out, "\n\n");
+	}
+	sentences_put_text(&why->sentences, "", out);
+	if (why->n_links == 0 || activity_known_ns(&why->links[0].activity) == 0)
+		return;
+
+	put_timeline(why, file, out);
+	for (size_t i = 0; i < why->n_links; i++) {
+		const struct link *link = &why->links[i];
+		const char *name = thread_name(link->activity.thread, link->activity.range.to_ns);
+		put_stack(name, "slept in", &link->stack, out);
+		put_stack(name, "was woken from", &link->waker_stack, out);
+		put_stack(name, "was most often in", &link->hot_stack, out);
+		const struct holder *holder = link->holders.top;
+		if (link->holders.n_top)
+			put_stack(thread_name(holder->thread, holder->last_ns), "was most often in",
+				  &link->holder_stack, out);
+	}
+}
+
+static void put_who(struct json *json, const struct thread *thread, uint64_t ts_ns)
+{
+	char unit[UNIT_NAME_BYTES];
+	json_int(json, "tid", thread->tid);
+	if (thread_pid(thread))
+		json_int(json, "pid", thread_pid(thread));
+	else
+		json_null(json, "pid");
+	json_string(json, "comm", thread_name(thread, ts_ns));
+	json_string(json, "unit", thread_unit(thread, ts_ns, unit));
+}
+
+static void put_activity(struct json *json, const struct activity *activity)
+{
+	put_who(json, activity->thread, activity->range.to_ns);
+	json_uint(json, "from_ns", activity->range.from_ns);
+	json_uint(json, "to_ns", activity->range.to_ns);
+	json_uint(json, "running_ns", activity->spent_ns[SPENT_RUNNING]);
+	json_uint(json, "runnable_ns", activity->spent_ns[SPENT_RUNNABLE]);
+	json_uint(json, "blocked_ns", activity->spent_ns[SPENT_BLOCKED]);
+	json_uint(json, "unknown_ns",
+		  clock_minus(activity->range.to_ns - activity->range.from_ns,
+			      activity_known_ns(activity)));
+	json_string(json, "timeline", draw_lane(activity).text);
+}
+
+static void put_frames(struct json *json, const char *key, const struct buffer *stack)
+{
+	struct fact_text frame;
+	json_array(json, key);
+	for (size_t at = 0; next_frame(stack, &at, &frame);)
+		json_text(json, NULL, frame.bytes, frame.size);
+	json_array_end(json);
+}
+
+static void put_link(struct json *json, const struct link *link)
+{
+	json_object(json, NULL);
+	put_activity(json, &link->activity);
+	json_uint(json, "cpu_idle_ns", link->holders.idle_ns);
+	json_array(json, "holders");
+	for (size_t i = 0; i < link->holders.n_top; i++) {
+		const struct holder *holder = &link->holders.top[i];
+		json_object(json, NULL);
+		put_who(json, holder->thread, holder->last_ns);
+		json_uint(json, "held_ns", holder->held_ns);
+		json_bool(json, "realtime", holder->realtime);
+		json_object_end(json);
+	}
+	json_array_end(json);
+	put_frames(json, "stack", &link->stack);
+	put_frames(json, "waker_stack", &link->waker_stack);
+	put_frames(json, "running_stack", &link->hot_stack);
+	put_frames(json, "holder_stack", &link->holder_stack);
+	json_object_end(json);
+}
+
+void explanation_put_json(const struct explanation *why, struct json *json)
+{
+	json_bool(json, "found", why->n_links > 0);
+	if (why->n_links) {
+		json_string(json, "chosen_as", why->stall.chosen_as);
+		put_activity(json, &why->links[0].activity);
+	}
+	json_string(json, "cause", cause_names[why->cause]);
+	json_string(json, "device", *why->device ? why->device : NULL);
+	if (why->culprit) {
+		json_object(json, "culprit");
+		put_who(json, why->culprit, why->culprit_ns);
+		json_object_end(json);
+	} else {
+		json_null(json, "culprit");
+	}
+	json_array(json, "chain");
+	for (size_t i = 0; i < why->n_links; i++)
+		put_link(json, &why->links[i]);
+	json_array_end(json);
+	json_array(json, "rivals");
+	for (size_t i = 0; i < why->n_rivals; i++) {
+		json_object(json, NULL);
+		put_activity(json, &why->rivals[i]);
+		json_object_end(json);
+	}
+	json_array_end(json);
+	sentences_put_json(&why->needs, json, "needs");
+	sentences_put_json(&why->sentences, json, "sentences");
+}

@@ -1,0 +1,226 @@
+/*
+ * The scheduler's usual events say where a thread was before a wait and where it ran after it, but
+ * not when it moved. So both CPUs are tallied. A CPU would not idle while the thread was queued on
+ * it, which tells them apart; failing that, a preempted thread stayed and a woken one moved at
+ * once.
+ */
+#include "client/explain/holders.h"
+
+#include "client/model/ledger.h"
+#include "common/base/clock.h"
+#include "common/base/search.h"
+#include "common/base/text.h"
+
+#define NEARBY_NS (2 * NS_PER_S)
+
+enum side {
+	SIDE_BEFORE,
+	SIDE_AFTER,
+	N_SIDES,
+};
+
+struct held_row {
+	struct ledger_row head;
+	uint64_t held_ns, last_ns;
+	bool realtime;
+};
+
+struct side_totals {
+	struct ledger threads, units;
+	uint64_t idle_ns, busy_ns;
+};
+
+struct totals {
+	struct side_totals sides[N_SIDES];
+};
+
+struct search {
+	struct interval *waits; /* in time order; they do not overlap */
+	size_t n_waits;
+	struct ledger_rule by_thread, by_unit;
+	struct totals total;
+};
+
+static int cpu_on(enum side side, const struct interval *wait)
+{
+	return side == SIDE_BEFORE && wait->queue_cpu >= 0 ? wait->queue_cpu : wait->cpu;
+}
+
+static bool merge_row(void *into_row, const void *from_row)
+{
+	struct held_row *into = into_row;
+	const struct held_row *from = from_row;
+	into->held_ns += from->held_ns;
+	into->last_ns = MAX(into->last_ns, from->last_ns);
+	into->realtime |= from->realtime;
+	return true;
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+	const struct held_row *a = left, *b = right;
+	return COMPARE(b->held_ns, a->held_ns) ?: COMPARE(b->last_ns, a->last_ns);
+}
+
+static void credit(const struct search *search, struct side_totals *side,
+		   const struct interval *run, const struct interval *wait)
+{
+	struct held_row part = { .last_ns = MIN(run->to_ns, wait->to_ns),
+				 .realtime = run->realtime };
+	part.held_ns = clock_minus(part.last_ns, MAX(run->from_ns, wait->from_ns));
+	/* A run of no length is a thread that was only seen leaving or taking the CPU. */
+	if (run->thread == wait->thread || (part.held_ns == 0 && interval_is_whole(run)))
+		return;
+	*(run->thread->tid ? &side->busy_ns : &side->idle_ns) += part.held_ns;
+	if (run->thread->tid == 0)
+		return;
+
+	struct held_row *row =
+		ledger_find(&side->threads, &search->by_thread, run->thread, part.last_ns, 0);
+	if (row)
+		merge_row(row, &part);
+	row = ledger_find(&side->units, &search->by_unit, run->thread, part.last_ns, 0);
+	if (row)
+		merge_row(row, &part);
+}
+
+static bool see(void *userdata, void *worker, const struct interval *run)
+{
+	const struct search *search = userdata;
+	struct totals *totals = worker;
+	if (run->kind != INTERVAL_RUN)
+		return true;
+
+	size_t first = count_leading(i, search->n_waits, search->waits[i].to_ns < run->from_ns);
+	for (size_t i = first; i < search->n_waits && search->waits[i].from_ns <= run->to_ns; i++)
+		for (enum side side = 0; side < N_SIDES; side++)
+			if (cpu_on(side, &search->waits[i]) == run->cpu)
+				credit(search, &totals->sides[side], run, &search->waits[i]);
+	return true;
+}
+
+static bool finish(void *userdata, void *worker)
+{
+	struct search *search = userdata;
+	for (enum side side = 0; side < N_SIDES; side++) {
+		struct side_totals *into = &search->total.sides[side];
+		const struct side_totals *from = &((const struct totals *)worker)->sides[side];
+		into->idle_ns += from->idle_ns;
+		into->busy_ns += from->busy_ns;
+		if (!ledger_merge(&into->threads, &from->threads) ||
+		    !ledger_merge(&into->units, &from->units))
+			return false;
+	}
+	return true;
+}
+
+static void totals_deinit(void *worker)
+{
+	struct totals *totals = worker;
+	array_foreach(side, totals->sides) {
+		ledger_deinit(&side->threads);
+		ledger_deinit(&side->units);
+	}
+}
+
+static void search_deinit(struct search *search)
+{
+	totals_deinit(&search->total);
+	free(search->waits);
+}
+
+static int compare_starts(const void *left, const void *right)
+{
+	return COMPARE(((const struct interval *)left)->from_ns,
+		       ((const struct interval *)right)->from_ns);
+}
+
+static enum side choose_side(const struct totals *totals, const struct interval *longest,
+			     uint64_t waited_ns)
+{
+	const struct side_totals *before = &totals->sides[SIDE_BEFORE];
+	const struct side_totals *after = &totals->sides[SIDE_AFTER];
+	uint64_t clearly_ns = waited_ns / 4;
+	if (before->idle_ns > after->idle_ns + clearly_ns)
+		return SIDE_AFTER;
+	if (after->idle_ns > before->idle_ns + clearly_ns)
+		return SIDE_BEFORE;
+	return longest->preempted ? SIDE_BEFORE : SIDE_AFTER;
+}
+
+static void sum_up(struct search *search, const struct interval *longest, struct holders *ret)
+{
+	*ret = (struct holders){ .one_cpu = true };
+	for (size_t i = 0; i < search->n_waits; i++)
+		ret->waited_ns += interval_ns(&search->waits[i]);
+
+	enum side side = choose_side(&search->total, longest, ret->waited_ns);
+	struct side_totals *totals = &search->total.sides[side];
+	ret->cpu = cpu_on(side, longest);
+	for (size_t i = 0; i < search->n_waits; i++)
+		ret->one_cpu &= cpu_on(side, &search->waits[i]) == ret->cpu;
+	ret->idle_ns = totals->idle_ns;
+	ret->busy_ns = totals->busy_ns;
+
+	ledger_sort(&totals->threads, compare_rows);
+	ret->n_threads = totals->threads.n_rows;
+	for (; ret->n_top < MIN(ret->n_threads, HOLDERS_MAX); ret->n_top++) {
+		const struct held_row *row = (struct held_row *)totals->threads.rows[ret->n_top];
+		ret->top[ret->n_top] = (struct holder){ row->head.thread, row->held_ns,
+							row->last_ns, row->realtime };
+	}
+	ledger_sort(&totals->units, compare_rows);
+	if (totals->units.n_rows && totals->units.rows[0]->unit) {
+		text_copy(ret->top_unit, sizeof(ret->top_unit), totals->units.rows[0]->unit);
+		ret->top_unit_ns = ((struct held_row *)totals->units.rows[0])->held_ns;
+	}
+}
+
+int holders_find(struct model *model, const struct activity *activity, struct holders *ret,
+		 struct error *err)
+{
+	static const struct scope everyone = { .tid = -1, .pid = -1 };
+	_cleanup_(search_deinit) struct search search = {
+		.waits = calloc(activity->waits.n_items, sizeof(struct interval)),
+		.n_waits = activity->waits.n_items,
+		.by_thread = { model, &everyone, BY_THREAD, true, sizeof(struct held_row),
+			       merge_row },
+		.by_unit = { model, &everyone, BY_UNIT, true, sizeof(struct held_row), merge_row },
+	};
+	if (!search.waits)
+		return error_no_memory(err);
+	memcpy(search.waits, activity->waits.items, search.n_waits * sizeof(struct interval));
+	qsort(search.waits, search.n_waits, sizeof(struct interval), compare_starts);
+
+	struct time_range hull = { search.waits[0].from_ns,
+				   search.waits[search.n_waits - 1].to_ns + 1 };
+	struct interval_observer observer = {
+		&search, sizeof(struct totals), see, finish, totals_deinit, .skips_sleeps = true
+	};
+	int r = schedule_scan(model, hull, &observer, err);
+	if (r < 0)
+		return r;
+	sum_up(&search, activity->waits.items, ret);
+	return 0;
+}
+
+int holders_find_nearby(struct model *model, const struct interval *wait, struct holders *ret,
+			struct error *err)
+{
+	_cleanup_(activity_deinit) struct activity nearby = {
+		.thread = wait->thread,
+		.range = { clock_minus(wait->from_ns, NEARBY_NS), wait->to_ns + NEARBY_NS },
+	};
+	int r = activities_measure(model, &nearby, 1, err);
+	if (r < 0)
+		return r;
+
+	struct interval *waits = nearby.waits.items;
+	size_t n_kept = 0;
+	for (size_t i = 0; i < nearby.waits.n_items; i++)
+		if (waits[i].preempted && waits[i].cpu == waits[i].queue_cpu)
+			waits[n_kept++] = waits[i];
+	nearby.waits.n_items = n_kept;
+	*ret = (struct holders){ 0 };
+	return n_kept ? holders_find(model, &nearby, ret, err) : 0;
+}

@@ -1,0 +1,83 @@
+/* `export --format folded` and `--format pprof`. */
+#include "client/model/stack_text.h"
+#include "client/model/tally.h"
+#include "common/base/file.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
+
+const struct option_row profile_export_options[] = {
+	{ .name = "by",
+	  .value = "thread|process|unit",
+	  .help = "folded: begin each line with that name; pprof: label samples with it" },
+	{ .name = "off-cpu", .help = "folded, pprof: export the waits instead of the samples" },
+	SYMBOL_OPTION_ROWS,
+	{ 0 },
+};
+
+static int parse_by(const char *text, enum group_by *by, struct error *err)
+{
+	static const char *const names[] = {
+		[BY_THREAD] = "thread", [BY_PROCESS] = "process", [BY_UNIT] = "unit"
+	};
+	for (enum group_by candidate = BY_THREAD; candidate <= BY_UNIT; candidate++) {
+		if (text_equal(text, names[candidate])) {
+			*by = candidate;
+			return 0;
+		}
+	}
+	return error_say(err, USAGE_ERROR, "--by takes thread, process or unit, not '%s'", text);
+}
+
+static bool file_has(const struct trace_file *file, enum chunk_kind kind)
+{
+	for (size_t i = 0; i < file->n_chunks; i++)
+		if (file->chunks[i].info.kind == kind && file->chunks[i].info.n_events > 0)
+			return true;
+	return false;
+}
+
+static int choose_kind(const struct invocation *call, const struct trace_file *file,
+		       enum chunk_kind *ret, struct error *err)
+{
+	bool only_waits = invocation_option(call, "off-cpu") != NULL;
+	*ret = !only_waits && file_has(file, CHUNK_SAMPLES) ? CHUNK_SAMPLES : CHUNK_OFF_CPU;
+	if (file_has(file, *ret))
+		return 0;
+	return error_say(err, -ENODATA, "this trace has no %s",
+			 only_waits ? "off-CPU stacks; record them with --off-cpu 10ms"
+				    : "stack samples; record them with --sample 99");
+}
+
+int profile_export(const struct invocation *call, const struct trace_file *file,
+		   const struct scope *scope, const char *format, int fd, struct error *err)
+{
+	bool is_pprof = text_equal(format, "pprof");
+	struct report_request request = {
+		.call = call, .file = file, .scope = *scope, .by = is_pprof ? BY_THREAD : BY_DEFAULT
+	};
+	const char *by = invocation_option(call, "by");
+	enum chunk_kind kind;
+	_cleanup_(symbolizer_freep) struct symbolizer *symbolizer = NULL;
+	_cleanup_tally_ struct tally tally = { 0 };
+	int r = by ? parse_by(by, &request.by, err) : 0;
+	if (r >= 0)
+		r = choose_kind(call, file, &kind, err);
+	if (r >= 0)
+		r = symbolizer_new(call, file, &symbolizer, err);
+	if (r >= 0)
+		r = tally_load(&tally, &request, kind, request.by, symbolizer, err);
+	if (r < 0)
+		return r;
+	if (tally.n_samples == 0)
+		log_warning("no stack was recorded in this scope");
+
+	_cleanup_buffer_ struct buffer out = { 0 };
+	if (is_pprof)
+		r = tally_put_pprof(&tally, &request, &out, err);
+	else
+		tally_put_folded(&tally, &out);
+	if (r < 0 || out.failed)
+		return r < 0 ? r : error_no_memory(err);
+	r = fd_write_all(fd, out.data, out.size);
+	return r < 0 ? error_set(err, r, "writing the profile") : 0;
+}

@@ -1,9 +1,0 @@
-client_sources += files(
-  'export.c',
-  'folded.c',
-  'functions.c',
-  'pprof.c',
-  'report.c',
-  'symbolize.c',
-  'tally.c',
-)

@@ -1,0 +1,439 @@
+/* `report profile` and `report offcpu`. */
+#include "client/base/table.h"
+#include "client/model/stack_text.h"
+#include "client/reports/functions.h"
+#include "common/base/quantity.h"
+#include "common/base/text.h"
+
+/* Each takes a screen's worth of lines, so fewer are shown than rows of a table. */
+#define ROWS_PER_SHOWN_WAIT 4
+
+struct view {
+	const struct report_request *request;
+	enum group_by by;
+	struct symbolizer *symbolizer;
+	struct tally tally;
+	struct function_table functions;
+	struct buffer notes; /* a line each */
+	uint64_t n_lost;
+};
+
+static void view_deinit(struct view *view)
+{
+	function_table_deinit(&view->functions);
+	tally_deinit(&view->tally);
+	symbolizer_free(view->symbolizer);
+	buffer_deinit(&view->notes);
+}
+
+static void note_gaps(struct view *view)
+{
+	const struct trace_file *file = view->request->file;
+	const struct scope *scope = &view->request->scope;
+	struct {
+		uint64_t n_gaps, n_lost;
+	} by_reason[GAP_DROPPED + 1] = { 0 };
+
+	for (size_t i = 0; i < file->n_chunks; i++) {
+		const struct chunk_info *info = &file->chunks[i].info;
+		if (info->kind != view->tally.kind || info->gap.reason == GAP_NONE ||
+		    info->gap.to_ns < scope->range.from_ns ||
+		    info->gap.from_ns >= scope->range.to_ns ||
+		    (info->cpu != CHUNK_NO_CPU && !cpu_set_has(&scope->cpus, (unsigned)info->cpu)))
+			continue;
+		by_reason[MIN(info->gap.reason, GAP_DROPPED)].n_gaps++;
+		by_reason[MIN(info->gap.reason, GAP_DROPPED)].n_lost += info->gap.n_lost;
+		view->n_lost += info->gap.n_lost;
+	}
+	for (unsigned reason = 0; reason <= GAP_DROPPED; reason++) {
+		if (by_reason[reason].n_gaps == 0)
+			continue;
+		buffer_printf(&view->notes, "%s gap%s (%s)",
+			      format_count(by_reason[reason].n_gaps).text,
+			      by_reason[reason].n_gaps == 1 ? "" : "s", gap_reason_name(reason));
+		if (by_reason[reason].n_lost)
+			buffer_printf(&view->notes, " lost %s",
+				      format_count(by_reason[reason].n_lost).text);
+		buffer_put_text(&view->notes, "; time in a gap is credited to nobody.\n");
+	}
+}
+
+static void note_stacks(struct view *view)
+{
+	const struct tally *tally = &view->tally;
+	if (tally->kind == CHUNK_OFF_CPU)
+		buffer_put_text(&view->notes,
+				"Off-CPU stacks rely on frame pointers: code built without them "
+				"hides its callers.\n");
+	else if (tally->source && tally->source->stacks == TRACEDD__STACKS__STACKS_FP)
+		buffer_put_text(&view->notes,
+				"These stacks rely on frame pointers: for code built without them, "
+				"record with --stacks dwarf.\n");
+	if (tally->n_partial)
+		buffer_printf(&view->notes, "%s stacks stop short of their outermost frame.\n",
+			      format_count(tally->n_partial).text);
+	if (tally->n_not_unwound)
+		buffer_printf(&view->notes,
+			      "%s samples have only their kernel stack and leaf, because the "
+			      "unwinder was behind or had crashed.\n",
+			      format_count(tally->n_not_unwound).text);
+}
+
+static int view_load(struct view *view, enum chunk_kind kind, struct error *err)
+{
+	const struct report_request *request = view->request;
+	int r = symbolizer_new(request->call, request->file, &view->symbolizer, err);
+	if (r >= 0)
+		r = tally_load(&view->tally, request, kind, view->by, view->symbolizer, err);
+	if (r >= 0)
+		r = function_table_init(&view->functions, &view->tally, err);
+	if (r < 0)
+		return r;
+
+	if (view->tally.n_samples > 0)
+		note_stacks(view);
+	note_gaps(view);
+	return view->notes.failed ? error_no_memory(err) : 0;
+}
+
+static int compare_items(const void *left, const void *right)
+{
+	const struct interned *const *a = left, *const *b = right;
+	return strcmp((*a)->bytes, (*b)->bytes);
+}
+
+/* In text, the symbolizer has already printed its warnings. */
+static void put_notes(struct view *view)
+{
+	struct json *json = view->request->json;
+	if (!json) {
+		if (view->notes.size)
+			buffer_printf(view->request->out, "\n%s", buffer_text(&view->notes));
+		return;
+	}
+
+	json_array(json, "notes");
+	for (const char *line = buffer_text(&view->notes); *line; line = strchr(line, '\n') + 1)
+		json_text(json, NULL, line, strcspn(line, "\n"));
+	json_array_end(json);
+
+	const struct interner *warnings = symbolizer_warnings(view->symbolizer);
+	_cleanup_free_ struct interned **sorted = calloc(warnings->n_items + 1, sizeof(void *));
+	json->out->failed |= !sorted;
+	json_array(json, "warnings");
+	if (sorted && warnings->n_items) {
+		memcpy(sorted, warnings->items, warnings->n_items * sizeof(void *));
+		qsort(sorted, warnings->n_items, sizeof(void *), compare_items);
+		for (size_t i = 0; i < warnings->n_items; i++)
+			json_string(json, NULL, sorted[i]->bytes);
+	}
+	json_array_end(json);
+}
+
+/* Appends the columns that name a group; put_group_cells() fills them. */
+static size_t add_group_columns(struct column *columns, size_t n, enum group_by by)
+{
+	if (by == BY_THREAD)
+		columns[n++] = (struct column){ "TID", "tid" };
+	if (by == BY_THREAD || by == BY_PROCESS) {
+		columns[n++] = (struct column){ by == BY_PROCESS ? "PID" : NULL, "pid" };
+		columns[n++] = (struct column){ "COMM", "comm", true };
+	}
+	if (by == BY_UNIT)
+		columns[n++] = (struct column){ "UNIT", "unit", true };
+	return n;
+}
+
+static void put_group_cells(struct table *table, const struct view *view, uint32_t id)
+{
+	const struct tally_group *group = tally_group(&view->tally, id);
+	if (view->by == BY_THREAD)
+		table_id(table, group->tid);
+	if (view->by == BY_THREAD || view->by == BY_PROCESS)
+		table_id(table, group->pid);
+	if (view->by != BY_DEFAULT)
+		table_text(table, group->name);
+}
+
+static void put_amount(struct table *table, const struct view *view, struct share share)
+{
+	if (view->tally.kind == CHUNK_OFF_CPU)
+		table_time(table, share.weight);
+	else
+		table_count(table, share.n_samples);
+}
+
+static void put_groups(const struct view *view)
+{
+	static const char *const keys[] = {
+		[BY_THREAD] = "threads", [BY_PROCESS] = "processes", [BY_UNIT] = "units"
+	};
+	const struct report_request *request = view->request;
+	bool waits = view->tally.kind == CHUNK_OFF_CPU;
+	struct column columns[6] = {
+		{ "SHARE", "percent" },
+		{ waits ? "WAITS" : "SAMPLES", waits ? "waits" : "samples" },
+		{ waits ? "TIME" : NULL, waits ? "total_ns" : NULL },
+	};
+	if (!request->json)
+		buffer_put_text(request->out, "\n");
+
+	struct table table;
+	table_begin(&table, columns, add_group_columns(columns, 3, view->by), request->json,
+		    keys[view->by], request->out);
+	for (size_t i = 0; i < MIN(view->functions.n_groups, request->max_rows); i++) {
+		const struct group_row *row = &view->functions.groups[i];
+		table_percent(&table, row->total.weight, view->tally.weight);
+		table_count(&table, row->total.n_samples);
+		table_time(&table, row->total.weight);
+		put_group_cells(&table, view, row->group);
+	}
+	table_end(&table);
+}
+
+/* "file.c:12" for people, the whole path for programs, and "" where it is unknown. */
+static const char *format_line(const struct view *view, const struct frame *frame,
+			       struct buffer *text)
+{
+	const char *source = stack_set_text(&view->tally.set, frame->source);
+	const char *slash = source && !view->request->json ? strrchr(source, '/') : NULL;
+	buffer_clear(text);
+	if (source)
+		buffer_printf(text, "%s:%u", slash ? slash + 1 : source, (unsigned)frame->line);
+	return buffer_text(text);
+}
+
+static void put_functions(struct view *view, bool by_children)
+{
+	const struct report_request *request = view->request;
+	bool waits = view->tally.kind == CHUNK_OFF_CPU;
+	struct column columns[10] = {
+		{ "SELF", "self_percent" },
+		{ "CHILDREN", "children_percent" },
+		{ by_children ? NULL : "SAMPLES", waits ? "self_ns" : "self" },
+		{ by_children ? (waits ? "TIME" : "SAMPLES") : NULL,
+		  waits ? "children_ns" : "children" },
+	};
+	size_t n_columns = add_group_columns(columns, 4, view->by);
+	columns[n_columns++] = (struct column){ "MODULE", "module", true };
+	columns[n_columns++] = (struct column){ "LINE", "line", true };
+	columns[n_columns++] = (struct column){ "FUNCTION", "function", true };
+	if (!request->json)
+		buffer_put_text(request->out, by_children ? "\nWith what they call\n"
+							  : "\nIn the function itself\n");
+
+	function_table_sort(&view->functions, &view->tally, by_children);
+	_cleanup_buffer_ struct buffer line = { 0 };
+	struct table table;
+	table_begin(&table, columns, n_columns, request->json, "functions", request->out);
+	for (size_t i = 0; i < MIN(view->functions.n_rows, request->max_rows); i++) {
+		const struct function_row *row = &view->functions.rows[i];
+		if (!request->json && !by_children && row->self.weight == 0)
+			break;
+		table_percent(&table, row->self.weight, view->tally.weight);
+		table_percent(&table, row->children.weight, view->tally.weight);
+		put_amount(&table, view, row->self);
+		put_amount(&table, view, row->children);
+		put_group_cells(&table, view, row->group);
+		table_text(&table, row->module);
+		table_text(&table,
+			   row->hottest->source ? format_line(view, row->hottest, &line) : NULL);
+		table_text(&table, row->name);
+	}
+	table_end(&table);
+}
+
+static void put_escaped(struct buffer *out, const char *before, const char *text)
+{
+	buffer_put_text(out, before);
+	text_put_escaped(out, text, strlen(text));
+}
+
+static void put_nothing(const struct view *view, bool asked, const char *what, const char *option)
+{
+	const Tracedd__Header *header = view->request->file->header;
+	struct buffer *out = view->request->out;
+	if (!asked) {
+		buffer_printf(out, "This trace has no %s. Record them with %s.\n", what, option);
+		return;
+	}
+	buffer_printf(out, "No %s were recorded in this scope.\n", what);
+	for (size_t i = 0; i < header->n_notes; i++) {
+		put_escaped(out, "The recorder noted: ", header->notes[i]);
+		buffer_put_text(out, "\n");
+	}
+}
+
+int report_profile(const struct report_request *request, struct error *err)
+{
+	_cleanup_(view_deinit) struct view view = { .request = request, .by = request->by };
+	int r = view_load(&view, CHUNK_SAMPLES, err);
+	if (r < 0)
+		return r;
+
+	const struct tally *tally = &view.tally;
+	const Tracedd__SessionSpec *spec = request->file->header->spec;
+	if (request->json) {
+		json_string(request->json, "event", tally->source ? tally->source->event : NULL);
+		json_uint(request->json, "hz", tally->source ? tally->source->hz : 0);
+		json_uint(request->json, "samples", tally->n_samples);
+		json_uint(request->json, "lost", view.n_lost);
+		json_uint(request->json, "partial_stacks", tally->n_partial);
+		json_uint(request->json, "not_unwound", tally->n_not_unwound);
+	} else if (tally->n_samples == 0) {
+		put_nothing(&view, spec && spec->sample_hz, "stack samples", "--sample 99");
+	} else {
+		buffer_printf(request->out, "%s samples", format_count(tally->n_samples).text);
+		put_escaped(request->out, " of ", tally->source->event);
+		buffer_printf(request->out, " at %u Hz\n", tally->source->hz);
+	}
+
+	if (request->json || tally->n_samples > 0) {
+		if (view.by != BY_DEFAULT)
+			put_groups(&view);
+		put_functions(&view, false);
+		if (!request->json)
+			put_functions(&view, true);
+	}
+	put_notes(&view);
+	return 0;
+}
+
+static void put_stack_json(const struct view *view, uint32_t stack)
+{
+	uint32_t frames[STACK_DEPTH_MAX];
+	size_t n_frames = tally_frames(&view->tally, stack, frames);
+	json_array(view->request->json, "stack");
+	for (size_t i = 0; i < n_frames; i++)
+		json_string(view->request->json, NULL, tally_name(&view->tally, frames[i]));
+	json_array_end(view->request->json);
+}
+
+static void put_group_json(const struct view *view, uint32_t id, enum group_by by)
+{
+	struct json *json = view->request->json;
+	const struct tally_group *group = tally_group(&view->tally, id);
+	if (by == BY_THREAD)
+		json_int(json, "tid", group->tid);
+	if (by != BY_UNIT)
+		json_int(json, "pid", group->pid);
+	json_string(json, by == BY_UNIT ? "unit" : "comm", group->name);
+}
+
+static void put_wait_json(const struct view *view, const struct tally_row *row)
+{
+	struct json *json = view->request->json;
+	json_object(json, NULL);
+	put_group_json(view, row->key.group, view->by);
+	json_uint(json, "count", row->n_samples);
+	json_uint(json, "total_ns", row->weight);
+	json_uint(json, "max_ns", row->max_weight);
+	json_uint(json, "max_start_ns", row->max_ts_ns);
+	put_stack_json(view, row->key.stack);
+	if (row->key.waker_kind == WAKER_TASK || row->key.waker_kind == WAKER_INTERRUPT) {
+		json_object(json, "waker");
+		json_string(json, "kind", row->key.waker_group ? "task" : "interrupt");
+		if (row->key.waker_group)
+			put_group_json(view, row->key.waker_group, BY_THREAD);
+		put_stack_json(view, row->key.waker_stack);
+		json_object_end(json);
+	} else {
+		json_null(json, "waker");
+	}
+	json_object_end(json);
+}
+
+static void put_stack_text(const struct view *view, uint32_t stack)
+{
+	struct buffer *out = view->request->out;
+	_cleanup_buffer_ struct buffer line = { 0 };
+	uint32_t frames[STACK_DEPTH_MAX];
+	for (size_t i = tally_frames(&view->tally, stack, frames); i-- > 0;) {
+		const struct frame *frame = stack_set_frame(&view->tally.set, frames[i]);
+		put_escaped(out, "      ", tally_name(&view->tally, frames[i]));
+		if (frame->source)
+			put_escaped(out, "  ", format_line(view, frame, &line));
+		buffer_put_text(out, frame->inlined ? " (inlined)\n" : "\n");
+	}
+}
+
+static void put_group_text(const struct view *view, const char *before, uint32_t id)
+{
+	const struct tally_group *group = tally_group(&view->tally, id);
+	put_escaped(view->request->out, before, group->name);
+	if (group->pid)
+		buffer_printf(view->request->out, " (%s %d)", group->tid ? "tid" : "pid",
+			      group->tid ? group->tid : group->pid);
+}
+
+static void put_wait_text(const struct view *view, const struct tally_row *row)
+{
+	struct buffer *out = view->request->out;
+	put_group_text(view, "\n", row->key.group);
+	buffer_printf(out, " waited %s", format_time(row->weight).text);
+	if (row->n_samples > 1)
+		buffer_printf(out, " in %s waits, the longest %s",
+			      format_count(row->n_samples).text, format_time(row->max_weight).text);
+	buffer_printf(out, " from %s\n", format_wall(view->request->file, row->max_ts_ns).text);
+	put_stack_text(view, row->key.stack);
+
+	if (row->key.waker_group)
+		put_group_text(view, "  woken by ", row->key.waker_group);
+	else
+		buffer_put_text(out, row->key.waker_kind == WAKER_INTERRUPT
+					     ? "  woken by an interrupt"
+					     : "  still waiting when the recording ended");
+	buffer_put_text(out, "\n");
+	put_stack_text(view, row->key.waker_stack);
+}
+
+static void put_waits(struct view *view)
+{
+	const struct report_request *request = view->request;
+	tally_sort(&view->tally);
+	if (!request->json) {
+		size_t n_shown = MAX(request->max_rows / ROWS_PER_SHOWN_WAIT, 1);
+		for (size_t i = 0; i < MIN(view->tally.n_rows, n_shown); i++)
+			put_wait_text(view, &view->tally.rows[i]);
+		return;
+	}
+	json_array(request->json, "stacks");
+	for (size_t i = 0; i < MIN(view->tally.n_rows, request->max_rows); i++)
+		put_wait_json(view, &view->tally.rows[i]);
+	json_array_end(request->json);
+}
+
+int report_offcpu(const struct report_request *request, struct error *err)
+{
+	_cleanup_(view_deinit) struct view view = {
+		.request = request,
+		.by = request->by == BY_DEFAULT ? BY_THREAD : request->by,
+	};
+	int r = view_load(&view, CHUNK_OFF_CPU, err);
+	if (r < 0)
+		return r;
+
+	const struct tally *tally = &view.tally;
+	const Tracedd__SessionSpec *spec = request->file->header->spec;
+	if (request->json) {
+		json_uint(request->json, "min_wait_ns", spec ? spec->off_cpu_ns : 0);
+		json_uint(request->json, "waits", tally->n_samples);
+		json_uint(request->json, "total_ns", tally->weight);
+		json_uint(request->json, "lost", view.n_lost);
+	} else if (tally->n_samples == 0) {
+		put_nothing(&view, spec && spec->off_cpu_ns, "off-CPU stacks", "--off-cpu 10ms");
+	} else {
+		buffer_printf(request->out, "%s waits of at least %s, %s in all\n",
+			      format_count(tally->n_samples).text,
+			      format_time(tally->source->min_wait_ns).text,
+			      format_time(tally->weight).text);
+	}
+
+	if (request->json || tally->n_samples > 0) {
+		put_groups(&view);
+		put_functions(&view, true);
+		put_waits(&view);
+	}
+	put_notes(&view);
+	return 0;
+}
