@@ -1,7 +1,8 @@
 /* tracectl export */
+#include "client/commands/saved_trace.h"
 #include "client/export/ctf.h"
+#include "client/export/profile.h"
 #include "client/export/trace_copy.h"
-#include "client/model/stack_text.h"
 #include "common/base/text.h"
 
 static int export_perfetto(const struct invocation *call, const char *format, struct error *err)

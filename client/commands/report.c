@@ -3,7 +3,6 @@
 #include "client/explain/explanation.h"
 #include "client/html/page.h"
 #include "client/model/damage.h"
-#include "client/model/stack_text.h"
 #include "client/reports/layout.h"
 #include "client/reports/reports.h"
 #include "common/base/text.h"

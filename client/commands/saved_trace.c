@@ -146,3 +146,28 @@ void saved_trace_mention_part(const struct output_file *file, struct error *err)
 			     "%s keeps the %s written so far, readable to its last whole chunk",
 			     file->path, format_size((uint64_t)status.st_size).text);
 }
+
+int trace_copy_to_output(struct trace_parts *parts, const struct copy_options *options,
+			 const struct invocation *call, struct error *err)
+{
+	_cleanup_(output_file_deinit) struct output_file file = { .fd = -1 };
+	struct trace_totals written = { 0 };
+	int r = saved_trace_open(&file, call, err);
+	if (r >= 0)
+		r = trace_copy(parts, options, file.fd, &written, err);
+	if (r >= 0)
+		r = output_file_commit(&file, err);
+	if (r < 0)
+		return r;
+
+	Tracedd__Totals totals = TRACEDD__TOTALS__INIT;
+	totals.events = written.n_events;
+	totals.samples = written.n_samples;
+	totals.lost = written.n_lost;
+	totals.gaps = written.n_gaps;
+	totals.bytes = written.size_bytes;
+	totals.duration_ns = trace_copy_duration_ns(parts);
+	Tracedd__Finished finished = TRACEDD__FINISHED__INIT;
+	finished.totals = &totals;
+	return saved_trace_sum_up(call, &file, &finished, err);
+}

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "client/base/command.h"
+#include "client/export/trace_copy.h"
 #include "protos/control.pb-c.h"
 
 /* -o, and the switch that marks the far end of --host. */
@@ -32,3 +32,7 @@ _must_check_ int saved_trace_sum_up_copy(const struct invocation *call, struct o
 
 /* Adds to a failure that the part of the trace which was written is kept, if it is. */
 void saved_trace_mention_part(const struct output_file *file, struct error *err);
+
+/* Copies parts of traces into the file that -o names, followed by a summary. */
+_must_check_ int trace_copy_to_output(struct trace_parts *parts, const struct copy_options *options,
+				      const struct invocation *call, struct error *err);

@@ -4,7 +4,7 @@
  */
 #include <zlib.h>
 
-#include "client/model/tally.h"
+#include "client/export/profile.h"
 #include "common/base/wire.h"
 #include "protos/pprof.pb-c.h"
 

@@ -1,5 +1,5 @@
 /* `export --format folded` and `--format pprof`. */
-#include "client/model/stack_text.h"
+#include "client/export/profile.h"
 #include "client/model/tally.h"
 #include "common/base/file.h"
 #include "common/base/log.h"

@@ -1,6 +1,5 @@
 #include "client/export/trace_copy.h"
 
-#include "client/commands/saved_trace.h"
 #include "client/export/copy_header.h"
 #include "client/export/copy_tasks.h"
 #include "common/base/id_map.h"
@@ -329,28 +328,7 @@ int trace_copy(struct trace_parts *parts, const struct copy_options *options, in
 	return r;
 }
 
-int trace_copy_to_output(struct trace_parts *parts, const struct copy_options *options,
-			 const struct invocation *call, struct error *err)
+uint64_t trace_copy_duration_ns(const struct trace_parts *parts)
 {
-	_cleanup_(output_file_deinit) struct output_file file = { .fd = -1 };
-	struct trace_totals written = { 0 };
-	int r = saved_trace_open(&file, call, err);
-	if (r >= 0)
-		r = trace_copy(parts, options, file.fd, &written, err);
-	if (r >= 0)
-		r = output_file_commit(&file, err);
-	if (r < 0)
-		return r;
-
-	const struct trace_part *first = &parts->items[0];
-	Tracedd__Totals totals = TRACEDD__TOTALS__INIT;
-	totals.events = written.n_events;
-	totals.samples = written.n_samples;
-	totals.lost = written.n_lost;
-	totals.gaps = written.n_gaps;
-	totals.bytes = written.size_bytes;
-	totals.duration_ns = closing_clocks(parts).boot_ns - first->scope.range.from_ns;
-	Tracedd__Finished finished = TRACEDD__FINISHED__INIT;
-	finished.totals = &totals;
-	return saved_trace_sum_up(call, &file, &finished, err);
+	return closing_clocks(parts).boot_ns - parts->items[0].scope.range.from_ns;
 }

@@ -26,6 +26,5 @@ extern const struct option_row compress_options[];
 _must_check_ int trace_copy(struct trace_parts *parts, const struct copy_options *options, int fd,
 			    struct trace_totals *ret_totals, struct error *err);
 
-/* The same into the file that -o names, followed by a summary. */
-_must_check_ int trace_copy_to_output(struct trace_parts *parts, const struct copy_options *options,
-				      const struct invocation *call, struct error *err);
+/* How much time the copy of arranged parts covers. */
+uint64_t trace_copy_duration_ns(const struct trace_parts *parts);

@@ -7,9 +7,6 @@
 #include "client/model/request.h"
 #include "client/symbols/symbolizer.h"
 
-_must_check_ int report_profile(const struct report_request *request, struct error *err);
-_must_check_ int report_offcpu(const struct report_request *request, struct error *err);
-
 /*
  * Appends sorted lines of "outer;...;leaf WEIGHT", or nothing if there are none. The weight is a
  * number of samples for CHUNK_SAMPLES, and microseconds for CHUNK_OFF_CPU. With request->by, the
@@ -26,9 +23,3 @@ _must_check_ int profile_wait_stacks(const struct report_request *request,
 				     struct symbolizer *symbolizer, int32_t tid, uint64_t ts_ns,
 				     struct buffer *blocked, struct buffer *waker,
 				     struct error *err);
-
-/* `export --format folded|pprof`, and its options: those for symbols, --by and --off-cpu. */
-extern const struct option_row profile_export_options[];
-_must_check_ int profile_export(const struct invocation *call, const struct trace_file *file,
-				const struct scope *scope, const char *format, int fd,
-				struct error *err);

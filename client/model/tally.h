@@ -92,7 +92,4 @@ static inline const char *tally_name(const struct tally *tally, uint32_t frame)
 	return stack_set_text(&tally->set, tally->labels[frame]);
 }
 
-/* The writers. */
 void tally_put_folded(const struct tally *tally, struct buffer *out);
-_must_check_ int tally_put_pprof(struct tally *tally, const struct report_request *request,
-				 struct buffer *out, struct error *err);

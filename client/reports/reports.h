@@ -9,6 +9,8 @@
 
 _must_check_ int report_summary(const struct report_request *request, struct error *err);
 _must_check_ int report_sched(const struct report_request *request, struct error *err);
+_must_check_ int report_profile(const struct report_request *request, struct error *err);
+_must_check_ int report_offcpu(const struct report_request *request, struct error *err);
 _must_check_ int report_irq(const struct report_request *request, struct error *err);
 _must_check_ int report_io(const struct report_request *request, struct error *err);
 _must_check_ int report_syscalls(const struct report_request *request, struct error *err);

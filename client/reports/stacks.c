@@ -1,7 +1,7 @@
 /* `report profile` and `report offcpu`. */
 #include "client/base/table.h"
-#include "client/model/stack_text.h"
 #include "client/reports/functions.h"
+#include "client/reports/reports.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
 
