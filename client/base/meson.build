@@ -1,5 +1,4 @@
 client_sources += files(
-  'best.c',
   'command.c',
   'histogram.c',
   'output_file.c',
@@ -7,5 +6,6 @@ client_sources += files(
   'scope.c',
   'sentences.c',
   'table.c',
+  'top_n.c',
   'when.c',
 )

@@ -24,7 +24,7 @@ struct typed_option {
 
 /* The nearest of the words offered, if any is near enough to be what was meant. */
 struct guess {
-	const char *typed, *best;
+	const char *typed, *nearest;
 	unsigned distance;
 };
 
@@ -33,7 +33,7 @@ static void guess_offer(struct guess *guess, const char *word)
 	size_t length = strlen(guess->typed);
 	bool abbreviates = length >= 2 && text_after(word, guess->typed);
 	unsigned distance = abbreviates ? 1 : text_distance(guess->typed, word);
-	if (distance <= (length >= 4 ? 2 : 1) && (!guess->best || distance < guess->distance))
+	if (distance <= (length >= 4 ? 2 : 1) && (!guess->nearest || distance < guess->distance))
 		*guess = (struct guess){ guess->typed, word, distance };
 }
 
@@ -110,9 +110,9 @@ static int find_command(const struct command *const *commands, const char *name,
 		}
 		guess_offer(&guess, (*commands)->name);
 	}
-	if (guess.best)
+	if (guess.nearest)
 		return error_say(err, USAGE_ERROR, "there is no command '%s'; did you mean '%s'?",
-				 name, guess.best);
+				 name, guess.nearest);
 	return error_say(err, USAGE_ERROR, "there is no command '%s'; see 'tracectl --help'", name);
 }
 
@@ -125,9 +125,9 @@ static int refuse_option(const struct command *command, const char *word,
 			guess_offer(&guess, row->name);
 
 	const char *name = command ? command->name : "tracectl";
-	if (guess.best)
+	if (guess.nearest)
 		return error_say(err, USAGE_ERROR, "%s has no option '%s'; did you mean '--%s'?",
-				 name, word, guess.best);
+				 name, word, guess.nearest);
 	return error_say(err, USAGE_ERROR, "%s has no option '%s'; see 'tracectl %s%s--help'", name,
 			 word, command ? name : "", command ? " " : "");
 }

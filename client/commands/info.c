@@ -3,7 +3,7 @@
 
 #include "client/base/scope.h"
 #include "client/commands/firings.h"
-#include "client/events/census.h"
+#include "client/events/event_counts.h"
 #include "client/events/event_printer.h"
 #include "common/base/json.h"
 #include "common/base/quantity.h"
@@ -61,11 +61,11 @@ static void put_json_gaps(struct json *json, const struct trace_file *file)
 }
 
 static void put_json_events(struct json *json, const struct trace_file *file,
-			    const struct census *census)
+			    const struct event_counts *counted)
 {
 	json_object(json, "event_counts");
-	for (size_t i = 0; i < census->n_counts; i++)
-		json_uint(json, census->counts[i].name, census->counts[i].n_events);
+	for (size_t i = 0; i < counted->n_counts; i++)
+		json_uint(json, counted->counts[i].name, counted->counts[i].n_events);
 	json_object_end(json);
 
 	json_array(json, "fallbacks");
@@ -114,12 +114,13 @@ static void put_json_origin(struct json *json, const struct trace_file *file)
 	json_array_end(json);
 }
 
-static void put_json(const struct trace_file *file, const struct census *census, struct buffer *out)
+static void put_json(const struct trace_file *file, const struct event_counts *counted,
+		     struct buffer *out)
 {
 	const Tracedd__Header *header = file->header;
 	struct json *json = &(struct json){ .out = out };
 	json_object(json, NULL);
-	json_uint(json, "events", census->n_events);
+	json_uint(json, "events", counted->n_events);
 	json_uint(json, "samples", file->totals.n_samples);
 	json_uint(json, "spans", file->totals.n_spans);
 	json_uint(json, "lost", file->totals.n_lost);
@@ -131,7 +132,7 @@ static void put_json(const struct trace_file *file, const struct census *census,
 	json_string(json, "end", file->n_clocks ? end.text : NULL);
 	put_json_origin(json, file);
 	json_bool(json, "truncated", file->truncated);
-	json_bool(json, "damaged", census->n_damaged > 0);
+	json_bool(json, "damaged", counted->n_damaged > 0);
 	json_uint(json, "bytes", file->totals.size_bytes);
 	json_uint(json, "chunks", file->n_chunks);
 	json_string(json, "compression", compression_name(header));
@@ -140,8 +141,8 @@ static void put_json(const struct trace_file *file, const struct census *census,
 	put_json_strings(json, "notes", header->notes, header->n_notes);
 	firings_put_json(json, header->firings, header->n_firings);
 	put_json_gaps(json, file);
-	put_json_providers(json, &census->spans);
-	put_json_events(json, file, census);
+	put_json_providers(json, &counted->spans);
+	put_json_events(json, file, counted);
 	json_object_end(json);
 	json_end_line(json);
 }
@@ -244,26 +245,27 @@ static void put_text_providers(const struct span_providers *spans, struct buffer
 		put_row(out, "Dropped", "%s span messages", format_count(spans->n_dropped).text);
 }
 
-static void put_text(const struct trace_file *file, const struct census *census, struct buffer *out)
+static void put_text(const struct trace_file *file, const struct event_counts *counted,
+		     struct buffer *out)
 {
 	const struct trace_totals *totals = &file->totals;
 	put_text_origin(file, out);
 	put_row(out, "File", "%s, %s%s%s", format_size(totals->size_bytes).text,
 		compression_name(file->header), file->truncated ? ", cut short" : "",
-		census->n_damaged ? ", damaged" : "");
+		counted->n_damaged ? ", damaged" : "");
 	put_row(out, "Holds", "%s events, %s samples, %s spans, %s tasks",
-		format_count(census->n_events).text, format_count(totals->n_samples).text,
+		format_count(counted->n_events).text, format_count(totals->n_samples).text,
 		format_count(totals->n_spans).text,
 		format_count(task_table_count(file->tasks)).text);
 	put_text_losses(file, out);
 	put_text_remarks(file, out);
-	put_text_providers(&census->spans, out);
+	put_text_providers(&counted->spans, out);
 
 	int width =
-		census->n_counts ? (int)strlen(format_count(census->counts[0].n_events).text) : 0;
-	for (size_t i = 0; i < census->n_counts; i++)
+		counted->n_counts ? (int)strlen(format_count(counted->counts[0].n_events).text) : 0;
+	for (size_t i = 0; i < counted->n_counts; i++)
 		put_row(out, i ? "" : "Events", "%*s  %s", width,
-			format_count(census->counts[i].n_events).text, census->counts[i].name);
+			format_count(counted->counts[i].n_events).text, counted->counts[i].name);
 }
 
 static int run_info(const struct invocation *call, struct error *err)
@@ -275,15 +277,15 @@ static int run_info(const struct invocation *call, struct error *err)
 		return r;
 	trace_file_warn(file, call->operands[0]);
 
-	_cleanup_(census_deinit) struct census census = { 0 };
-	r = census_take(&census, file, err);
+	_cleanup_(event_counts_deinit) struct event_counts counted = { 0 };
+	r = event_counts_load(&counted, file, err);
 	if (r < 0)
 		return r;
 
 	_cleanup_buffer_ struct buffer out = { 0 };
-	(call->json ? put_json : put_text)(file, &census, &out);
+	(call->json ? put_json : put_text)(file, &counted, &out);
 	r = command_print(&out, err);
-	if (r >= 0 && census.n_damaged)
+	if (r >= 0 && counted.n_damaged)
 		return error_say(err, -EBADMSG,
 				 "%s is damaged; `tracectl cut` copies its sound parts",
 				 call->operands[0]);

@@ -55,7 +55,7 @@ static int wait_for_program(struct program *program, struct interrupts *interrup
 static int mark_program(const struct invocation *call, const struct tracedd_provider *provider,
 			const char *name, struct error *err)
 {
-	_cleanup_(program_deinit) struct program program = { .gate_fd = -1 };
+	_cleanup_(program_deinit) struct program program = { .release_fd = -1 };
 	_cleanup_(interrupts_deinit) struct interrupts interrupts = { .fd = -1 };
 	struct program_files files = { .stdout_to_stderr = call->json };
 	int r = program_fork(&program, call->program, files, err);

@@ -51,11 +51,11 @@ static int refuse(struct program *program, int code, struct error *err)
 	return error_set(err, code, "cannot run '%s'", program->name);
 }
 
-static _Noreturn void run_child(int gate_fd, const char *path, char **argv,
+static _Noreturn void run_child(int release_fd, const char *path, char **argv,
 				struct program_files files)
 {
 	char variable[PATH_MAX + 64];
-	ssize_t size = TEMP_FAILURE_RETRY(recv(gate_fd, variable, sizeof(variable) - 1, 0));
+	ssize_t size = TEMP_FAILURE_RETRY(recv(release_fd, variable, sizeof(variable) - 1, 0));
 	if (size <= 0)
 		_exit(EXIT_FAILURE);
 	variable[size] = '\0';
@@ -70,14 +70,14 @@ static _Noreturn void run_child(int gate_fd, const char *path, char **argv,
 
 	execvp(path, argv);
 	int code = -errno;
-	send(gate_fd, &code, sizeof(code), MSG_NOSIGNAL);
+	send(release_fd, &code, sizeof(code), MSG_NOSIGNAL);
 	_exit(STATUS_NOT_FOUND);
 }
 
 int program_fork(struct program *program, char **argv, struct program_files files,
 		 struct error *err)
 {
-	*program = (struct program){ .name = argv[0], .gate_fd = -1 };
+	*program = (struct program){ .name = argv[0], .release_fd = -1 };
 	char path[PATH_MAX];
 	int r = find_executable(argv[0], path);
 	if (r < 0)
@@ -99,21 +99,21 @@ int program_fork(struct program *program, char **argv, struct program_files file
 	}
 
 	program->pid = pid;
-	program->gate_fd = take_fd(ours);
+	program->release_fd = take_fd(ours);
 	return 0;
 }
 
 int program_release(struct program *program, const char *variable, struct error *err)
 {
-	_cleanup_close_ int gate_fd = take_fd(program->gate_fd);
-	if (send(gate_fd, variable, strlen(variable) + 1, MSG_NOSIGNAL) < 0) {
+	_cleanup_close_ int release_fd = take_fd(program->release_fd);
+	if (send(release_fd, variable, strlen(variable) + 1, MSG_NOSIGNAL) < 0) {
 		program_reap(program, true);
 		return error_say(err, -ECHILD, "'%s' was killed before it started", program->name);
 	}
 
 	/* A successful exec closes the other end without a word. */
 	int code;
-	if (TEMP_FAILURE_RETRY(recv(gate_fd, &code, sizeof(code), 0)) != sizeof(code))
+	if (TEMP_FAILURE_RETRY(recv(release_fd, &code, sizeof(code), 0)) != sizeof(code))
 		return 0;
 	program_reap(program, true);
 	return refuse(program, code, err);
@@ -135,8 +135,8 @@ bool program_reap(struct program *program, bool wait)
 
 void program_deinit(struct program *program)
 {
-	if (program->gate_fd < 0)
+	if (program->release_fd < 0)
 		return;
-	closep(&program->gate_fd);
+	closep(&program->release_fd);
 	program_reap(program, true);
 }

@@ -8,11 +8,11 @@
 
 #include "common/base/error.h"
 
-/* Initialise with { .gate_fd = -1 }. */
+/* Initialise with { .release_fd = -1 }. */
 struct program {
 	const char *name;
 	pid_t pid; /* 0 when there is none, or it has been reaped */
-	int gate_fd;
+	int release_fd;
 	int status; /* as a shell gives it: 127 if it was not found, 128 + N for a signal */
 };
 

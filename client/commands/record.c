@@ -237,7 +237,7 @@ static int run_record(const struct invocation *call, struct error *err)
 		.call = call,
 		.file.fd = -1,
 		.connection.fd = -1,
-		.program.gate_fd = -1,
+		.program.release_fd = -1,
 		.interrupts.fd = -1,
 		.line = live_line_new(call->program),
 		.watches_stdin = invocation_is_relayed(call),

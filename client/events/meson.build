@@ -1,5 +1,5 @@
 client_sources += files(
-  'census.c',
+  'event_counts.c',
   'event_namer.c',
   'event_printer.c',
   'event_selection.c',

@@ -1,7 +1,7 @@
 #include "client/explain/explanation.h"
 
-#include "client/explain/clues.h"
 #include "client/explain/explanation_step.h"
+#include "client/explain/wait_context.h"
 #include "client/model/stack_text.h"
 #include "common/base/clock.h"
 #include "common/base/quantity.h"
@@ -23,26 +23,26 @@ void explanation_deinit(struct explanation *why)
 }
 
 /* Whether events of these kinds were being recorded. An import describes more than it holds. */
-static bool was_recorded(const struct step *step, const struct clues *clues, uint32_t kinds)
+static bool was_recorded(const struct step *step, const struct wait_context *around, uint32_t kinds)
 {
-	return clues->kinds_seen & kinds ||
+	return around->kinds_seen & kinds ||
 	       (model_knows(step->request->model, kinds) &&
 		!text_equal(step->request->file->header->reason, "import"));
 }
 
 static void tell_disk(const struct step *step, const struct interval *block,
-		      const struct clues *clues)
+		      const struct wait_context *around)
 {
-	const struct pair *request = &clues->request;
+	const struct pair *request = &around->request;
 	_cleanup_buffer_ struct buffer what = { 0 };
-	fact_describe_request(request->thread ? &request->begin : &clues->completion, &what);
+	fact_describe_request(request->thread ? &request->begin : &around->completion, &what);
 	conclude(step, CAUSE_DISK, NULL, 0);
 	if (step->decides)
 		snprintf(step->why->device, sizeof(step->why->device), "%u:%u",
-			 clues->completion.io.major, clues->completion.io.minor);
+			 around->completion.io.major, around->completion.io.minor);
 
 	say(step, "It was waiting for the disk: the %s of a %s woke it.",
-	    clues->completion.io.failed ? "failure" : "completion", buffer_text(&what));
+	    around->completion.io.failed ? "failure" : "completion", buffer_text(&what));
 	if (!request->thread)
 		return;
 	uint64_t queued_ns = request->queued_ns ? request->begin.ts_ns - request->queued_ns : 0;
@@ -59,26 +59,26 @@ static void tell_disk(const struct step *step, const struct interval *block,
 }
 
 static void tell_interrupt(const struct step *step, const struct interval *block,
-			   const struct clues *clues)
+			   const struct wait_context *around)
 {
 	bool is_disk_like = block->state == STATE_UNINTERRUPTIBLE;
 	_cleanup_buffer_ struct buffer softirq = { 0 };
-	if (clues->softirq >= 0)
-		adapter_name_softirq(step->request->model->adapter, (uint32_t)clues->softirq,
+	if (around->softirq >= 0)
+		adapter_name_softirq(step->request->model->adapter, (uint32_t)around->softirq,
 				     &softirq);
-	bool is_timer = *clues->timer || strstr(clues->irq, "timer") ||
+	bool is_timer = *around->timer || strstr(around->irq, "timer") ||
 			strstr(buffer_text(&softirq), "TIMER");
 	conclude(step, is_timer ? CAUSE_TIMER : CAUSE_INTERRUPT, block->thread, block->to_ns);
 
-	if (*clues->timer)
-		say(step, "A timer (%s) woke it.", clues->timer);
-	else if (*clues->irq)
-		say(step, "The interrupt %s woke it, on CPU %u.", clues->irq, block->waker.cpu);
+	if (*around->timer)
+		say(step, "A timer (%s) woke it.", around->timer);
+	else if (*around->irq)
+		say(step, "The interrupt %s woke it, on CPU %u.", around->irq, block->waker.cpu);
 	else if (softirq.size)
 		say(step, "The %s softirq woke it, on CPU %u.", buffer_text(&softirq),
 		    block->waker.cpu);
 	else if (!is_disk_like && block->waker.context == CONTEXT_HARDIRQ &&
-		 was_recorded(step, clues, FACTS_IRQ))
+		 was_recorded(step, around, FACTS_IRQ))
 		say(step, "An interrupt that no device raised woke it: most likely its own timer.");
 	else
 		say(step, "An interrupt woke it, on CPU %u: %s.", block->waker.cpu,
@@ -86,16 +86,16 @@ static void tell_interrupt(const struct step *step, const struct interval *block
 		    : block->waker.context == CONTEXT_SOFTIRQ ? "the network, a device or a timer"
 							      : "its own timer, or a device");
 
-	if (is_disk_like && !is_timer && !was_recorded(step, clues, FACTS_IO))
+	if (is_disk_like && !is_timer && !was_recorded(step, around, FACTS_IO))
 		need(step, "name the disk", "--preset io",
 		     "block/block_rq_issue and block/block_rq_complete");
-	else if (!is_timer && !was_recorded(step, clues, FACTS_IRQ))
+	else if (!is_timer && !was_recorded(step, around, FACTS_IRQ))
 		need(step, "name it", "--preset irq -e timer/hrtimer_expire_entry",
 		     "interrupt handlers and timers");
 }
 
 static void tell_block(const struct step *step, const struct interval *block,
-		       const struct clues *clues, const struct thread *waker)
+		       const struct wait_context *around, const struct thread *waker)
 {
 	static const char *const states[] = {
 		[STATE_SLEEPING] = "asleep",
@@ -111,11 +111,11 @@ static void tell_block(const struct step *step, const struct interval *block,
 		      (block->state < ARRAY_SIZE(states) ? states[block->state] : NULL)
 			      ?: "blocked",
 		      format_time(interval_ns(block)).text);
-	if (clues->syscall >= 0) {
+	if (around->syscall >= 0) {
 		buffer_put_text(&text, " in ");
-		adapter_name_syscall(step->request->model->adapter, clues->syscall, &text);
+		adapter_name_syscall(step->request->model->adapter, around->syscall, &text);
 	}
-	if (clues->in_reclaim)
+	if (around->in_reclaim)
 		buffer_put_text(&text, " while reclaiming memory");
 	if (waker)
 		buffer_printf(&text, ", until %s woke it",
@@ -124,11 +124,11 @@ static void tell_block(const struct step *step, const struct interval *block,
 }
 
 static void tell_no_waker(const struct step *step, const struct interval *block,
-			  const struct clues *clues)
+			  const struct wait_context *around)
 {
 	if (block->open_end)
 		say(step, "The trace ends, or has a gap, before anything wakes it.");
-	else if (was_recorded(step, clues, FACT_BIT(FACT_WAKE)) &&
+	else if (was_recorded(step, around, FACT_BIT(FACT_WAKE)) &&
 		 model_has_some_cpus(step->request->model))
 		say(step, "Its waker ran on a CPU that was not recorded.");
 	else
@@ -144,8 +144,8 @@ static int explain_block(const struct step *step, const struct thread **ret_wake
 	struct model *model = step->request->model;
 	struct link *link = step->link;
 	const struct interval *block = &link->activity.longest_block;
-	struct clues clues;
-	int r = clues_gather(model, block, &clues, err);
+	struct wait_context around;
+	int r = wait_context_gather(model, block, &around, err);
 	if (r >= 0)
 		r = profile_wait_stacks(step->request, step->symbolizer, block->thread->tid,
 					block->from_ns + interval_ns(block) / 2, &link->stack,
@@ -155,17 +155,17 @@ static int explain_block(const struct step *step, const struct thread **ret_wake
 
 	enum context context = block->open_end ? CONTEXT_UNKNOWN : block->waker.context;
 	const struct thread *waker = NULL;
-	if (context == CONTEXT_TASK && !clues.has_completion &&
+	if (context == CONTEXT_TASK && !around.has_completion &&
 	    !(waker = threads_find(&model->threads, block->waker.tid, block->extent.to_ns)))
 		return error_no_memory(err);
 
-	tell_block(step, block, &clues, waker);
-	if (clues.has_completion)
-		tell_disk(step, block, &clues);
+	tell_block(step, block, &around, waker);
+	if (around.has_completion)
+		tell_disk(step, block, &around);
 	else if (context == CONTEXT_UNKNOWN)
-		tell_no_waker(step, block, &clues);
+		tell_no_waker(step, block, &around);
 	else if (!waker)
-		tell_interrupt(step, block, &clues);
+		tell_interrupt(step, block, &around);
 	else
 		conclude(step, CAUSE_TASK, waker, block->extent.to_ns);
 	*ret_waker = waker;

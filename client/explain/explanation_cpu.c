@@ -1,6 +1,6 @@
 /* The ends of a chain that have to do with a CPU: the thread ran, or it waited to. */
-#include "client/explain/clues.h"
 #include "client/explain/explanation_step.h"
+#include "client/explain/wait_context.h"
 #include "client/model/stack_text.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
@@ -71,13 +71,13 @@ static void need_throttle_probe(const struct step *step)
 }
 
 static void tell_idle(const struct step *step, const struct interval *wait,
-		      const struct clues *clues)
+		      const struct wait_context *around)
 {
 	const struct holders *holders = &step->link->holders;
-	bool is_sure = clues->throttled || wait->preempted;
+	bool is_sure = around->throttled || wait->preempted;
 	conclude(step, is_sure ? CAUSE_THROTTLED : CAUSE_IDLE_CPU, wait->thread, wait->to_ns);
 
-	if (clues->throttled)
+	if (around->throttled)
 		say(step, "The probe on throttle_cfs_rq fired as %s left its CPU.", subject(step));
 	else
 		say(step,
@@ -157,30 +157,30 @@ int explain_waits(const struct step *step, struct error *err)
 	struct model *model = step->request->model;
 	struct holders *holders = &step->link->holders;
 	const struct interval *wait = step->link->activity.waits.items;
-	struct clues clues;
+	struct wait_context around;
 	int r = holders_find(model, &step->link->activity, holders, err);
 	if (r >= 0)
-		r = clues_gather(model, wait, &clues, err);
+		r = wait_context_gather(model, wait, &around, err);
 	if (r < 0)
 		return r;
 
 	bool stayed = wait->preempted && wait->cpu == wait->queue_cpu;
 	const struct holder *first = &holders->top[0];
-	if (clues.throttled ||
+	if (around.throttled ||
 	    (holders->idle_ns >= TELLING_IDLE_NS && percent(holders->idle_ns, holders->waited_ns) >=
 							    (stayed ? TELLING_IDLE_PERCENT : 50))) {
-		tell_idle(step, wait, &clues);
+		tell_idle(step, wait, &around);
 	} else if (holders->busy_ns) {
 		tell_holders(step);
 		conclude(step, CAUSE_CPU, first->thread, first->last_ns);
 		r = suspect_throttling(step, wait, err);
 		if (r >= 0)
 			r = find_hot_stack(step, first->thread, &step->link->holder_stack, err);
-	} else if (holders->n_top || clues.on_cpu_tid > 0) {
+	} else if (holders->n_top || around.on_cpu_tid > 0) {
 		const struct thread *seen =
 			holders->n_top
 				? first->thread
-				: threads_find(&model->threads, clues.on_cpu_tid, wait->to_ns);
+				: threads_find(&model->threads, around.on_cpu_tid, wait->to_ns);
 		if (!seen)
 			return error_no_memory(err);
 		say(step,

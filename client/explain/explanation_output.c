@@ -23,18 +23,18 @@ struct lane_text {
 /* A mark for what the thread mostly did in each column, and a space where that is not known. */
 static struct lane_text draw_lane(const struct activity *activity)
 {
-	struct lane_text lane = { 0 };
+	struct lane_text source = { 0 };
 	for (size_t i = 0; i < ACTIVITY_COLUMNS; i++) {
 		uint64_t most_ns = 0;
-		lane.text[i] = ' ';
+		source.text[i] = ' ';
 		for (enum spent spent = 0; spent < N_SPENT; spent++) {
 			if (activity->columns_ns[i][spent] > most_ns) {
 				most_ns = activity->columns_ns[i][spent];
-				lane.text[i] = MARKS[spent];
+				source.text[i] = MARKS[spent];
 			}
 		}
 	}
-	return lane;
+	return source;
 }
 
 static void put_lane(struct table *table, const struct activity *activity)

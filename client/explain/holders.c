@@ -1,12 +1,12 @@
 /*
  * The scheduler's usual events say where a thread was before a wait and where it ran after it, but
- * not when it moved. So both CPUs are tallied. A CPU would not idle while the thread was queued on
+ * not when it moved. So both CPUs are counted. A CPU would not idle while the thread was queued on
  * it, which tells them apart; failing that, a preempted thread stayed and a woken one moved at
  * once.
  */
 #include "client/explain/holders.h"
 
-#include "client/model/ledger.h"
+#include "client/model/group_table.h"
 #include "common/base/clock.h"
 #include "common/base/search.h"
 #include "common/base/text.h"
@@ -20,13 +20,13 @@ enum side {
 };
 
 struct held_row {
-	struct ledger_row head;
+	struct group_row head;
 	uint64_t held_ns, last_ns;
 	bool realtime;
 };
 
 struct side_totals {
-	struct ledger threads, units;
+	struct group_table threads, units;
 	uint64_t idle_ns, busy_ns;
 };
 
@@ -37,7 +37,7 @@ struct totals {
 struct search {
 	struct interval *waits; /* in time order; they do not overlap */
 	size_t n_waits;
-	struct ledger_rule by_thread, by_unit;
+	struct group_rule by_thread, by_unit;
 	struct totals total;
 };
 
@@ -76,10 +76,10 @@ static void credit(const struct search *search, struct side_totals *side,
 		return;
 
 	struct held_row *row =
-		ledger_find(&side->threads, &search->by_thread, run->thread, part.last_ns, 0);
+		group_table_find(&side->threads, &search->by_thread, run->thread, part.last_ns, 0);
 	if (row)
 		merge_row(row, &part);
-	row = ledger_find(&side->units, &search->by_unit, run->thread, part.last_ns, 0);
+	row = group_table_find(&side->units, &search->by_unit, run->thread, part.last_ns, 0);
 	if (row)
 		merge_row(row, &part);
 }
@@ -107,8 +107,8 @@ static bool finish(void *userdata, void *worker)
 		const struct side_totals *from = &((const struct totals *)worker)->sides[side];
 		into->idle_ns += from->idle_ns;
 		into->busy_ns += from->busy_ns;
-		if (!ledger_merge(&into->threads, &from->threads) ||
-		    !ledger_merge(&into->units, &from->units))
+		if (!group_table_merge(&into->threads, &from->threads) ||
+		    !group_table_merge(&into->units, &from->units))
 			return false;
 	}
 	return true;
@@ -118,8 +118,8 @@ static void totals_deinit(void *worker)
 {
 	struct totals *totals = worker;
 	array_foreach(side, totals->sides) {
-		ledger_deinit(&side->threads);
-		ledger_deinit(&side->units);
+		group_table_deinit(&side->threads);
+		group_table_deinit(&side->units);
 	}
 }
 
@@ -162,14 +162,14 @@ static void sum_up(struct search *search, const struct interval *longest, struct
 	ret->idle_ns = totals->idle_ns;
 	ret->busy_ns = totals->busy_ns;
 
-	ledger_sort(&totals->threads, compare_rows);
+	group_table_sort(&totals->threads, compare_rows);
 	ret->n_threads = totals->threads.n_rows;
 	for (; ret->n_top < MIN(ret->n_threads, HOLDERS_MAX); ret->n_top++) {
 		const struct held_row *row = (struct held_row *)totals->threads.rows[ret->n_top];
 		ret->top[ret->n_top] = (struct holder){ row->head.thread, row->held_ns,
 							row->last_ns, row->realtime };
 	}
-	ledger_sort(&totals->units, compare_rows);
+	group_table_sort(&totals->units, compare_rows);
 	if (totals->units.n_rows && totals->units.rows[0]->unit) {
 		text_copy(ret->top_unit, sizeof(ret->top_unit), totals->units.rows[0]->unit);
 		ret->top_unit_ns = ((struct held_row *)totals->units.rows[0])->held_ns;

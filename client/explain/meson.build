@@ -1,8 +1,8 @@
 client_sources += files(
-  'clues.c',
   'explanation.c',
   'explanation_cpu.c',
   'explanation_output.c',
   'holders.c',
   'stall.c',
+  'wait_context.c',
 )

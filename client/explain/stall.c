@@ -1,7 +1,7 @@
 #include "client/explain/stall.h"
 
 #include "client/model/fact_stream.h"
-#include "client/model/ledger.h"
+#include "client/model/group_table.h"
 #include "client/model/schedule.h"
 #include "client/model/span_list.h"
 #include "common/base/clock.h"

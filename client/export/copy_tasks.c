@@ -11,7 +11,7 @@ struct task_copy {
 	struct trace_writer *writer;
 	const struct trace_part *part;
 	struct task_table *written; /* only the keys */
-	bool foreign_keys; /* another session wrote some of them */
+	bool other_sessions; /* another session wrote some of them */
 	struct id_map leaders; /* those that were written for their threads' sake */
 	struct buffer packets;
 	int result;
@@ -52,7 +52,7 @@ static int put_task(struct task_copy *copy, const struct task *original)
 	struct task task = *original;
 	const struct task *same =
 		task_table_find(copy->written, task.tid, task.start_ns + TASK_START_SLACK_NS);
-	if (copy->foreign_keys && same && same->start_ns + TASK_START_SLACK_NS >= task.start_ns)
+	if (copy->other_sessions && same && same->start_ns + TASK_START_SLACK_NS >= task.start_ns)
 		task.start_ns = same->start_ns;
 	if (!task_table_add(copy->written, task.tid, task.start_ns))
 		return error_no_memory(copy->err);
@@ -108,7 +108,7 @@ int copy_tasks(struct trace_writer *writer, const struct trace_part *parts, size
 
 	for (size_t i = 0; i < n_parts && copy.result >= 0; i++) {
 		copy.part = &parts[i];
-		copy.foreign_keys |= parts[i].session != parts[0].session;
+		copy.other_sessions |= parts[i].session != parts[0].session;
 		task_table_visit(parts[i].file->tasks, visit, &copy);
 	}
 	return copy.result < 0 ? copy.result : flush(&copy);

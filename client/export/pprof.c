@@ -1,5 +1,5 @@
 /*
- * A tally as a gzipped pprof profile. Repeated fields may come in any order, so each string,
+ * Stack totals as a gzipped pprof profile. Repeated fields may come in any order, so each string,
  * mapping, function and location is written when a sample first needs it.
  */
 #include <zlib.h>
@@ -25,7 +25,7 @@ enum {
 };
 
 struct exporter {
-	const struct tally *tally;
+	const struct stack_totals *totals;
 	enum group_by by;
 	struct buffer out;
 	struct interner strings, mappings, functions, locations;
@@ -66,7 +66,7 @@ static uint64_t mapping_id(struct exporter *exporter, uint32_t id)
 		return mapping.id;
 
 	/* All of it is named already, so pprof does not try whatever file is at the path now. */
-	const struct module *module = stack_set_module(&exporter->tally->set, id);
+	const struct module *module = stack_set_module(&exporter->totals->set, id);
 	mapping.has_functions = mapping.has_filenames = true;
 	mapping.has_line_numbers = mapping.has_inline_frames = true;
 	mapping.memory_start = mapping.file_offset = module->map_offset;
@@ -80,12 +80,13 @@ static uint64_t mapping_id(struct exporter *exporter, uint32_t id)
 
 static uint64_t function_id(struct exporter *exporter, uint32_t frame)
 {
-	const struct tally *tally = exporter->tally;
-	uint32_t key[] = { tally_label(tally, frame), stack_set_frame(&tally->set, frame)->source };
+	const struct stack_totals *totals = exporter->totals;
+	uint32_t key[] = { stack_totals_label(totals, frame),
+			   stack_set_frame(&totals->set, frame)->source };
 	Pprof__Function function = PPROF__FUNCTION__INIT;
 	if (assign_id(exporter, &exporter->functions, key, sizeof(key), &function.id)) {
-		function.name = string_index(exporter, stack_set_text(&tally->set, key[0]));
-		function.filename = string_index(exporter, stack_set_text(&tally->set, key[1]));
+		function.name = string_index(exporter, stack_set_text(&totals->set, key[0]));
+		function.filename = string_index(exporter, stack_set_text(&totals->set, key[1]));
 		wire_put_message(&exporter->out, PROFILE_FUNCTION, &function.base);
 	}
 	return function.id;
@@ -99,7 +100,7 @@ static uint64_t location_id(struct exporter *exporter, const uint32_t *frames, s
 		       &location.id))
 		return location.id;
 
-	const struct stack_set *set = &exporter->tally->set;
+	const struct stack_set *set = &exporter->totals->set;
 	Pprof__Line lines[INLINE_DEPTH_MAX], *pointers[INLINE_DEPTH_MAX];
 	for (size_t i = 0; i < n_frames; i++) {
 		uint32_t frame = frames[n_frames - 1 - i];
@@ -126,23 +127,23 @@ static Pprof__Label label_of(struct exporter *exporter, const char *key, const c
 	return label;
 }
 
-static void put_sample(struct exporter *exporter, const struct tally_row *row)
+static void put_sample(struct exporter *exporter, const struct stack_row *row)
 {
-	const struct tally *tally = exporter->tally;
+	const struct stack_totals *totals = exporter->totals;
 	uint32_t frames[STACK_DEPTH_MAX];
 	uint64_t locations[STACK_DEPTH_MAX];
 	Pprof__Sample sample = PPROF__SAMPLE__INIT;
-	for (size_t end = tally_frames(tally, row->key.stack, frames), start; end > 0;
+	for (size_t end = stack_totals_frames(totals, row->key.stack, frames), start; end > 0;
 	     end = start) {
 		start = end - 1;
 		while (start > 0 && end - start < INLINE_DEPTH_MAX &&
-		       stack_set_frame(&tally->set, frames[start])->inlined)
+		       stack_set_frame(&totals->set, frames[start])->inlined)
 			start--;
 		locations[sample.n_location_id++] =
 			location_id(exporter, frames + start, end - start);
 	}
 
-	const struct tally_group *group = tally_group(tally, row->key.group);
+	const struct stack_group *group = stack_totals_group(totals, row->key.group);
 	Pprof__Label labels[3], *pointers[] = { &labels[0], &labels[1], &labels[2] };
 	labels[sample.n_label++] =
 		label_of(exporter, exporter->by == BY_UNIT ? "unit" : "comm", group->name, 0);
@@ -170,10 +171,10 @@ static void put_value_type(struct exporter *exporter, uint32_t tag, const char *
 
 static void put_heading(struct exporter *exporter, const struct report_request *request)
 {
-	const struct tally *tally = exporter->tally;
-	bool waits = tally->kind == CHUNK_OFF_CPU;
-	bool is_time = !tally->source || tally->source->weight_is_time;
-	const char *type = waits ? "off-cpu" : is_time ? "cpu" : tally->source->event;
+	const struct stack_totals *totals = exporter->totals;
+	bool waits = totals->kind == CHUNK_OFF_CPU;
+	bool is_time = !totals->source || totals->source->weight_is_time;
+	const char *type = waits ? "off-cpu" : is_time ? "cpu" : totals->source->event;
 	const char *unit = is_time ? "nanoseconds" : "count";
 
 	struct buffer *out = &exporter->out;
@@ -182,7 +183,7 @@ static void put_heading(struct exporter *exporter, const struct report_request *
 	put_value_type(exporter, PROFILE_SAMPLE_TYPE, type, unit);
 	put_value_type(exporter, PROFILE_PERIOD_TYPE, type, unit);
 	wire_put_uint(out, PROFILE_PERIOD,
-		      waits || !tally->n_samples ? 1 : tally->weight / tally->n_samples);
+		      waits || !totals->n_samples ? 1 : totals->weight / totals->n_samples);
 
 	uint64_t from_ns = MAX(request->scope.range.from_ns, request->file->start_ns);
 	uint64_t to_ns = MIN(request->scope.range.to_ns, request->file->end_ns);
@@ -208,13 +209,14 @@ static int put_gzipped(const struct buffer *plain, struct buffer *out, struct er
 	return done ? 0 : error_no_memory(err);
 }
 
-int tally_put_pprof(struct tally *tally, const struct report_request *request, struct buffer *out,
-		    struct error *err)
+int stack_totals_put_pprof(struct stack_totals *totals, const struct report_request *request,
+			   struct buffer *out, struct error *err)
 {
-	_cleanup_(exporter_deinit) struct exporter exporter = { .tally = tally, .by = request->by };
-	tally_sort(tally);
+	_cleanup_(exporter_deinit) struct exporter exporter = { .totals = totals,
+								.by = request->by };
+	stack_totals_sort(totals);
 	put_heading(&exporter, request);
-	for (size_t i = 0; i < tally->n_rows; i++)
-		put_sample(&exporter, &tally->rows[i]);
+	for (size_t i = 0; i < totals->n_rows; i++)
+		put_sample(&exporter, &totals->rows[i]);
 	return exporter.out.failed ? error_no_memory(err) : put_gzipped(&exporter.out, out, err);
 }

@@ -1,6 +1,6 @@
 /* `export --format folded` and `--format pprof`. */
 #include "client/export/profile.h"
-#include "client/model/tally.h"
+#include "client/model/stack_totals.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
@@ -58,24 +58,24 @@ int profile_export(const struct invocation *call, const struct trace_file *file,
 	const char *by = invocation_option(call, "by");
 	enum chunk_kind kind;
 	_cleanup_(symbolizer_freep) struct symbolizer *symbolizer = NULL;
-	_cleanup_tally_ struct tally tally = { 0 };
+	_cleanup_stack_totals_ struct stack_totals totals = { 0 };
 	int r = by ? parse_by(by, &request.by, err) : 0;
 	if (r >= 0)
 		r = choose_kind(call, file, &kind, err);
 	if (r >= 0)
 		r = symbolizer_new(call, file, &symbolizer, err);
 	if (r >= 0)
-		r = tally_load(&tally, &request, kind, request.by, symbolizer, err);
+		r = stack_totals_load(&totals, &request, kind, request.by, symbolizer, err);
 	if (r < 0)
 		return r;
-	if (tally.n_samples == 0)
+	if (totals.n_samples == 0)
 		log_warning("no stack was recorded in this scope");
 
 	_cleanup_buffer_ struct buffer out = { 0 };
 	if (is_pprof)
-		r = tally_put_pprof(&tally, &request, &out, err);
+		r = stack_totals_put_pprof(&totals, &request, &out, err);
 	else
-		tally_put_folded(&tally, &out);
+		stack_totals_put_folded(&totals, &out);
 	if (r < 0 || out.failed)
 		return r < 0 ? r : error_no_memory(err);
 	r = fd_write_all(fd, out.data, out.size);

@@ -1,7 +1,7 @@
 /* Samples and waits for other tools. */
 #pragma once
 
-#include "client/model/tally.h"
+#include "client/model/stack_totals.h"
 
 /* `export --format folded|pprof`, and its options: those for symbols, --by and --off-cpu. */
 extern const struct option_row profile_export_options[];
@@ -9,5 +9,6 @@ _must_check_ int profile_export(const struct invocation *call, const struct trac
 				const struct scope *scope, const char *format, int fd,
 				struct error *err);
 
-_must_check_ int tally_put_pprof(struct tally *tally, const struct report_request *request,
-				 struct buffer *out, struct error *err);
+_must_check_ int stack_totals_put_pprof(struct stack_totals *totals,
+					const struct report_request *request, struct buffer *out,
+					struct error *err);

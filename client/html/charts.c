@@ -1,6 +1,6 @@
 #include "client/html/charts.h"
 
-#include "client/base/best.h"
+#include "client/base/top_n.h"
 #include "client/model/schedule.h"
 #include "client/reports/layout.h"
 #include "common/base/clock.h"
@@ -23,7 +23,7 @@ struct run {
 
 struct counts {
 	uint64_t n_runs;
-	struct best runs, stall_runs;
+	struct top_n runs, stall_runs;
 	uint64_t heat[HEAT_COLUMNS][HEAT_ROWS];
 	uint64_t busy_ns[][BUSY_BINS]; /* by CPU */
 };
@@ -47,7 +47,7 @@ static int compare_lengths(const void *left, const void *right)
 	return COMPARE(b->to_ns - b->from_ns, a->to_ns - a->from_ns) ?: compare_places(a, b);
 }
 
-static const struct best_rule runs_rule = { sizeof(struct run), RUNS_MAX, compare_lengths };
+static const struct top_n_rule runs_rule = { sizeof(struct run), RUNS_MAX, compare_lengths };
 
 static bool see_run(const struct charts *charts, struct counts *counts,
 		    const struct interval *interval)
@@ -64,7 +64,7 @@ static bool see_run(const struct charts *charts, struct counts *counts,
 	struct run run = { interval->from_ns, interval->to_ns, interval->thread,
 			   (uint32_t)interval->cpu };
 	counts->n_runs++;
-	return best_offer(is_near ? &counts->stall_runs : &counts->runs, &runs_rule, &run);
+	return top_n_offer(is_near ? &counts->stall_runs : &counts->runs, &runs_rule, &run);
 }
 
 static bool see(void *userdata, void *worker, const struct interval *interval)
@@ -100,15 +100,15 @@ static bool finish(void *userdata, void *worker)
 	for (size_t cpu = 0; cpu < charts->request->model->n_cpus; cpu++)
 		for (size_t i = 0; i < BUSY_BINS; i++)
 			total->busy_ns[cpu][i] += counts->busy_ns[cpu][i];
-	return best_merge(&total->runs, &runs_rule, &counts->runs) &&
-	       best_merge(&total->stall_runs, &runs_rule, &counts->stall_runs);
+	return top_n_merge(&total->runs, &runs_rule, &counts->runs) &&
+	       top_n_merge(&total->stall_runs, &runs_rule, &counts->stall_runs);
 }
 
 static void counts_deinit(void *worker)
 {
 	struct counts *counts = worker;
-	best_deinit(&counts->runs);
-	best_deinit(&counts->stall_runs);
+	top_n_deinit(&counts->runs);
+	top_n_deinit(&counts->stall_runs);
 }
 
 static void charts_deinit(struct charts *charts)
@@ -145,21 +145,22 @@ static int64_t list_actor(struct interner *actors, const struct run *run, struct
 }
 
 /* Each run is three numbers: the time since the one before, its length, and its actor. */
-static void put_lanes(const struct charts *charts, const struct run *runs, const uint32_t *actors,
-		      size_t n_runs)
+static void put_cpu_rows(const struct charts *charts, const struct run *runs,
+			 const uint32_t *actors, size_t n_runs)
 {
 	const struct model *model = charts->request->model;
 	struct json *json = charts->request->json;
 	size_t at = 0;
-	json_array(json, "lanes");
-	for (const struct lane *lane = model->lanes; lane < model->lanes + model->n_lanes; lane++) {
-		if (!cpu_set_has(&charts->request->scope.cpus, lane->cpu))
+	json_array(json, "cpus");
+	for (const struct cpu_chunks *source = model->active_cpus;
+	     source < model->active_cpus + model->n_active_cpus; source++) {
+		if (!cpu_set_has(&charts->request->scope.cpus, source->cpu))
 			continue;
 		json_object(json, NULL);
-		json_uint(json, "cpu", lane->cpu);
+		json_uint(json, "cpu", source->cpu);
 		json_array(json, "runs");
-		for (uint64_t last_ns = charts->start_ns; at < n_runs && runs[at].cpu == lane->cpu;
-		     last_ns = runs[at++].to_ns) {
+		for (uint64_t last_ns = charts->start_ns;
+		     at < n_runs && runs[at].cpu == source->cpu; last_ns = runs[at++].to_ns) {
 			json_uint(json, NULL, runs[at].from_ns - last_ns);
 			json_uint(json, NULL, runs[at].to_ns - runs[at].from_ns);
 			json_uint(json, NULL, actors[at]);
@@ -168,7 +169,7 @@ static void put_lanes(const struct charts *charts, const struct run *runs, const
 		json_array(json, "busy_percent");
 		for (size_t i = 0; i < BUSY_BINS && n_runs < charts->total->n_runs; i++)
 			json_uint(json, NULL,
-				  charts->total->busy_ns[lane->cpu][i] * 100 / charts->bin_ns);
+				  charts->total->busy_ns[source->cpu][i] * 100 / charts->bin_ns);
 		json_array_end(json);
 		json_object_end(json);
 	}
@@ -179,8 +180,8 @@ static int put_runs(const struct charts *charts, struct error *err)
 {
 	struct counts *total = charts->total;
 	struct json *json = charts->request->json;
-	best_sort(&total->runs, &runs_rule);
-	best_sort(&total->stall_runs, &runs_rule);
+	top_n_sort(&total->runs, &runs_rule);
+	top_n_sort(&total->stall_runs, &runs_rule);
 	size_t n_far = total->runs.n_items, n_runs = n_far + total->stall_runs.n_items;
 	_cleanup_free_ struct run *runs = calloc(n_runs + 1, sizeof(*runs));
 	_cleanup_free_ uint32_t *indexes = calloc(n_runs + 1, sizeof(*indexes));
@@ -202,7 +203,7 @@ static int put_runs(const struct charts *charts, struct error *err)
 	json_array_end(json);
 	json_uint(json, "runs", total->n_runs);
 	json_uint(json, "runs_kept", n_runs);
-	put_lanes(charts, runs, indexes, n_runs);
+	put_cpu_rows(charts, runs, indexes, n_runs);
 	return 0;
 }
 

@@ -107,8 +107,8 @@ function showWhy(why) {
   const marks = { "#": "running", "-": "runnable", ".": "blocked" };
   for (const link of [...why.chain, ...why.rivals]) {
     add(byId("chain"), "span", `${inert(link.comm)} (${link.tid})`);
-    const lane = add(byId("chain"), "div", "", "lane");
-    for (const mark of link.timeline) add(lane, "i", "", marks[mark] ?? "");
+    const row = add(byId("chain"), "div", "", "strip");
+    for (const mark of link.timeline) add(row, "i", "", marks[mark] ?? "");
   }
 
   const doings = {

@@ -2,19 +2,19 @@
 const zoomTimeline = (() => {
   const LEFT = 56, TOP = 22, NARROWEST_NS = 2000;
   const canvas = byId("timeline");
-  const laneHeight = data.lanes.length > 32 ? 10 : data.lanes.length > 8 ? 18 : 30;
+  const rowHeight = data.cpus.length > 32 ? 10 : data.cpus.length > 8 ? 18 : 30;
   const whole = Math.max(data.span_ns, NARROWEST_NS);
   const actors = data.actors.map((actor) => ({
     ...actor, label: inert(actor.comm), color: `hsl(${hueOf(actor.comm ?? "")} 62% 70%)`,
   }));
-  const lanes = data.lanes.map((lane) => {
+  const rows = data.cpus.map((row) => {
     const runs = [];
-    for (let i = 0, to = 0; i < lane.runs.length; i += 3) {
-      const from = to + lane.runs[i];
-      to = from + lane.runs[i + 1];
-      runs.push({ from, to, actor: actors[lane.runs[i + 2]] });
+    for (let i = 0, to = 0; i < row.runs.length; i += 3) {
+      const from = to + row.runs[i];
+      to = from + row.runs[i + 1];
+      runs.push({ from, to, actor: actors[row.runs[i + 2]] });
     }
-    return { ...lane, runs };
+    return { ...row, runs };
   });
   let from = 0, to = whole, pickedTid = null, drag = null;
 
@@ -30,20 +30,20 @@ const zoomTimeline = (() => {
     return low;
   }
 
-  function drawLane(pen, lane, y, xOf) {
-    const height = laneHeight - 2;
+  function drawRow(pen, row, y, xOf) {
+    const height = rowHeight - 2;
     pen.fillStyle = themeColor("page");
     pen.fillRect(LEFT, y, canvas.clientWidth - LEFT, height);
     pen.fillStyle = themeColor("blocked");
-    lane.busy_percent.forEach((percent, i) => {
+    row.busy_percent.forEach((percent, i) => {
       const x = xOf(i * data.bin_ns);
       pen.fillRect(x, y + height, xOf((i + 1) * data.bin_ns) - x, -height * percent / 100);
     });
 
     let drawnTo = 0;
-    for (let i = firstEndingAfter(lane.runs, from); lane.runs[i]?.from < to; i++) {
-      const { actor } = lane.runs[i];
-      const x = xOf(lane.runs[i].from), width = xOf(lane.runs[i].to) - x;
+    for (let i = firstEndingAfter(row.runs, from); row.runs[i]?.from < to; i++) {
+      const { actor } = row.runs[i];
+      const x = xOf(row.runs[i].from), width = xOf(row.runs[i].to) - x;
       if (x + width < drawnTo && actor.tid !== pickedTid) continue;
       drawnTo = x + Math.max(width, 0.5);
       pen.globalAlpha = pickedTid === null || actor.tid === pickedTid ? 1 : 0.2;
@@ -54,7 +54,7 @@ const zoomTimeline = (() => {
     pen.globalAlpha = 1;
 
     for (const gap of data.gaps) {
-      if ((gap.cpu >= 0 && gap.cpu !== lane.cpu) || gap.to < from || gap.from > to) continue;
+      if ((gap.cpu >= 0 && gap.cpu !== row.cpu) || gap.to < from || gap.from > to) continue;
       const x = xOf(gap.from), width = Math.max(xOf(gap.to) - x, 2);
       pen.fillStyle = "#8a8f99";
       pen.fillRect(x, y, width, height);
@@ -63,15 +63,15 @@ const zoomTimeline = (() => {
   }
 
   function draw() {
-    const bottom = TOP + lanes.length * laneHeight;
+    const bottom = TOP + rows.length * rowHeight;
     const pen = beginDrawing(canvas, bottom + 16);
     const right = canvas.clientWidth, scale = pixelNs();
     const xOf = (ns) => Math.min(Math.max(LEFT + (ns - from) / scale, LEFT), right);
     drawAxis(pen, from, to, LEFT, right, 9);
-    lanes.forEach((lane, i) => {
+    rows.forEach((row, i) => {
       pen.fillStyle = themeColor("quiet");
-      pen.fillText(`CPU ${lane.cpu}`, 0, TOP + (i + 0.5) * laneHeight - 1);
-      drawLane(pen, lane, TOP + i * laneHeight, xOf);
+      pen.fillText(`CPU ${row.cpu}`, 0, TOP + (i + 0.5) * rowHeight - 1);
+      drawRow(pen, row, TOP + i * rowHeight, xOf);
     });
 
     pen.fillStyle = pen.strokeStyle = themeColor("runnable");
@@ -97,7 +97,7 @@ const zoomTimeline = (() => {
   const pan = (ns) => zoom(from + ns, to + ns);
 
   function runAt(event) {
-    const runs = lanes[Math.floor((event.offsetY - TOP) / laneHeight)]?.runs ?? [];
+    const runs = rows[Math.floor((event.offsetY - TOP) / rowHeight)]?.runs ?? [];
     const ns = timeAt(event.offsetX);
     const exact = runs[firstEndingAfter(runs, ns)];
     const near = exact?.from <= ns ? exact : runs[firstEndingAfter(runs, ns - pixelNs())];

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdarg.h>
 
-#include "client/import/census.h"
 #include "client/import/replay.h"
+#include "client/import/task_discovery.h"
 #include "common/base/cpu_set.h"
 #include "common/base/interner.h"
 #include "common/base/text.h"
@@ -24,7 +24,7 @@ struct import {
 	Tracedd__Host host; /* its texts point into file->uname */
 
 	/* What the survey found. */
-	struct census *census;
+	struct task_discovery *discovery;
 	struct replay_counts *counts; /* for each stream */
 	struct interner used_events; /* as group/name */
 	uint64_t start_ns, end_ns;
@@ -158,7 +158,7 @@ static int survey_chunk(void *userdata, const struct chunk *chunk, struct error 
 {
 	struct survey *survey = userdata;
 	struct import *import = survey->import;
-	census_add_chunk(import->census, chunk);
+	task_discovery_add_chunk(import->discovery, chunk);
 
 	int r = chunk_open(import->codec, chunk->bytes, chunk->size, &survey->plain, err);
 	if (r < 0)
@@ -169,7 +169,7 @@ static int survey_chunk(void *userdata, const struct chunk *chunk, struct error 
 	while ((r = event_cursor_next(survey->cursor, &event, err)) > 0) {
 		import->start_ns = MIN(import->start_ns, event->ts_ns);
 		import->end_ns = MAX(import->end_ns, event->ts_ns);
-		census_add_event(import->census, event);
+		task_discovery_add_event(import->discovery, event);
 		if (!survey->used[event->type->index] &&
 		    !interner_text(&import->used_events, event->type->full_name))
 			return error_no_memory(err);
@@ -203,7 +203,7 @@ static int survey_streams(struct import *import, struct error *err)
 
 	import->start_ns = UINT64_MAX;
 	for (size_t i = 0; i < import->file->n_streams && r >= 0; i++) {
-		census_start_stream(import->census);
+		task_discovery_start_stream(import->discovery);
 		r = replay_stream(&replay, &import->file->streams[i], NULL, false,
 				  &import->counts[i], err);
 	}
@@ -230,7 +230,7 @@ static void note_damage(struct import *import)
 	if (file->n_bad_formats > 0)
 		add_note(import, "event formats that could not be read: %zu; the first: %s",
 			 file->n_bad_formats, file->first_bad_format.text);
-	if (census_overflowed(import->census))
+	if (task_discovery_overflowed(import->discovery))
 		add_note(import, "there are too many threads to keep all their names");
 }
 
@@ -274,9 +274,9 @@ int import_new(int dat_fd, const char *instance, struct import **ret, struct err
 					  buffer_text(&file->printk_formats));
 	buffer_deinit(&file->kallsyms);
 	import->codec = chunk_codec_new();
-	import->census = census_new();
+	import->discovery = task_discovery_new();
 	import->counts = calloc(file->n_streams + 1, sizeof(*import->counts));
-	if (!import->names || !import->codec || !import->census || !import->counts)
+	if (!import->names || !import->codec || !import->discovery || !import->counts)
 		return error_no_memory(err);
 	kernel_names_set_long_bytes(import->names, kernel_long_bytes(file));
 
@@ -301,7 +301,7 @@ void import_free(struct import *import)
 		free(import->notes[i]);
 	interner_deinit(&import->used_events);
 	free(import->counts);
-	census_free(import->census);
+	task_discovery_free(import->discovery);
 	chunk_codec_free(import->codec);
 	kernel_names_free(import->names);
 	dat_file_free(import->file);
@@ -365,8 +365,9 @@ static int write_meta(struct import *import, const struct catalog *catalog,
 {
 	_cleanup_buffer_ struct buffer packets = { 0 };
 	catalog_put_packets(catalog, &packets);
-	int r = census_put_packets(import->census, buffer_text(&import->file->saved_cmdlines),
-				   import->start_ns, &packets, err);
+	int r = task_discovery_put_packets(import->discovery,
+					   buffer_text(&import->file->saved_cmdlines),
+					   import->start_ns, &packets, err);
 	return r < 0 ? r : trace_writer_add_meta(writer, packets.data, packets.size, err);
 }
 

@@ -2,8 +2,8 @@
 
 #include "common/base/clock.h"
 
-static const struct best_rule waits_rule = { sizeof(struct interval), ACTIVITY_WAITS_MAX,
-					     interval_compare_length };
+static const struct top_n_rule waits_rule = { sizeof(struct interval), ACTIVITY_WAITS_MAX,
+					      interval_compare_length };
 
 struct questions {
 	struct activity *activities;
@@ -17,7 +17,7 @@ struct answers {
 
 void activity_deinit(struct activity *activity)
 {
-	best_deinit(&activity->waits);
+	top_n_deinit(&activity->waits);
 }
 
 uint64_t activity_known_ns(const struct activity *activity)
@@ -70,7 +70,7 @@ static bool add_interval(struct activity *answer, const struct activity *questio
 		add_to_columns(answer, question->axis, spent, &interval);
 	if (spent == SPENT_BLOCKED)
 		keep_longer(&answer->longest_block, &interval);
-	return spent != SPENT_RUNNABLE || best_offer(&answer->waits, &waits_rule, &interval);
+	return spent != SPENT_RUNNABLE || top_n_offer(&answer->waits, &waits_rule, &interval);
 }
 
 static bool see(void *userdata, void *worker, const struct interval *interval)
@@ -99,7 +99,7 @@ static bool finish(void *userdata, void *worker)
 				into->columns_ns[column][spent] += from->columns_ns[column][spent];
 		}
 		keep_longer(&into->longest_block, &from->longest_block);
-		if (!best_merge(&into->waits, &waits_rule, &from->waits))
+		if (!top_n_merge(&into->waits, &waits_rule, &from->waits))
 			return false;
 	}
 	return true;
@@ -133,6 +133,6 @@ int activities_measure(struct model *model, struct activity *activities, size_t 
 	};
 	int r = schedule_scan(model, hull, &observer, err);
 	for (size_t i = 0; i < n; i++)
-		best_sort(&activities[i].waits, &waits_rule);
+		top_n_sort(&activities[i].waits, &waits_rule);
 	return r;
 }

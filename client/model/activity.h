@@ -1,7 +1,7 @@
 /* How one thread spent a stretch of time. */
 #pragma once
 
-#include "client/base/best.h"
+#include "client/base/top_n.h"
 #include "client/model/schedule.h"
 
 #define ACTIVITY_COLUMNS 60
@@ -26,7 +26,7 @@ struct activity {
 	uint64_t n_intervals[N_SPENT];
 	uint64_t columns_ns[ACTIVITY_COLUMNS][N_SPENT];
 	struct interval longest_block; /* its thread is NULL if there is none */
-	struct best waits; /* of struct interval: the longest ones, longest first */
+	struct top_n waits; /* of struct interval: the longest ones, longest first */
 };
 
 /* Answers up to ACTIVITIES_MAX questions in one scan. */

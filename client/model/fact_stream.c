@@ -4,9 +4,9 @@
 #include "common/base/search.h"
 #include "common/ftrace/bytes.h"
 
-struct lane_reader {
+struct cpu_reader {
 	struct fact fact;
-	const struct lane *lane;
+	const struct cpu_chunks *source;
 	size_t next_chunk;
 	bool in_chunk;
 	uint64_t floor_ns, ceiling_ns; /* keep times rising, whatever a damaged chunk says */
@@ -20,8 +20,8 @@ struct fact_stream {
 	struct time_range range;
 	bool *wanted; /* by event type */
 	struct chunk_codec *codec;
-	struct lane_reader *readers;
-	struct lane_reader **heap; /* those with a fact; the earliest first */
+	struct cpu_reader *readers;
+	struct cpu_reader **heap; /* those with a fact; the earliest first */
 	size_t n_heap;
 	bool top_was_taken;
 };
@@ -34,8 +34,8 @@ struct fact_stream *fact_stream_new(const struct model *model, uint32_t kinds)
 	stream->model = model;
 	stream->kinds = kinds;
 	stream->codec = chunk_codec_new();
-	stream->readers = calloc(model->n_lanes + 1, sizeof(*stream->readers));
-	stream->heap = calloc(model->n_lanes + 1, sizeof(*stream->heap));
+	stream->readers = calloc(model->n_active_cpus + 1, sizeof(*stream->readers));
+	stream->heap = calloc(model->n_active_cpus + 1, sizeof(*stream->heap));
 	size_t n_types = catalog_count(model->file->catalog);
 	stream->wanted = calloc(n_types + 1, sizeof(*stream->wanted));
 	if (!stream->codec || !stream->readers || !stream->heap || !stream->wanted)
@@ -44,8 +44,8 @@ struct fact_stream *fact_stream_new(const struct model *model, uint32_t kinds)
 	for (size_t i = 0; i < n_types; i++)
 		stream->wanted[i] = kinds & FACT_BIT(adapter_kind_of(model->adapter, i));
 
-	for (size_t i = 0; i < model->n_lanes; i++) {
-		stream->readers[i].lane = &model->lanes[i];
+	for (size_t i = 0; i < model->n_active_cpus; i++) {
+		stream->readers[i].source = &model->active_cpus[i];
 		stream->readers[i].cursor = event_cursor_new(model->file->catalog);
 		if (!stream->readers[i].cursor)
 			return NULL;
@@ -58,7 +58,7 @@ void fact_stream_free(struct fact_stream *stream)
 {
 	if (!stream)
 		return;
-	for (size_t i = 0; stream->readers && i < stream->model->n_lanes; i++) {
+	for (size_t i = 0; stream->readers && i < stream->model->n_active_cpus; i++) {
 		buffer_deinit(&stream->readers[i].plain);
 		event_cursor_freep(&stream->readers[i].cursor);
 	}
@@ -69,13 +69,12 @@ void fact_stream_free(struct fact_stream *stream)
 	free(stream);
 }
 
-/* 1 if the lane has another chunk within the range. */
-static int open_next_chunk(struct fact_stream *stream, struct lane_reader *reader,
-			   struct error *err)
+/* 1 if the CPU has another chunk within the range. */
+static int open_next_chunk(struct fact_stream *stream, struct cpu_reader *reader, struct error *err)
 {
-	if (reader->next_chunk == reader->lane->n_chunks)
+	if (reader->next_chunk == reader->source->n_chunks)
 		return 0;
-	const struct lane_chunk *chunk = &reader->lane->chunks[reader->next_chunk++];
+	const struct event_chunk *chunk = &reader->source->chunks[reader->next_chunk++];
 	if (chunk->start_ns >= stream->range.to_ns)
 		return 0;
 
@@ -91,7 +90,7 @@ static int open_next_chunk(struct fact_stream *stream, struct lane_reader *reade
 }
 
 /* 1 if the reader has moved on to another fact. */
-static _hot_inline_ int advance(struct fact_stream *stream, struct lane_reader *reader,
+static _hot_inline_ int advance(struct fact_stream *stream, struct cpu_reader *reader,
 				struct error *err)
 {
 	for (;;) {
@@ -115,20 +114,20 @@ static _hot_inline_ int advance(struct fact_stream *stream, struct lane_reader *
 		if (ts_ns >= stream->range.from_ns &&
 		    adapter_read(stream->model->adapter, event, stream->kinds, &reader->fact)) {
 			reader->fact.ts_ns = ts_ns;
-			reader->fact.cpu = reader->lane->cpu;
+			reader->fact.cpu = reader->source->cpu;
 			return 1;
 		}
 	}
 }
 
-static inline bool is_earlier(const struct lane_reader *a, const struct lane_reader *b)
+static inline bool is_earlier(const struct cpu_reader *a, const struct cpu_reader *b)
 {
 	return a->fact.ts_ns < b->fact.ts_ns || (a->fact.ts_ns == b->fact.ts_ns && a < b);
 }
 
 static _hot_inline_ void sift_down(struct fact_stream *stream, size_t at)
 {
-	struct lane_reader **heap = stream->heap, *moving = heap[at];
+	struct cpu_reader **heap = stream->heap, *moving = heap[at];
 	for (size_t child; (child = 2 * at + 1) < stream->n_heap; at = child) {
 		child += child + 1 < stream->n_heap && is_earlier(heap[child + 1], heap[child]);
 		if (!is_earlier(heap[child], moving))
@@ -138,9 +137,9 @@ static _hot_inline_ void sift_down(struct fact_stream *stream, size_t at)
 	heap[at] = moving;
 }
 
-static size_t first_chunk_reaching(const struct lane *lane, uint64_t ts_ns)
+static size_t first_chunk_reaching(const struct cpu_chunks *source, uint64_t ts_ns)
 {
-	return count_leading(i, lane->n_chunks, lane->chunks[i].end_ns < ts_ns);
+	return count_leading(i, source->n_chunks, source->chunks[i].end_ns < ts_ns);
 }
 
 int fact_stream_start(struct fact_stream *stream, struct time_range range, struct error *err)
@@ -148,9 +147,9 @@ int fact_stream_start(struct fact_stream *stream, struct time_range range, struc
 	stream->range = range;
 	stream->n_heap = 0;
 	stream->top_was_taken = false;
-	for (size_t i = 0; i < stream->model->n_lanes; i++) {
-		struct lane_reader *reader = &stream->readers[i];
-		reader->next_chunk = first_chunk_reaching(reader->lane, range.from_ns);
+	for (size_t i = 0; i < stream->model->n_active_cpus; i++) {
+		struct cpu_reader *reader = &stream->readers[i];
+		reader->next_chunk = first_chunk_reaching(reader->source, range.from_ns);
 		reader->in_chunk = false;
 		int r = advance(stream, reader, err);
 		if (r < 0)

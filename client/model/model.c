@@ -8,13 +8,13 @@
 
 static int compare_by_time(const void *left, const void *right)
 {
-	const struct lane_chunk *a = left, *b = right;
+	const struct event_chunk *a = left, *b = right;
 	return COMPARE(a->start_ns, b->start_ns) ?: COMPARE(a->index, b->index);
 }
 
-static int compare_by_lane(const void *left, const void *right)
+static int compare_by_cpu(const void *left, const void *right)
 {
-	const struct lane_chunk *a = left, *b = right;
+	const struct event_chunk *a = left, *b = right;
 	return COMPARE(a->cpu, b->cpu) ?: compare_by_time(a, b);
 }
 
@@ -24,16 +24,17 @@ static bool has_events(const struct chunk_info *info)
 	       info->cpu < CPUS_MAX;
 }
 
-static void group_lanes(struct model *model)
+static void group_by_cpu(struct model *model)
 {
 	for (size_t i = 0; i < model->n_chunks; i++) {
-		struct lane_chunk *chunk = &model->by_lane[i];
+		struct event_chunk *chunk = &model->by_cpu[i];
 		if (i == 0 || chunk[-1].cpu != chunk->cpu)
-			model->lanes[model->n_lanes++] = (struct lane){ chunk->cpu, chunk, 0 };
+			model->active_cpus[model->n_active_cpus++] =
+				(struct cpu_chunks){ chunk->cpu, chunk, 0 };
 		else
 			chunk->start_ns = MAX(chunk->start_ns, chunk[-1].end_ns);
 		chunk->end_ns = MAX(chunk->end_ns, chunk->start_ns);
-		model->lanes[model->n_lanes - 1].n_chunks++;
+		model->active_cpus[model->n_active_cpus - 1].n_chunks++;
 		model->n_cpus = chunk->cpu + 1;
 	}
 }
@@ -41,23 +42,23 @@ static void group_lanes(struct model *model)
 static int index_chunks(struct model *model, struct error *err)
 {
 	const struct trace_file *file = model->file;
-	model->by_lane = calloc(file->n_chunks + 1, sizeof(*model->by_lane));
+	model->by_cpu = calloc(file->n_chunks + 1, sizeof(*model->by_cpu));
 	model->by_time = calloc(file->n_chunks + 1, sizeof(*model->by_time));
-	model->lanes = calloc(CPUS_MAX, sizeof(*model->lanes));
-	if (!model->by_lane || !model->by_time || !model->lanes)
+	model->active_cpus = calloc(CPUS_MAX, sizeof(*model->active_cpus));
+	if (!model->by_cpu || !model->by_time || !model->active_cpus)
 		return error_no_memory(err);
 
 	for (size_t i = 0; i < file->n_chunks; i++) {
 		const struct chunk_info *info = &file->chunks[i].info;
 		if (has_events(info))
-			model->by_lane[model->n_chunks++] =
-				(struct lane_chunk){ i, (uint32_t)info->cpu, info->start_ns,
-						     info->end_ns, info->n_events };
+			model->by_cpu[model->n_chunks++] =
+				(struct event_chunk){ i, (uint32_t)info->cpu, info->start_ns,
+						      info->end_ns, info->n_events };
 	}
-	qsort(model->by_lane, model->n_chunks, sizeof(*model->by_lane), compare_by_lane);
-	group_lanes(model);
+	qsort(model->by_cpu, model->n_chunks, sizeof(*model->by_cpu), compare_by_cpu);
+	group_by_cpu(model);
 	for (size_t i = 0; i < model->n_chunks; i++)
-		model->by_time[i] = model->by_lane[i];
+		model->by_time[i] = model->by_cpu[i];
 	qsort(model->by_time, model->n_chunks, sizeof(*model->by_time), compare_by_time);
 	return 0;
 }
@@ -92,8 +93,8 @@ void model_free(struct model *model)
 	adapter_free(model->adapter);
 	gaps_deinit(&model->gaps);
 	threads_deinit(&model->threads);
-	free(model->lanes);
-	free(model->by_lane);
+	free(model->active_cpus);
+	free(model->by_cpu);
 	free(model->by_time);
 	free(model);
 }
@@ -121,13 +122,13 @@ struct time_range model_context(const struct model *model, struct time_range ran
 	uint64_t n_before = 0, n_after = 0;
 
 	for (size_t i = model->n_chunks; i-- > 0 && n_before <= MODEL_CONTEXT_EVENTS;) {
-		const struct lane_chunk *chunk = &model->by_time[i];
+		const struct event_chunk *chunk = &model->by_time[i];
 		n_before += chunk->end_ns < range.from_ns ? chunk->n_events : 0;
 		if (n_before > MODEL_CONTEXT_EVENTS)
 			context.from_ns = MAX(context.from_ns, chunk->start_ns);
 	}
 	for (size_t i = 0; i < model->n_chunks && n_after <= MODEL_CONTEXT_EVENTS; i++) {
-		const struct lane_chunk *chunk = &model->by_time[i];
+		const struct event_chunk *chunk = &model->by_time[i];
 		n_after += chunk->start_ns >= range.to_ns ? chunk->n_events : 0;
 		if (n_after > MODEL_CONTEXT_EVENTS)
 			context.to_ns = MIN(context.to_ns, chunk->start_ns);
@@ -135,12 +136,12 @@ struct time_range model_context(const struct model *model, struct time_range ran
 	return context;
 }
 
-static uint64_t events_across(const struct model *model, const struct lane_chunk *const *latest,
+static uint64_t events_across(const struct model *model, const struct event_chunk *const *latest,
 			      uint64_t cut_ns)
 {
 	uint64_t n_events = 0;
-	for (size_t i = 0; i < model->n_lanes; i++) {
-		const struct lane_chunk *chunk = latest[model->lanes[i].cpu];
+	for (size_t i = 0; i < model->n_active_cpus; i++) {
+		const struct event_chunk *chunk = latest[model->active_cpus[i].cpu];
 		n_events += chunk && chunk->end_ns >= cut_ns ? chunk->n_events : 0;
 	}
 	return n_events;
@@ -153,12 +154,12 @@ int model_slice(const struct model *model, struct time_range range, uint64_t **r
 	if (!cuts)
 		return error_no_memory(err);
 
-	const struct lane_chunk *latest[CPUS_MAX] = { 0 };
+	const struct event_chunk *latest[CPUS_MAX] = { 0 };
 	uint64_t ratio = model->slice_events ? SLICE_TO_STRADDLE_RATIO : 0, n_events = 0;
 	size_t n_cuts = 0;
 	cuts[n_cuts++] = range.from_ns;
 	for (size_t i = 0; i < model->n_chunks && model->by_time[i].start_ns < range.to_ns; i++) {
-		const struct lane_chunk *chunk = &model->by_time[i];
+		const struct event_chunk *chunk = &model->by_time[i];
 		if (chunk->end_ns < range.from_ns)
 			continue;
 		if (chunk->start_ns > cuts[n_cuts - 1] && n_events >= model->slice_events &&

@@ -12,7 +12,7 @@
 #include "client/model/threads.h"
 
 /* An FTRACE chunk with events. Its times are raised where an earlier one of its CPU overlaps. */
-struct lane_chunk {
+struct event_chunk {
 	size_t index; /* in the file */
 	uint32_t cpu;
 	uint64_t start_ns, end_ns;
@@ -20,9 +20,9 @@ struct lane_chunk {
 };
 
 /* One CPU's chunks, in time order. */
-struct lane {
+struct cpu_chunks {
 	uint32_t cpu;
-	const struct lane_chunk *chunks;
+	const struct event_chunk *chunks;
 	size_t n_chunks;
 };
 
@@ -34,10 +34,10 @@ struct model {
 	struct adapter *adapter;
 	struct gaps gaps;
 	struct threads threads;
-	struct lane *lanes; /* by CPU number, without the CPUs that have no events */
-	size_t n_lanes;
+	struct cpu_chunks *active_cpus; /* by CPU number, without the CPUs that have no events */
+	size_t n_active_cpus;
 	uint32_t n_cpus; /* one more than the highest */
-	struct lane_chunk *by_lane, *by_time;
+	struct event_chunk *by_cpu, *by_time;
 	size_t n_chunks;
 };
 

@@ -21,7 +21,7 @@ struct scan {
 	struct model *model;
 	const struct pair_observer *observer;
 	struct time_range range;
-	struct id_map carried; /* of struct entry */
+	struct id_map still_open; /* of struct entry */
 };
 
 struct worker {
@@ -201,13 +201,13 @@ static void free_entries(struct id_map *entries)
 }
 
 /* Takes over an entry that a slice left behind. */
-static bool carry(struct scan *scan, uint64_t key, struct entry *entry)
+static bool keep_open(struct scan *scan, uint64_t key, struct entry *entry)
 {
-	_cleanup_free_ struct entry *earlier = id_map_remove(&scan->carried, key);
+	_cleanup_free_ struct entry *earlier = id_map_remove(&scan->still_open, key);
 	if (entry->may_continue)
 		continue_request(&entry->pair, earlier);
-	bool wanted = entry->is_open && scan->carried.n_used < PAIRS_OPEN_MAX;
-	if (wanted && id_map_put(&scan->carried, key, entry))
+	bool wanted = entry->is_open && scan->still_open.n_used < PAIRS_OPEN_MAX;
+	if (wanted && id_map_put(&scan->still_open, key, entry))
 		return true;
 	free(entry);
 	return !wanted;
@@ -221,7 +221,7 @@ static int stitch_slice(void *userdata, void *state, bool is_last, struct error 
 
 	for (size_t i = 0; i < worker->n_late; i++) {
 		const struct fact *end = &worker->late[i];
-		_cleanup_free_ struct entry *entry = id_map_remove(&scan->carried, key_of(end));
+		_cleanup_free_ struct entry *entry = id_map_remove(&scan->still_open, key_of(end));
 		if (entry) {
 			entry->pair.end = *end;
 			ok &= emit(worker, &entry->pair);
@@ -230,14 +230,14 @@ static int stitch_slice(void *userdata, void *state, bool is_last, struct error 
 	for (size_t i = 0; i < worker->n_continued; i++) {
 		struct pair *pair = &worker->continued[i];
 		_cleanup_free_ struct entry *entry =
-			id_map_remove(&scan->carried, key_of(&pair->end));
+			id_map_remove(&scan->still_open, key_of(&pair->end));
 		continue_request(pair, entry);
 		ok &= emit(worker, pair);
 	}
 	worker->n_late = worker->n_continued = 0;
 
 	id_map_foreach(slot, &worker->entries)
-		ok &= carry(scan, slot->id, slot->value);
+		ok &= keep_open(scan, slot->id, slot->value);
 	id_map_deinit(&worker->entries);
 	return ok ? 0 : error_no_memory(err);
 }
@@ -277,6 +277,6 @@ int pairs_scan(struct model *model, struct time_range range, uint32_t kinds,
 	};
 	struct time_range needed = { model_context(model, range).from_ns, range.to_ns };
 	int r = model_run_slices(model, needed, &work, err);
-	free_entries(&scan.carried);
+	free_entries(&scan.still_open);
 	return r;
 }

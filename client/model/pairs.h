@@ -25,7 +25,7 @@ static inline uint64_t pair_ns(const struct pair *pair)
 	return pair->end.ts_ns - pair->begin.ts_ns;
 }
 
-/* A total order, longest first, for qsort() and struct best. */
+/* A total order, longest first, for qsort() and struct top_n. */
 int pair_compare_length(const void *left, const void *right);
 
 /* As an interval_observer. */

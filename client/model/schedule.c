@@ -370,15 +370,15 @@ static bool stitch_thread(struct scan *scan, struct worker *worker, uint32_t ind
 {
 	if (!grow_zeroed(&scan->tracks, &scan->n_tracks, index, sizeof(*scan->tracks)))
 		return false;
-	struct thread_track *carried = &scan->tracks[index], *local = &worker->tracks[index];
+	struct thread_track *earlier = &scan->tracks[index], *local = &worker->tracks[index];
 	struct thread_opening *opening = &worker->openings[index];
 
-	carried->thread = local->thread;
+	earlier->thread = local->thread;
 	if (opening->wake.kind != STEP_NONE)
-		take_step(worker, carried, &opening->wake);
+		take_step(worker, earlier, &opening->wake);
 	if (opening->first.kind != STEP_NONE) {
-		take_step(worker, carried, &opening->first);
-		*carried = *local;
+		take_step(worker, earlier, &opening->first);
+		*earlier = *local;
 	}
 	if (*opening->name)
 		memcpy(local->thread->seen_name, opening->name, sizeof(opening->name));

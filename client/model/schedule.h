@@ -56,7 +56,7 @@ static inline bool interval_is_runnable(const struct interval *interval)
 	return interval->kind == INTERVAL_WAIT || interval->woken_early;
 }
 
-/* A total order, longest first, for qsort() and struct best. */
+/* A total order, longest first, for qsort() and struct top_n. */
 int interval_compare_length(const void *left, const void *right);
 
 /* Intervals come in no particular order, to several workers, which start zero-initialised. */

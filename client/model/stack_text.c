@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "client/model/stack_text.h"
-#include "client/model/tally.h"
+#include "client/model/stack_totals.h"
 #include "common/base/text.h"
 
 struct folded_line {
@@ -21,15 +21,16 @@ static void put_name(struct buffer *out, const char *name)
 			out->data[i] = ':';
 }
 
-static void put_row(const struct tally *tally, const struct tally_row *row, struct buffer *out)
+static void put_row(const struct stack_totals *totals, const struct stack_row *row,
+		    struct buffer *out)
 {
-	const char *group = tally_group(tally, row->key.group)->name;
+	const char *group = stack_totals_group(totals, row->key.group)->name;
 	if (group[0])
 		put_name(out, group);
 	uint32_t frames[STACK_DEPTH_MAX];
-	size_t n_frames = tally_frames(tally, row->key.stack, frames);
+	size_t n_frames = stack_totals_frames(totals, row->key.stack, frames);
 	for (size_t i = 0; i < n_frames; i++)
-		put_name(out, tally_name(tally, frames[i]));
+		put_name(out, stack_totals_name(totals, frames[i]));
 }
 
 static int compare_lines(const void *left, const void *right)
@@ -38,30 +39,30 @@ static int compare_lines(const void *left, const void *right)
 	return strcmp(a->text, b->text);
 }
 
-void tally_put_folded(const struct tally *tally, struct buffer *out)
+void stack_totals_put_folded(const struct stack_totals *totals, struct buffer *out)
 {
 	/* Rows that differ only in their offsets become one line. */
 	_cleanup_(interner_deinit) struct interner texts = { 0 };
 	_cleanup_buffer_ struct buffer text = { 0 };
-	_cleanup_free_ struct folded_line *lines = calloc(tally->n_rows + 1, sizeof(*lines));
+	_cleanup_free_ struct folded_line *lines = calloc(totals->n_rows + 1, sizeof(*lines));
 	out->failed |= !lines;
-	for (size_t i = 0; i < tally->n_rows && !out->failed; i++) {
-		const struct tally_row *row = &tally->rows[i];
+	for (size_t i = 0; i < totals->n_rows && !out->failed; i++) {
+		const struct stack_row *row = &totals->rows[i];
 		buffer_clear(&text);
-		put_row(tally, row, &text);
+		put_row(totals, row, &text);
 		const struct interned *line = interner_add(&texts, text.data, text.size, NULL);
 		out->failed |= !line || text.failed;
 		if (line) {
 			lines[line->id - 1].text = line->bytes;
 			lines[line->id - 1].weight +=
-				tally->kind == CHUNK_OFF_CPU ? row->weight : row->n_samples;
+				totals->kind == CHUNK_OFF_CPU ? row->weight : row->n_samples;
 		}
 	}
 	if (out->failed)
 		return;
 
 	qsort(lines, texts.n_items, sizeof(*lines), compare_lines);
-	uint64_t unit = tally->kind == CHUNK_OFF_CPU ? NS_PER_US : 1;
+	uint64_t unit = totals->kind == CHUNK_OFF_CPU ? NS_PER_US : 1;
 	for (size_t i = 0; i < texts.n_items; i++)
 		buffer_printf(out, "%s %" PRIu64 "\n", lines[i].text,
 			      (lines[i].weight + unit - 1) / unit);
@@ -70,19 +71,19 @@ void tally_put_folded(const struct tally *tally, struct buffer *out)
 int profile_folded(const struct report_request *request, struct symbolizer *symbolizer,
 		   enum chunk_kind kind, struct buffer *out, struct error *err)
 {
-	_cleanup_tally_ struct tally tally = { 0 };
-	int r = tally_load(&tally, request, kind, request->by, symbolizer, err);
+	_cleanup_stack_totals_ struct stack_totals totals = { 0 };
+	int r = stack_totals_load(&totals, request, kind, request->by, symbolizer, err);
 	if (r < 0)
 		return r;
-	tally_put_folded(&tally, out);
+	stack_totals_put_folded(&totals, out);
 	return out->failed ? error_no_memory(err) : 0;
 }
 
-static void put_leaf_first(const struct tally *tally, uint32_t stack, struct buffer *out)
+static void put_leaf_first(const struct stack_totals *totals, uint32_t stack, struct buffer *out)
 {
 	uint32_t frames[STACK_DEPTH_MAX];
-	for (size_t i = tally_frames(tally, stack, frames); i-- > 0;) {
-		const char *name = tally_name(tally, frames[i]);
+	for (size_t i = stack_totals_frames(totals, stack, frames); i-- > 0;) {
+		const char *name = stack_totals_name(totals, frames[i]);
 		text_put_escaped(out, name, strlen(name));
 		buffer_put_text(out, "\n");
 	}
@@ -96,12 +97,12 @@ int profile_wait_stacks(const struct report_request *request, struct symbolizer 
 	moment.scope = (struct scope){ .range = { ts_ns, ts_ns + 1 }, .tid = tid, .pid = -1 };
 	memset(&moment.scope.cpus, 0xff, sizeof(moment.scope.cpus));
 
-	_cleanup_tally_ struct tally tally = { 0 };
-	int r = tally_load(&tally, &moment, CHUNK_OFF_CPU, BY_DEFAULT, symbolizer, err);
-	if (r < 0 || tally.n_rows == 0)
+	_cleanup_stack_totals_ struct stack_totals totals = { 0 };
+	int r = stack_totals_load(&totals, &moment, CHUNK_OFF_CPU, BY_DEFAULT, symbolizer, err);
+	if (r < 0 || totals.n_rows == 0)
 		return r;
-	tally_sort(&tally);
-	put_leaf_first(&tally, tally.rows[0].key.stack, blocked);
-	put_leaf_first(&tally, tally.rows[0].key.waker_stack, waker);
+	stack_totals_sort(&totals);
+	put_leaf_first(&totals, totals.rows[0].key.stack, blocked);
+	put_leaf_first(&totals, totals.rows[0].key.waker_stack, waker);
 	return blocked->failed || waker->failed ? error_no_memory(err) : 0;
 }

@@ -12,7 +12,7 @@ struct line_sums {
 struct function_sums {
 	uint32_t group;
 	size_t row; /* in the table */
-	size_t last_stack; /* the tally's row that last counted it, from 1 */
+	size_t last_stack; /* the totals' row that last counted it, from 1 */
 	uint32_t hottest_line;
 };
 
@@ -23,7 +23,7 @@ struct frame_keys {
 /* Adds up one group after the other, in arrays that the numbers of functions and lines index. */
 struct summing {
 	struct function_table *table;
-	struct tally *tally;
+	struct stack_totals *totals;
 	struct interner function_keys, line_keys;
 	struct frame_keys *frames;
 	struct function_sums *functions;
@@ -47,10 +47,10 @@ void function_table_deinit(struct function_table *table)
 
 static bool number_frame(struct summing *summing, uint32_t id)
 {
-	struct stack_set *set = &summing->tally->set;
+	struct stack_set *set = &summing->totals->set;
 	const struct frame *frame = stack_set_frame(set, id);
 	uint32_t function_key[] = {
-		tally_label(summing->tally, id),
+		stack_totals_label(summing->totals, id),
 		stack_set_add_text(set, module_name(stack_set_module(set, frame->module))),
 	};
 	const struct interned *function =
@@ -68,18 +68,18 @@ static bool number_frame(struct summing *summing, uint32_t id)
 
 static bool summing_prepare(struct summing *summing)
 {
-	const struct tally *tally = summing->tally;
-	summing->frames = calloc(tally->set.frames.n_items + 1, sizeof(struct frame_keys));
+	const struct stack_totals *totals = summing->totals;
+	summing->frames = calloc(totals->set.frames.n_items + 1, sizeof(struct frame_keys));
 	if (!summing->frames)
 		return false;
-	for (uint32_t id = 1; id <= tally->set.frames.n_items; id++)
-		if (tally_label(tally, id) && !number_frame(summing, id))
+	for (uint32_t id = 1; id <= totals->set.frames.n_items; id++)
+		if (stack_totals_label(totals, id) && !number_frame(summing, id))
 			return false;
 
 	summing->functions =
 		calloc(summing->function_keys.n_items + 1, sizeof(struct function_sums));
 	summing->lines = calloc(summing->line_keys.n_items + 1, sizeof(struct line_sums));
-	summing->table->groups = calloc(tally->groups.n_items + 1, sizeof(struct group_row));
+	summing->table->groups = calloc(totals->groups.n_items + 1, sizeof(struct group_share));
 	return summing->functions && summing->lines && summing->table->groups;
 }
 
@@ -92,15 +92,15 @@ static bool is_hotter(const struct summing *summing, const struct line_sums *a,
 		return a->children > b->children;
 	if (at_a->line != at_b->line || !at_a->source || !at_b->source)
 		return at_a->line != at_b->line ? at_a->line < at_b->line : !at_b->source;
-	const struct stack_set *set = &summing->tally->set;
+	const struct stack_set *set = &summing->totals->set;
 	return strcmp(stack_set_text(set, at_a->source), stack_set_text(set, at_b->source)) < 0;
 }
 
 static bool add_frame(struct summing *summing, size_t index, uint32_t id, bool is_leaf)
 {
-	const struct tally *tally = summing->tally;
-	const struct tally_row *stack = &tally->rows[index];
-	const struct frame *frame = stack_set_frame(&tally->set, id);
+	const struct stack_totals *totals = summing->totals;
+	const struct stack_row *stack = &totals->rows[index];
+	const struct frame *frame = stack_set_frame(&totals->set, id);
 	struct function_table *table = summing->table;
 	struct frame_keys keys = summing->frames[id];
 
@@ -111,8 +111,8 @@ static bool add_frame(struct summing *summing, size_t index, uint32_t id, bool i
 		*sums = (struct function_sums){ stack->key.group, table->n_rows, 0, keys.line };
 		table->rows[table->n_rows++] = (struct function_row){
 			.group = stack->key.group,
-			.name = tally_name(tally, id),
-			.module = module_name(stack_set_module(&tally->set, frame->module)),
+			.name = stack_totals_name(totals, id),
+			.module = module_name(stack_set_module(&totals->set, frame->module)),
 			.hottest = frame,
 		};
 	}
@@ -143,7 +143,7 @@ static bool add_frame(struct summing *summing, size_t index, uint32_t id, bool i
 
 static bool add_stack(struct summing *summing, size_t index)
 {
-	const struct tally_row *row = &summing->tally->rows[index];
+	const struct stack_row *row = &summing->totals->rows[index];
 	struct function_table *table = summing->table;
 	if (table->n_groups == 0 || table->groups[table->n_groups - 1].group != row->key.group)
 		table->groups[table->n_groups++].group = row->key.group;
@@ -151,7 +151,7 @@ static bool add_stack(struct summing *summing, size_t index)
 	table->groups[table->n_groups - 1].total.weight += row->weight;
 
 	uint32_t frames[STACK_DEPTH_MAX];
-	size_t n_frames = tally_frames(summing->tally, row->key.stack, frames);
+	size_t n_frames = stack_totals_frames(summing->totals, row->key.stack, frames);
 	for (size_t i = 0; i < n_frames; i++)
 		if (!add_frame(summing, index, frames[i], i + 1 == n_frames))
 			return false;
@@ -160,34 +160,36 @@ static bool add_stack(struct summing *summing, size_t index)
 
 static int compare_group_numbers(const void *left, const void *right)
 {
-	const struct tally_row *a = left, *b = right;
+	const struct stack_row *a = left, *b = right;
 	return COMPARE(a->key.group, b->key.group);
 }
 
-static int compare_groups(const void *left, const void *right, void *tally)
+static int compare_groups(const void *left, const void *right, void *totals)
 {
-	const struct group_row *a = left, *b = right;
+	const struct group_share *a = left, *b = right;
 	int order = COMPARE(b->total.weight, a->total.weight);
-	return order ? order : tally_compare_groups(tally, a->group, b->group);
+	return order ? order : stack_totals_compare_groups(totals, a->group, b->group);
 }
 
-int function_table_init(struct function_table *table, struct tally *tally, struct error *err)
+int function_table_init(struct function_table *table, struct stack_totals *totals,
+			struct error *err)
 {
-	_cleanup_(summing_deinit) struct summing summing = { table, tally };
+	_cleanup_(summing_deinit) struct summing summing = { table, totals };
 	if (!summing_prepare(&summing))
 		return error_no_memory(err);
 
-	if (tally->n_rows && tally->groups.n_items > 1)
-		qsort(tally->rows, tally->n_rows, sizeof(struct tally_row), compare_group_numbers);
-	for (size_t i = 0; i < tally->n_rows; i++)
+	if (totals->n_rows && totals->groups.n_items > 1)
+		qsort(totals->rows, totals->n_rows, sizeof(struct stack_row),
+		      compare_group_numbers);
+	for (size_t i = 0; i < totals->n_rows; i++)
 		if (!add_stack(&summing, i))
 			return error_no_memory(err);
-	qsort_r(table->groups, table->n_groups, sizeof(struct group_row), compare_groups, tally);
+	qsort_r(table->groups, table->n_groups, sizeof(struct group_share), compare_groups, totals);
 	return 0;
 }
 
 struct ordering {
-	const struct tally *tally;
+	const struct stack_totals *totals;
 	bool by_children;
 };
 
@@ -199,15 +201,16 @@ static int compare_functions(const void *left, const void *right, void *userdata
 	if (order == 0)
 		order = COMPARE(b->children.weight, a->children.weight);
 	if (order == 0)
-		order = tally_compare_groups(ordering->tally, a->group, b->group);
+		order = stack_totals_compare_groups(ordering->totals, a->group, b->group);
 	if (order == 0)
 		order = strcmp(a->name, b->name);
 	return order ? order : strcmp(a->module, b->module);
 }
 
-void function_table_sort(struct function_table *table, const struct tally *tally, bool by_children)
+void function_table_sort(struct function_table *table, const struct stack_totals *totals,
+			 bool by_children)
 {
-	struct ordering ordering = { tally, by_children };
+	struct ordering ordering = { totals, by_children };
 	if (table->n_rows)
 		qsort_r(table->rows, table->n_rows, sizeof(struct function_row), compare_functions,
 			&ordering);

@@ -1,7 +1,7 @@
-/* A tally summed by function: what each took itself, and together with all that it called. */
+/* Stack totals summed by function: what each took itself, and together with all that it called. */
 #pragma once
 
-#include "client/model/tally.h"
+#include "client/model/stack_totals.h"
 
 struct share {
 	uint64_t n_samples, weight;
@@ -14,7 +14,7 @@ struct function_row {
 	struct share self, children; /* `children` includes `self`, and counts a recursion once */
 };
 
-struct group_row {
+struct group_share {
 	uint32_t group;
 	struct share total;
 };
@@ -22,14 +22,15 @@ struct group_row {
 struct function_table {
 	struct function_row *rows;
 	size_t n_rows, capacity;
-	struct group_row *groups; /* heaviest first */
+	struct group_share *groups; /* heaviest first */
 	size_t n_groups;
 };
 
-/* `table` starts zeroed, and points into the tally, whose rows this reorders. */
-_must_check_ int function_table_init(struct function_table *table, struct tally *tally,
+/* `table` starts zeroed, and points into the totals, whose rows this reorders. */
+_must_check_ int function_table_init(struct function_table *table, struct stack_totals *totals,
 				     struct error *err);
 void function_table_deinit(struct function_table *table);
 
 /* Heaviest first, and otherwise by content. */
-void function_table_sort(struct function_table *table, const struct tally *tally, bool by_children);
+void function_table_sort(struct function_table *table, const struct stack_totals *totals,
+			 bool by_children);

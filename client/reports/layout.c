@@ -69,7 +69,7 @@ void section_thread(struct section *section, const struct thread *thread, uint64
 	table_text(&section->table, thread_unit(thread, ts_ns, unit));
 }
 
-void section_group(struct section *section, const struct ledger_row *row)
+void section_group(struct section *section, const struct group_row *row)
 {
 	if (section->by == BY_UNIT)
 		table_text(&section->table, row->unit);

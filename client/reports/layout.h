@@ -3,7 +3,7 @@
 
 #include "client/base/histogram.h"
 #include "client/base/table.h"
-#include "client/model/ledger.h"
+#include "client/model/group_table.h"
 
 /* The most rows of a "longest" table, whatever --top says, and its default length. */
 #define LONGEST_ROWS_MAX 1000
@@ -28,8 +28,9 @@ size_t section_begin(struct section *section, const struct report_request *reque
 		     const struct section_layout *layout, enum group_by by, size_t n_rows);
 void section_end(struct section *section);
 
-/* The first cells of a row: for a row of a ledger, or, by thread, for a thread at some time. */
-void section_group(struct section *section, const struct ledger_row *row);
+/* The first cells of a row: for a row of a group table, or, by thread, for a thread at some time.
+ */
+void section_group(struct section *section, const struct group_row *row);
 void section_thread(struct section *section, const struct thread *thread, uint64_t ts_ns);
 
 /* A cell with a time of the trace: wall-clock in text, and the trace's nanoseconds in JSON. */

@@ -1,5 +1,5 @@
 /* `report memory`: resident memory over time, reclaim, and what the OOM killer did. */
-#include "client/model/residency.h"
+#include "client/model/resident_memory.h"
 #include "client/reports/pair_stats.h"
 #include "client/reports/reports.h"
 #include "common/base/clock.h"
@@ -10,7 +10,7 @@
 #define NOTABLE_RECLAIM_NS NS_PER_MS
 
 struct rss_row {
-	struct ledger_row head;
+	struct group_row head;
 	int64_t now_bytes[N_RSS_MEMBERS];
 	uint64_t peak_bytes, peak_anon_bytes, peak_ns;
 	uint64_t steps_bytes[RSS_STEPS]; /* the most within each */
@@ -24,15 +24,15 @@ struct kill {
 
 struct memory {
 	const struct report_request *request;
-	struct ledger_rule rule;
-	struct ledger rows;
+	struct group_rule rule;
+	struct group_table rows;
 	struct kill kills[KILLS_MAX];
 	size_t n_kills;
 };
 
 static void memory_deinit(struct memory *memory)
 {
-	ledger_deinit(&memory->rows);
+	group_table_deinit(&memory->rows);
 }
 
 static uint64_t step_ns(const struct report_request *request)
@@ -74,7 +74,7 @@ static bool see_change(void *userdata, const struct thread *thread, uint64_t ts_
 	const struct report_request *request = memory->request;
 	/* A process's memory stays in one row, whatever it was called on the way. */
 	struct rss_row *row =
-		ledger_find(&memory->rows, &memory->rule, thread, request_last_ns(request), 0);
+		group_table_find(&memory->rows, &memory->rule, thread, request_last_ns(request), 0);
 	if (!row)
 		return !memory->rows.failed;
 
@@ -116,7 +116,7 @@ static void put_steps(struct section *section, const struct rss_row *row)
 	table_series(&section->table, row->steps_bytes, RSS_STEPS, buffer_text(&line));
 }
 
-static void put_residency(struct memory *memory)
+static void put_resident_memory(struct memory *memory)
 {
 	static const struct column columns[] = {
 		{ "PEAK RSS", "peak_rss_bytes" },
@@ -130,7 +130,7 @@ static void put_residency(struct memory *memory)
 	const struct report_request *request = memory->request;
 	for (size_t i = 0; i < memory->rows.n_rows; i++)
 		fill_steps(request, (struct rss_row *)memory->rows.rows[i], RSS_STEPS - 1);
-	ledger_sort(&memory->rows, compare_rows);
+	group_table_sort(&memory->rows, compare_rows);
 
 	struct section_layout layout = { "Resident memory",
 					 memory->rule.by == BY_UNIT ? "units" : "processes",
@@ -202,14 +202,15 @@ static int measure(struct memory *memory, struct pair_stats *reclaim, bool with_
 		   struct error *err)
 {
 	const struct report_request *request = memory->request;
-	memory->rule = (struct ledger_rule){
+	memory->rule = (struct group_rule){
 		.model = request->model,
 		.scope = &request->scope,
 		.by = request->by == BY_UNIT ? BY_UNIT : BY_PROCESS,
 		.row_bytes = sizeof(struct rss_row),
 	};
-	struct residency_observer observer = { memory, with_rss ? see_change : NULL, see_kill };
-	int r = residency_scan(request->model, request->scope.range, &observer, err);
+	struct resident_memory_observer observer = { memory, with_rss ? see_change : NULL,
+						     see_kill };
+	int r = resident_memory_scan(request->model, request->scope.range, &observer, err);
 	if (r < 0)
 		return r;
 
@@ -229,7 +230,7 @@ int report_memory(const struct report_request *request, struct error *err)
 
 	if (request->json)
 		json_uint(request->json, "step_ns", step_ns(request));
-	put_residency(&memory);
+	put_resident_memory(&memory);
 	put_reclaim(request, &reclaim);
 	put_kills(&memory);
 	if (memory.rows.n_rows)

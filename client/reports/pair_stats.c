@@ -27,14 +27,15 @@ static int compare_rows(const void *left, const void *right)
 static bool see(void *userdata, void *worker, const struct pair *pair)
 {
 	const struct pair_stats *stats = userdata;
-	const struct ledger_rule *rule = &stats->rows_rule;
+	const struct group_rule *rule = &stats->rows_rule;
 	struct pair_totals *totals = worker;
 	if (!cpu_set_has(&rule->scope->cpus, pair->begin.cpu))
 		return true;
 
 	struct pair_reading reading = stats->read(pair);
 	uint64_t ts_ns = pair->begin.ts_ns;
-	struct pair_row *row = ledger_find(&totals->rows, rule, pair->thread, ts_ns, reading.item);
+	struct pair_row *row =
+		group_table_find(&totals->rows, rule, pair->thread, ts_ns, reading.item);
 	if (!row)
 		return true;
 	if (row->times.count == 0)
@@ -46,26 +47,26 @@ static bool see(void *userdata, void *worker, const struct pair *pair)
 		return false;
 
 	if (reading.failure &&
-	    (row = ledger_find(&totals->failures, rule, pair->thread, ts_ns, reading.failure)))
+	    (row = group_table_find(&totals->failures, rule, pair->thread, ts_ns, reading.failure)))
 		row->n_failed++;
-	return best_offer(&totals->longest, &stats->longest_rule, pair);
+	return top_n_offer(&totals->longest, &stats->longest_rule, pair);
 }
 
 static bool finish(void *userdata, void *worker)
 {
 	struct pair_stats *stats = userdata;
 	const struct pair_totals *totals = worker;
-	return ledger_merge(&stats->total.rows, &totals->rows) &&
-	       ledger_merge(&stats->total.failures, &totals->failures) &&
-	       best_merge(&stats->total.longest, &stats->longest_rule, &totals->longest);
+	return group_table_merge(&stats->total.rows, &totals->rows) &&
+	       group_table_merge(&stats->total.failures, &totals->failures) &&
+	       top_n_merge(&stats->total.longest, &stats->longest_rule, &totals->longest);
 }
 
 static void totals_deinit(void *worker)
 {
 	struct pair_totals *totals = worker;
-	ledger_deinit(&totals->rows);
-	ledger_deinit(&totals->failures);
-	best_deinit(&totals->longest);
+	group_table_deinit(&totals->rows);
+	group_table_deinit(&totals->failures);
+	top_n_deinit(&totals->longest);
 }
 
 void pair_stats_deinit(struct pair_stats *stats)
@@ -76,7 +77,7 @@ void pair_stats_deinit(struct pair_stats *stats)
 int pair_stats_measure(struct pair_stats *stats, const struct report_request *request,
 		       struct error *err)
 {
-	stats->rows_rule = (struct ledger_rule){
+	stats->rows_rule = (struct group_rule){
 		.model = request->model,
 		.scope = &request->scope,
 		.by = stats->by,
@@ -86,17 +87,17 @@ int pair_stats_measure(struct pair_stats *stats, const struct report_request *re
 		.deinit = deinit_row,
 	};
 	stats->longest_rule =
-		(struct best_rule){ sizeof(struct pair), request_longest_rows(request),
-				    pair_compare_length };
+		(struct top_n_rule){ sizeof(struct pair), request_longest_rows(request),
+				     pair_compare_length };
 	struct pair_observer observer = { stats, sizeof(struct pair_totals), see, finish,
 					  totals_deinit };
 	int r = pairs_scan(request->model, request->scope.range, stats->kinds, &observer, err);
 	if (r < 0)
 		return r;
 
-	ledger_sort(&stats->total.rows, compare_rows);
-	ledger_sort(&stats->total.failures, compare_rows);
-	best_sort(&stats->total.longest, &stats->longest_rule);
+	group_table_sort(&stats->total.rows, compare_rows);
+	group_table_sort(&stats->total.failures, compare_rows);
+	top_n_sort(&stats->total.longest, &stats->longest_rule);
 	return 0;
 }
 
@@ -108,7 +109,7 @@ void pair_stats_put_longest(const struct pair_stats *stats, const struct report_
 	const struct column columns[] = {
 		*what, { "FROM", "ts_ns" }, { "FOR", "duration_ns" }, { "CPU", "cpu" }, { 0 },
 	};
-	const struct best *longest = &stats->total.longest;
+	const struct top_n *longest = &stats->total.longest;
 	struct section section;
 	size_t n_shown = section_begin(&section, request,
 				       &(struct section_layout){ title, "longest", columns },

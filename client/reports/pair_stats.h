@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "client/base/best.h"
+#include "client/base/top_n.h"
 #include "client/model/pairs.h"
 #include "client/reports/layout.h"
 
@@ -16,15 +16,16 @@ struct pair_reading {
 };
 
 struct pair_row {
-	struct ledger_row head;
+	struct group_row head;
 	struct histogram times;
 	uint64_t amount, n_failed, queued_ns;
 	char name[PAIR_NAME_BYTES];
 };
 
 struct pair_totals {
-	struct ledger rows, failures; /* of struct pair_row; the most time, or failures, first */
-	struct best longest; /* of struct pair, longest first */
+	struct group_table rows,
+		failures; /* of struct pair_row; the most time, or failures, first */
+	struct top_n longest; /* of struct pair, longest first */
 };
 
 struct pair_stats {
@@ -35,17 +36,17 @@ struct pair_stats {
 	struct pair_reading (*read)(const struct pair *pair);
 
 	struct pair_totals total;
-	struct ledger_rule rows_rule;
-	struct best_rule longest_rule;
+	struct group_rule rows_rule;
+	struct top_n_rule longest_rule;
 };
 
 _must_check_ int pair_stats_measure(struct pair_stats *stats, const struct report_request *request,
 				    struct error *err);
 void pair_stats_deinit(struct pair_stats *stats);
 
-static inline const struct pair_row *pair_row_at(const struct ledger *ledger, size_t i)
+static inline const struct pair_row *pair_row_at(const struct group_table *table, size_t i)
 {
-	return (const struct pair_row *)ledger->rows[i];
+	return (const struct pair_row *)table->rows[i];
 }
 
 /* The longest pairs: their thread, then a column that `name` fills, their start and length. */

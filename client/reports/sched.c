@@ -1,5 +1,5 @@
 /* `report sched`: who ran, and who waited for a CPU. */
-#include "client/base/best.h"
+#include "client/base/top_n.h"
 #include "client/model/schedule.h"
 #include "client/reports/layout.h"
 #include "client/reports/reports.h"
@@ -9,7 +9,7 @@
 #define NOTABLE_BLOCK_NS (10 * NS_PER_MS)
 
 struct sched_row {
-	struct ledger_row head;
+	struct group_row head;
 	uint64_t run_ns, cut_run_ns, blocked_ns, n_switches;
 	struct histogram waits;
 };
@@ -19,14 +19,14 @@ struct cpu_row {
 };
 
 struct sched_stats {
-	struct ledger rows;
-	struct best waits, blocks; /* of struct interval */
+	struct group_table rows;
+	struct top_n waits, blocks; /* of struct interval */
 	struct cpu_row cpus[CPUS_MAX];
 };
 
 struct sched_scan {
-	struct ledger_rule rows_rule;
-	struct best_rule longest_rule;
+	struct group_rule rows_rule;
+	struct top_n_rule longest_rule;
 	struct sched_stats total;
 };
 
@@ -53,13 +53,13 @@ static int compare_rows(const void *left, const void *right)
 		       a->run_ns + a->cut_run_ns + a->waits.sum);
 }
 
-static inline bool offer(struct best *best, const struct best_rule *rule,
+static inline bool offer(struct top_n *longest, const struct top_n_rule *rule,
 			 const struct interval *interval)
 {
-	const struct interval *bar = best_bar(best, rule);
+	const struct interval *bar = top_n_cutoff(longest, rule);
 	if (likely(bar && interval_ns(interval) < interval_ns(bar)) || interval->open_start)
 		return true;
-	return best_offer(best, rule, interval);
+	return top_n_offer(longest, rule, interval);
 }
 
 static bool see(void *userdata, void *worker, const struct interval *interval)
@@ -79,8 +79,8 @@ static bool see(void *userdata, void *worker, const struct interval *interval)
 		cpu->n_switches += switched_in;
 	}
 
-	struct sched_row *row =
-		ledger_find(&stats->rows, &scan->rows_rule, interval->thread, interval->to_ns, 0);
+	struct sched_row *row = group_table_find(&stats->rows, &scan->rows_rule, interval->thread,
+						 interval->to_ns, 0);
 	if (!row)
 		return true;
 	if (is_run) {
@@ -107,17 +107,17 @@ static bool finish(void *userdata, void *worker)
 		scan->total.cpus[i].idle_ns += stats->cpus[i].idle_ns;
 		scan->total.cpus[i].n_switches += stats->cpus[i].n_switches;
 	}
-	return ledger_merge(&scan->total.rows, &stats->rows) &&
-	       best_merge(&scan->total.waits, &scan->longest_rule, &stats->waits) &&
-	       best_merge(&scan->total.blocks, &scan->longest_rule, &stats->blocks);
+	return group_table_merge(&scan->total.rows, &stats->rows) &&
+	       top_n_merge(&scan->total.waits, &scan->longest_rule, &stats->waits) &&
+	       top_n_merge(&scan->total.blocks, &scan->longest_rule, &stats->blocks);
 }
 
 static void stats_deinit(void *worker)
 {
 	struct sched_stats *stats = worker;
-	ledger_deinit(&stats->rows);
-	best_deinit(&stats->waits);
-	best_deinit(&stats->blocks);
+	group_table_deinit(&stats->rows);
+	top_n_deinit(&stats->waits);
+	top_n_deinit(&stats->blocks);
 }
 
 static void scan_deinit(struct sched_scan *scan)
@@ -128,7 +128,7 @@ static void scan_deinit(struct sched_scan *scan)
 static int measure(struct sched_scan *scan, const struct report_request *request, enum group_by by,
 		   struct error *err)
 {
-	scan->rows_rule = (struct ledger_rule){
+	scan->rows_rule = (struct group_rule){
 		.model = request->model,
 		.scope = &request->scope,
 		.by = by,
@@ -137,17 +137,17 @@ static int measure(struct sched_scan *scan, const struct report_request *request
 		.deinit = deinit_row,
 	};
 	scan->longest_rule =
-		(struct best_rule){ sizeof(struct interval), request_longest_rows(request),
-				    interval_compare_length };
+		(struct top_n_rule){ sizeof(struct interval), request_longest_rows(request),
+				     interval_compare_length };
 	struct interval_observer observer = { scan,	    sizeof(struct sched_stats), see, finish,
 					      stats_deinit, .skips_sleeps = true };
 	int r = schedule_scan(request->model, request->scope.range, &observer, err);
 	if (r < 0)
 		return r;
 
-	ledger_sort(&scan->total.rows, compare_rows);
-	best_sort(&scan->total.waits, &scan->longest_rule);
-	best_sort(&scan->total.blocks, &scan->longest_rule);
+	group_table_sort(&scan->total.rows, compare_rows);
+	top_n_sort(&scan->total.waits, &scan->longest_rule);
+	top_n_sort(&scan->total.blocks, &scan->longest_rule);
 	return 0;
 }
 
@@ -171,7 +171,7 @@ static void put_rows(const struct report_request *request, const struct sched_sc
 					 : by == BY_PROCESS ? "processes"
 							    : "units",
 					 columns };
-	const struct ledger *rows = &scan->total.rows;
+	const struct group_table *rows = &scan->total.rows;
 	struct section section;
 	size_t n_shown = section_begin(&section, request, &layout, by, rows->n_rows);
 	for (size_t i = 0; i < n_shown; i++) {
@@ -195,7 +195,7 @@ static void put_rows(const struct report_request *request, const struct sched_sc
 }
 
 static void put_longest(const struct report_request *request, const char *title, const char *key,
-			const struct best *longest)
+			const struct top_n *longest)
 {
 	static const struct column columns[] = {
 		{ "FROM", "ts_ns" },
@@ -272,7 +272,7 @@ int report_sched(const struct report_request *request, struct error *err)
 	return 0;
 }
 
-static void find_longest(const struct report_request *request, const struct best *longest,
+static void find_longest(const struct report_request *request, const struct top_n *longest,
 			 uint64_t notable_ns, const char *doing, struct sentences *findings)
 {
 	const struct interval *worst = longest->items;
@@ -320,7 +320,7 @@ int sched_find(const struct report_request *request, struct sentences *findings,
 	if (r < 0)
 		return r;
 
-	const struct best *waits = &scan.total.waits;
+	const struct top_n *waits = &scan.total.waits;
 	find_longest(request, waits, NOTABLE_WAIT_NS, "waiting for a CPU", findings);
 	find_longest(request, &scan.total.blocks, NOTABLE_BLOCK_NS, "in uninterruptible sleep",
 		     findings);

@@ -14,7 +14,7 @@
 
 /* Its item is a "provider\0name" of `names`. */
 struct span_row {
-	struct ledger_row head;
+	struct group_row head;
 	struct histogram times;
 	uint64_t n_unfinished, n_instants;
 };
@@ -29,18 +29,18 @@ struct slow_span {
 
 struct span_stats {
 	const struct report_request *request;
-	struct ledger_rule rows_rule;
-	struct best_rule slowest_rule;
-	struct ledger rows;
-	struct best slowest;
+	struct group_rule rows_rule;
+	struct top_n_rule slowest_rule;
+	struct group_table rows;
+	struct top_n slowest;
 	struct interner names;
 	uint64_t n_dropped;
 };
 
 static void stats_deinit(struct span_stats *stats)
 {
-	ledger_deinit(&stats->rows);
-	best_deinit(&stats->slowest);
+	group_table_deinit(&stats->rows);
+	top_n_deinit(&stats->slowest);
 	interner_deinit(&stats->names);
 }
 
@@ -105,7 +105,7 @@ static int see_span(const struct span *span, void *userdata)
 	if (!thread || !name)
 		return -ENOMEM;
 	struct span_row *row =
-		ledger_find(&stats->rows, &stats->rows_rule, thread, span->start_ns, name->id);
+		group_table_find(&stats->rows, &stats->rows_rule, thread, span->start_ns, name->id);
 	if (!row)
 		return stats->rows.failed ? -ENOMEM : 0;
 	if (!span_has_duration(span)) {
@@ -116,19 +116,19 @@ static int see_span(const struct span *span, void *userdata)
 	row->n_unfinished += span->unfinished;
 	if (!span->unfinished && !histogram_add(&row->times, span->end_ns - span->start_ns))
 		return -ENOMEM;
-	const struct slow_span *bar = best_bar(&stats->slowest, &stats->slowest_rule);
+	const struct slow_span *bar = top_n_cutoff(&stats->slowest, &stats->slowest_rule);
 	if (bar && span->end_ns - span->start_ns < bar->end_ns - bar->start_ns)
 		return 0;
 	struct slow_span slow = { thread,	span->tid != 0, span->unfinished, span->start_ns,
 				  span->end_ns, name->id,	span_label(span) };
-	return best_offer(&stats->slowest, &stats->slowest_rule, &slow) ? 0 : -ENOMEM;
+	return top_n_offer(&stats->slowest, &stats->slowest_rule, &slow) ? 0 : -ENOMEM;
 }
 
 static int measure(struct span_stats *stats, const struct report_request *request,
 		   struct error *err)
 {
 	stats->request = request;
-	stats->rows_rule = (struct ledger_rule){
+	stats->rows_rule = (struct group_rule){
 		.model = request->model,
 		.scope = &request->scope,
 		.by = request->by,
@@ -137,14 +137,14 @@ static int measure(struct span_stats *stats, const struct report_request *reques
 		.deinit = deinit_row,
 	};
 	stats->slowest_rule =
-		(struct best_rule){ sizeof(struct slow_span),
-				    MIN(request_longest_rows(request), ACTIVITIES_MAX),
-				    compare_slow };
+		(struct top_n_rule){ sizeof(struct slow_span),
+				     MIN(request_longest_rows(request), ACTIVITIES_MAX),
+				     compare_slow };
 	int r = spans_visit(request->file, see_span, stats, err);
 	if (r < 0)
 		return r;
-	ledger_sort(&stats->rows, compare_rows);
-	best_sort(&stats->slowest, &stats->slowest_rule);
+	group_table_sort(&stats->rows, compare_rows);
+	top_n_sort(&stats->slowest, &stats->slowest_rule);
 	return 0;
 }
 

@@ -12,7 +12,7 @@ struct view {
 	const struct report_request *request;
 	enum group_by by;
 	struct symbolizer *symbolizer;
-	struct tally tally;
+	struct stack_totals totals;
 	struct function_table functions;
 	struct buffer notes; /* a line each */
 	uint64_t n_lost;
@@ -21,7 +21,7 @@ struct view {
 static void view_deinit(struct view *view)
 {
 	function_table_deinit(&view->functions);
-	tally_deinit(&view->tally);
+	stack_totals_deinit(&view->totals);
 	symbolizer_free(view->symbolizer);
 	buffer_deinit(&view->notes);
 }
@@ -36,7 +36,7 @@ static void note_gaps(struct view *view)
 
 	for (size_t i = 0; i < file->n_chunks; i++) {
 		const struct chunk_info *info = &file->chunks[i].info;
-		if (info->kind != view->tally.kind || info->gap.reason == GAP_NONE ||
+		if (info->kind != view->totals.kind || info->gap.reason == GAP_NONE ||
 		    info->gap.to_ns < scope->range.from_ns ||
 		    info->gap.from_ns >= scope->range.to_ns ||
 		    (info->cpu != CHUNK_NO_CPU && !cpu_set_has(&scope->cpus, (unsigned)info->cpu)))
@@ -60,23 +60,23 @@ static void note_gaps(struct view *view)
 
 static void note_stacks(struct view *view)
 {
-	const struct tally *tally = &view->tally;
-	if (tally->kind == CHUNK_OFF_CPU)
+	const struct stack_totals *totals = &view->totals;
+	if (totals->kind == CHUNK_OFF_CPU)
 		buffer_put_text(&view->notes,
 				"Off-CPU stacks rely on frame pointers: code built without them "
 				"hides its callers.\n");
-	else if (tally->source && tally->source->stacks == TRACEDD__STACKS__STACKS_FP)
+	else if (totals->source && totals->source->stacks == TRACEDD__STACKS__STACKS_FP)
 		buffer_put_text(&view->notes,
 				"These stacks rely on frame pointers: for code built without them, "
 				"record with --stacks dwarf.\n");
-	if (tally->n_partial)
+	if (totals->n_partial)
 		buffer_printf(&view->notes, "%s stacks stop short of their outermost frame.\n",
-			      format_count(tally->n_partial).text);
-	if (tally->n_not_unwound)
+			      format_count(totals->n_partial).text);
+	if (totals->n_not_unwound)
 		buffer_printf(&view->notes,
 			      "%s samples have only their kernel stack and leaf, because the "
 			      "unwinder was behind or had crashed.\n",
-			      format_count(tally->n_not_unwound).text);
+			      format_count(totals->n_not_unwound).text);
 }
 
 static int view_load(struct view *view, enum chunk_kind kind, struct error *err)
@@ -84,13 +84,14 @@ static int view_load(struct view *view, enum chunk_kind kind, struct error *err)
 	const struct report_request *request = view->request;
 	int r = symbolizer_new(request->call, request->file, &view->symbolizer, err);
 	if (r >= 0)
-		r = tally_load(&view->tally, request, kind, view->by, view->symbolizer, err);
+		r = stack_totals_load(&view->totals, request, kind, view->by, view->symbolizer,
+				      err);
 	if (r >= 0)
-		r = function_table_init(&view->functions, &view->tally, err);
+		r = function_table_init(&view->functions, &view->totals, err);
 	if (r < 0)
 		return r;
 
-	if (view->tally.n_samples > 0)
+	if (view->totals.n_samples > 0)
 		note_stacks(view);
 	note_gaps(view);
 	return view->notes.failed ? error_no_memory(err) : 0;
@@ -146,7 +147,7 @@ static size_t add_group_columns(struct column *columns, size_t n, enum group_by 
 
 static void put_group_cells(struct table *table, const struct view *view, uint32_t id)
 {
-	const struct tally_group *group = tally_group(&view->tally, id);
+	const struct stack_group *group = stack_totals_group(&view->totals, id);
 	if (view->by == BY_THREAD)
 		table_id(table, group->tid);
 	if (view->by == BY_THREAD || view->by == BY_PROCESS)
@@ -157,7 +158,7 @@ static void put_group_cells(struct table *table, const struct view *view, uint32
 
 static void put_amount(struct table *table, const struct view *view, struct share share)
 {
-	if (view->tally.kind == CHUNK_OFF_CPU)
+	if (view->totals.kind == CHUNK_OFF_CPU)
 		table_time(table, share.weight);
 	else
 		table_count(table, share.n_samples);
@@ -169,7 +170,7 @@ static void put_groups(const struct view *view)
 		[BY_THREAD] = "threads", [BY_PROCESS] = "processes", [BY_UNIT] = "units"
 	};
 	const struct report_request *request = view->request;
-	bool waits = view->tally.kind == CHUNK_OFF_CPU;
+	bool waits = view->totals.kind == CHUNK_OFF_CPU;
 	struct column columns[6] = {
 		{ "SHARE", "percent" },
 		{ waits ? "WAITS" : "SAMPLES", waits ? "waits" : "samples" },
@@ -182,8 +183,8 @@ static void put_groups(const struct view *view)
 	table_begin(&table, columns, add_group_columns(columns, 3, view->by), request->json,
 		    keys[view->by], request->out);
 	for (size_t i = 0; i < MIN(view->functions.n_groups, request->max_rows); i++) {
-		const struct group_row *row = &view->functions.groups[i];
-		table_percent(&table, row->total.weight, view->tally.weight);
+		const struct group_share *row = &view->functions.groups[i];
+		table_percent(&table, row->total.weight, view->totals.weight);
 		table_count(&table, row->total.n_samples);
 		table_time(&table, row->total.weight);
 		put_group_cells(&table, view, row->group);
@@ -195,7 +196,7 @@ static void put_groups(const struct view *view)
 static const char *format_line(const struct view *view, const struct frame *frame,
 			       struct buffer *text)
 {
-	const char *source = stack_set_text(&view->tally.set, frame->source);
+	const char *source = stack_set_text(&view->totals.set, frame->source);
 	const char *slash = source && !view->request->json ? strrchr(source, '/') : NULL;
 	buffer_clear(text);
 	if (source)
@@ -206,7 +207,7 @@ static const char *format_line(const struct view *view, const struct frame *fram
 static void put_functions(struct view *view, bool by_children)
 {
 	const struct report_request *request = view->request;
-	bool waits = view->tally.kind == CHUNK_OFF_CPU;
+	bool waits = view->totals.kind == CHUNK_OFF_CPU;
 	struct column columns[10] = {
 		{ "SELF", "self_percent" },
 		{ "CHILDREN", "children_percent" },
@@ -222,7 +223,7 @@ static void put_functions(struct view *view, bool by_children)
 		buffer_put_text(request->out, by_children ? "\nWith what they call\n"
 							  : "\nIn the function itself\n");
 
-	function_table_sort(&view->functions, &view->tally, by_children);
+	function_table_sort(&view->functions, &view->totals, by_children);
 	_cleanup_buffer_ struct buffer line = { 0 };
 	struct table table;
 	table_begin(&table, columns, n_columns, request->json, "functions", request->out);
@@ -230,8 +231,8 @@ static void put_functions(struct view *view, bool by_children)
 		const struct function_row *row = &view->functions.rows[i];
 		if (!request->json && !by_children && row->self.weight == 0)
 			break;
-		table_percent(&table, row->self.weight, view->tally.weight);
-		table_percent(&table, row->children.weight, view->tally.weight);
+		table_percent(&table, row->self.weight, view->totals.weight);
+		table_percent(&table, row->children.weight, view->totals.weight);
 		put_amount(&table, view, row->self);
 		put_amount(&table, view, row->children);
 		put_group_cells(&table, view, row->group);
@@ -271,24 +272,24 @@ int report_profile(const struct report_request *request, struct error *err)
 	if (r < 0)
 		return r;
 
-	const struct tally *tally = &view.tally;
+	const struct stack_totals *totals = &view.totals;
 	const Tracedd__SessionSpec *spec = request->file->header->spec;
 	if (request->json) {
-		json_string(request->json, "event", tally->source ? tally->source->event : NULL);
-		json_uint(request->json, "hz", tally->source ? tally->source->hz : 0);
-		json_uint(request->json, "samples", tally->n_samples);
+		json_string(request->json, "event", totals->source ? totals->source->event : NULL);
+		json_uint(request->json, "hz", totals->source ? totals->source->hz : 0);
+		json_uint(request->json, "samples", totals->n_samples);
 		json_uint(request->json, "lost", view.n_lost);
-		json_uint(request->json, "partial_stacks", tally->n_partial);
-		json_uint(request->json, "not_unwound", tally->n_not_unwound);
-	} else if (tally->n_samples == 0) {
+		json_uint(request->json, "partial_stacks", totals->n_partial);
+		json_uint(request->json, "not_unwound", totals->n_not_unwound);
+	} else if (totals->n_samples == 0) {
 		put_nothing(&view, spec && spec->sample_hz, "stack samples", "--sample 99");
 	} else {
-		buffer_printf(request->out, "%s samples", format_count(tally->n_samples).text);
-		put_escaped(request->out, " of ", tally->source->event);
-		buffer_printf(request->out, " at %u Hz\n", tally->source->hz);
+		buffer_printf(request->out, "%s samples", format_count(totals->n_samples).text);
+		put_escaped(request->out, " of ", totals->source->event);
+		buffer_printf(request->out, " at %u Hz\n", totals->source->hz);
 	}
 
-	if (request->json || tally->n_samples > 0) {
+	if (request->json || totals->n_samples > 0) {
 		if (view.by != BY_DEFAULT)
 			put_groups(&view);
 		put_functions(&view, false);
@@ -302,17 +303,17 @@ int report_profile(const struct report_request *request, struct error *err)
 static void put_stack_json(const struct view *view, uint32_t stack)
 {
 	uint32_t frames[STACK_DEPTH_MAX];
-	size_t n_frames = tally_frames(&view->tally, stack, frames);
+	size_t n_frames = stack_totals_frames(&view->totals, stack, frames);
 	json_array(view->request->json, "stack");
 	for (size_t i = 0; i < n_frames; i++)
-		json_string(view->request->json, NULL, tally_name(&view->tally, frames[i]));
+		json_string(view->request->json, NULL, stack_totals_name(&view->totals, frames[i]));
 	json_array_end(view->request->json);
 }
 
 static void put_group_json(const struct view *view, uint32_t id, enum group_by by)
 {
 	struct json *json = view->request->json;
-	const struct tally_group *group = tally_group(&view->tally, id);
+	const struct stack_group *group = stack_totals_group(&view->totals, id);
 	if (by == BY_THREAD)
 		json_int(json, "tid", group->tid);
 	if (by != BY_UNIT)
@@ -320,7 +321,7 @@ static void put_group_json(const struct view *view, uint32_t id, enum group_by b
 	json_string(json, by == BY_UNIT ? "unit" : "comm", group->name);
 }
 
-static void put_wait_json(const struct view *view, const struct tally_row *row)
+static void put_wait_json(const struct view *view, const struct stack_row *row)
 {
 	struct json *json = view->request->json;
 	json_object(json, NULL);
@@ -348,9 +349,9 @@ static void put_stack_text(const struct view *view, uint32_t stack)
 	struct buffer *out = view->request->out;
 	_cleanup_buffer_ struct buffer line = { 0 };
 	uint32_t frames[STACK_DEPTH_MAX];
-	for (size_t i = tally_frames(&view->tally, stack, frames); i-- > 0;) {
-		const struct frame *frame = stack_set_frame(&view->tally.set, frames[i]);
-		put_escaped(out, "      ", tally_name(&view->tally, frames[i]));
+	for (size_t i = stack_totals_frames(&view->totals, stack, frames); i-- > 0;) {
+		const struct frame *frame = stack_set_frame(&view->totals.set, frames[i]);
+		put_escaped(out, "      ", stack_totals_name(&view->totals, frames[i]));
 		if (frame->source)
 			put_escaped(out, "  ", format_line(view, frame, &line));
 		buffer_put_text(out, frame->inlined ? " (inlined)\n" : "\n");
@@ -359,14 +360,14 @@ static void put_stack_text(const struct view *view, uint32_t stack)
 
 static void put_group_text(const struct view *view, const char *before, uint32_t id)
 {
-	const struct tally_group *group = tally_group(&view->tally, id);
+	const struct stack_group *group = stack_totals_group(&view->totals, id);
 	put_escaped(view->request->out, before, group->name);
 	if (group->pid)
 		buffer_printf(view->request->out, " (%s %d)", group->tid ? "tid" : "pid",
 			      group->tid ? group->tid : group->pid);
 }
 
-static void put_wait_text(const struct view *view, const struct tally_row *row)
+static void put_wait_text(const struct view *view, const struct stack_row *row)
 {
 	struct buffer *out = view->request->out;
 	put_group_text(view, "\n", row->key.group);
@@ -390,16 +391,16 @@ static void put_wait_text(const struct view *view, const struct tally_row *row)
 static void put_waits(struct view *view)
 {
 	const struct report_request *request = view->request;
-	tally_sort(&view->tally);
+	stack_totals_sort(&view->totals);
 	if (!request->json) {
 		size_t n_shown = MAX(request->max_rows / ROWS_PER_SHOWN_WAIT, 1);
-		for (size_t i = 0; i < MIN(view->tally.n_rows, n_shown); i++)
-			put_wait_text(view, &view->tally.rows[i]);
+		for (size_t i = 0; i < MIN(view->totals.n_rows, n_shown); i++)
+			put_wait_text(view, &view->totals.rows[i]);
 		return;
 	}
 	json_array(request->json, "stacks");
-	for (size_t i = 0; i < MIN(view->tally.n_rows, request->max_rows); i++)
-		put_wait_json(view, &view->tally.rows[i]);
+	for (size_t i = 0; i < MIN(view->totals.n_rows, request->max_rows); i++)
+		put_wait_json(view, &view->totals.rows[i]);
 	json_array_end(request->json);
 }
 
@@ -413,23 +414,23 @@ int report_offcpu(const struct report_request *request, struct error *err)
 	if (r < 0)
 		return r;
 
-	const struct tally *tally = &view.tally;
+	const struct stack_totals *totals = &view.totals;
 	const Tracedd__SessionSpec *spec = request->file->header->spec;
 	if (request->json) {
 		json_uint(request->json, "min_wait_ns", spec ? spec->off_cpu_ns : 0);
-		json_uint(request->json, "waits", tally->n_samples);
-		json_uint(request->json, "total_ns", tally->weight);
+		json_uint(request->json, "waits", totals->n_samples);
+		json_uint(request->json, "total_ns", totals->weight);
 		json_uint(request->json, "lost", view.n_lost);
-	} else if (tally->n_samples == 0) {
+	} else if (totals->n_samples == 0) {
 		put_nothing(&view, spec && spec->off_cpu_ns, "off-CPU stacks", "--off-cpu 10ms");
 	} else {
 		buffer_printf(request->out, "%s waits of at least %s, %s in all\n",
-			      format_count(tally->n_samples).text,
-			      format_time(tally->source->min_wait_ns).text,
-			      format_time(tally->weight).text);
+			      format_count(totals->n_samples).text,
+			      format_time(totals->source->min_wait_ns).text,
+			      format_time(totals->weight).text);
 	}
 
-	if (request->json || tally->n_samples > 0) {
+	if (request->json || totals->n_samples > 0) {
 		put_groups(&view);
 		put_functions(&view, true);
 		put_waits(&view);

@@ -1,10 +1,10 @@
 /* The model's containers, and the pool. */
 #include "tests/unit/unit.h"
 
-#include "client/base/best.h"
 #include "client/base/histogram.h"
 #include "client/base/pool.h"
 #include "client/base/table.h"
+#include "client/base/top_n.h"
 #include "client/model/gaps.h"
 
 static int compare_numbers(const void *a, const void *b)
@@ -44,19 +44,19 @@ static void percentiles_are_close_however_the_values_were_split(void **state)
 
 static void the_best_are_kept_in_bounded_memory(void **state)
 {
-	const struct best_rule rule = { sizeof(uint64_t), 10, compare_numbers };
-	struct best halves[2] = { 0 };
+	const struct top_n_rule rule = { sizeof(uint64_t), 10, compare_numbers };
+	struct top_n halves[2] = { 0 };
 	for (uint64_t i = 0; i < 10007; i++)
-		assert_true(best_offer(&halves[i % 2], &rule, &(uint64_t){ i * 7919 % 10007 }));
-	assert_true(best_merge(&halves[0], &rule, &halves[1]));
-	best_sort(&halves[0], &rule);
+		assert_true(top_n_offer(&halves[i % 2], &rule, &(uint64_t){ i * 7919 % 10007 }));
+	assert_true(top_n_merge(&halves[0], &rule, &halves[1]));
+	top_n_sort(&halves[0], &rule);
 
 	assert_int_equal(halves[0].n_items, 10);
 	assert_in_range(halves[0].capacity, 10, 64);
 	for (uint64_t i = 0; i < 10; i++)
 		assert_int_equal(((uint64_t *)halves[0].items)[i], i);
 	array_foreach(half, halves)
-		best_deinit(half);
+		top_n_deinit(half);
 }
 
 static void gaps_are_found_by_cpu_and_by_thread(void **state)

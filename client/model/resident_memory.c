@@ -1,4 +1,4 @@
-#include "client/model/residency.h"
+#include "client/model/resident_memory.h"
 
 #include "client/model/fact_stream.h"
 
@@ -18,7 +18,7 @@ struct process {
 
 struct scan {
 	struct model *model;
-	const struct residency_observer *observer;
+	const struct resident_memory_observer *observer;
 	struct thread_cache cache;
 	struct id_map by_index; /* of the main thread; owns the processes */
 	struct id_map by_space;
@@ -141,8 +141,8 @@ static void deinit_worker(void *state)
 	free(((struct worker *)state)->readings);
 }
 
-int residency_scan(struct model *model, struct time_range range,
-		   const struct residency_observer *observer, struct error *err)
+int resident_memory_scan(struct model *model, struct time_range range,
+			 const struct resident_memory_observer *observer, struct error *err)
 {
 	struct scan scan = { .model = model, .observer = observer };
 	struct slice_work work = {

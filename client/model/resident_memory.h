@@ -7,7 +7,7 @@
 
 #include "client/model/model.h"
 
-struct residency_observer {
+struct resident_memory_observer {
 	void *userdata;
 	/*
 	 * These are called one at a time, in time order, and give false when memory is out.
@@ -19,5 +19,6 @@ struct residency_observer {
 };
 
 /* Also reports what came shortly before `range`. Without `change`, reads only the kills. */
-_must_check_ int residency_scan(struct model *model, struct time_range range,
-				const struct residency_observer *observer, struct error *err);
+_must_check_ int resident_memory_scan(struct model *model, struct time_range range,
+				      const struct resident_memory_observer *observer,
+				      struct error *err);

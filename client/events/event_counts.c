@@ -1,4 +1,4 @@
-#include "client/events/census.h"
+#include "client/events/event_counts.h"
 
 #include "client/base/pool.h"
 #include "common/base/log.h"
@@ -6,7 +6,7 @@
 
 struct counting {
 	const struct trace_file *file;
-	struct census *census;
+	struct event_counts *counted;
 };
 
 struct worker {
@@ -17,11 +17,11 @@ struct worker {
 	uint64_t n_damaged;
 };
 
-void census_deinit(struct census *census)
+void event_counts_deinit(struct event_counts *counted)
 {
-	free(census->counts);
-	span_providers_deinit(&census->spans);
-	*census = (struct census){ 0 };
+	free(counted->counts);
+	span_providers_deinit(&counted->spans);
+	*counted = (struct event_counts){ 0 };
 }
 
 static void worker_deinit(void *data)
@@ -70,12 +70,12 @@ static int read_chunk(void *userdata, void *data, size_t index, struct error *er
 
 static int add_up(void *userdata, void *data, struct error *err)
 {
-	struct census *census = ((struct counting *)userdata)->census;
+	struct event_counts *counted = ((struct counting *)userdata)->counted;
 	const struct worker *worker = data;
-	census->n_damaged += worker->n_damaged;
-	for (size_t i = 0; i < census->n_counts; i++) {
-		census->counts[i].n_events += worker->counts[i];
-		census->n_events += worker->counts[i];
+	counted->n_damaged += worker->n_damaged;
+	for (size_t i = 0; i < counted->n_counts; i++) {
+		counted->counts[i].n_events += worker->counts[i];
+		counted->n_events += worker->counts[i];
 	}
 	return 0;
 }
@@ -92,33 +92,34 @@ static int compare_counts(const void *a, const void *b)
 }
 
 /* One name has several types where its layout changed. */
-static void join_and_sort(struct census *census)
+static void join_and_sort(struct event_counts *counted)
 {
-	struct event_count *counts = census->counts;
-	qsort(counts, census->n_counts, sizeof(*counts), compare_names);
+	struct event_count *counts = counted->counts;
+	qsort(counts, counted->n_counts, sizeof(*counts), compare_names);
 	size_t n = 0;
-	for (size_t i = 0; i < census->n_counts; i++) {
+	for (size_t i = 0; i < counted->n_counts; i++) {
 		if (n > 0 && compare_names(&counts[n - 1], &counts[i]) == 0)
 			counts[n - 1].n_events += counts[i].n_events;
 		else if (counts[i].n_events > 0)
 			counts[n++] = counts[i];
 	}
-	census->n_counts = n;
+	counted->n_counts = n;
 	qsort(counts, n, sizeof(*counts), compare_counts);
 }
 
-int census_take(struct census *census, const struct trace_file *file, struct error *err)
+int event_counts_load(struct event_counts *counted, const struct trace_file *file,
+		      struct error *err)
 {
-	census->n_damaged = file->n_damaged;
-	census->n_counts = catalog_count(file->catalog);
-	census->counts = calloc(census->n_counts + 1, sizeof(*census->counts));
-	if (!census->counts)
+	counted->n_damaged = file->n_damaged;
+	counted->n_counts = catalog_count(file->catalog);
+	counted->counts = calloc(counted->n_counts + 1, sizeof(*counted->counts));
+	if (!counted->counts)
 		return error_no_memory(err);
-	for (size_t i = 0; i < census->n_counts; i++)
-		census->counts[i].name = catalog_type(file->catalog, i)->full_name;
+	for (size_t i = 0; i < counted->n_counts; i++)
+		counted->counts[i].name = catalog_type(file->catalog, i)->full_name;
 
 	struct pool_work work = {
-		.userdata = &(struct counting){ file, census },
+		.userdata = &(struct counting){ file, counted },
 		.worker_bytes = sizeof(struct worker),
 		.run = read_chunk,
 		.finish = add_up,
@@ -127,6 +128,6 @@ int census_take(struct census *census, const struct trace_file *file, struct err
 	int r = pool_run(&work, file->n_chunks, err);
 	if (r < 0)
 		return r;
-	join_and_sort(census);
-	return span_providers_load(&census->spans, file, err);
+	join_and_sort(counted);
+	return span_providers_load(&counted->spans, file, err);
 }

@@ -4,7 +4,7 @@
 #include "client/model/pairs.h"
 #include "client/model/schedule.h"
 
-struct clues {
+struct wait_context {
 	uint32_t kinds_seen;
 	int64_t syscall; /* that the thread was in; -1 if none is known */
 	bool in_reclaim;
@@ -19,5 +19,5 @@ struct clues {
 	struct pair request; /* the completed one; its thread is NULL if its issue was not seen */
 };
 
-_must_check_ int clues_gather(struct model *model, const struct interval *interval,
-			      struct clues *ret, struct error *err);
+_must_check_ int wait_context_gather(struct model *model, const struct interval *interval,
+				     struct wait_context *ret, struct error *err);

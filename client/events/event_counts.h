@@ -9,7 +9,7 @@ struct event_count {
 };
 
 /* Zero-initialise to start. */
-struct census {
+struct event_counts {
 	struct event_count *counts; /* of the events that occur, the most frequent first */
 	size_t n_counts;
 	uint64_t n_events;
@@ -17,6 +17,6 @@ struct census {
 	uint64_t n_damaged; /* with what opening the file had to skip; each is logged */
 };
 
-void census_deinit(struct census *census);
-_must_check_ int census_take(struct census *census, const struct trace_file *file,
-			     struct error *err);
+void event_counts_deinit(struct event_counts *counted);
+_must_check_ int event_counts_load(struct event_counts *counted, const struct trace_file *file,
+				   struct error *err);

@@ -1,4 +1,4 @@
-#include "client/import/census.h"
+#include "client/import/task_discovery.h"
 
 #include "common/base/id_map.h"
 #include "common/base/interner.h"
@@ -24,7 +24,7 @@ struct thread {
 	bool has_facts;
 };
 
-struct census {
+struct task_discovery {
 	struct fact *facts;
 	size_t n_facts, capacity;
 	struct id_map threads;
@@ -46,112 +46,113 @@ static const struct {
 	{ "task_rename", "pid", "oldcomm" },
 };
 
-struct census *census_new(void)
+struct task_discovery *task_discovery_new(void)
 {
-	return calloc(1, sizeof(struct census));
+	return calloc(1, sizeof(struct task_discovery));
 }
 
-void census_free(struct census *census)
+void task_discovery_free(struct task_discovery *discovery)
 {
-	if (!census)
+	if (!discovery)
 		return;
-	id_map_foreach(slot, &census->threads)
+	id_map_foreach(slot, &discovery->threads)
 		free(slot->value);
-	id_map_deinit(&census->threads);
-	interner_deinit(&census->texts);
-	free(census->facts);
-	free(census);
+	id_map_deinit(&discovery->threads);
+	interner_deinit(&discovery->texts);
+	free(discovery->facts);
+	free(discovery);
 }
 
-void census_start_stream(struct census *census)
+void task_discovery_start_stream(struct task_discovery *discovery)
 {
-	census->stream++;
+	discovery->stream++;
 }
 
-bool census_overflowed(const struct census *census)
+bool task_discovery_overflowed(const struct task_discovery *discovery)
 {
-	return census->overflowed;
+	return discovery->overflowed;
 }
 
 /* NULL for the idle task, and when memory is out or the limit reached. */
-static struct thread *add_thread(struct census *census, int64_t tid)
+static struct thread *add_thread(struct task_discovery *discovery, int64_t tid)
 {
 	if (tid <= 0 || tid > INT32_MAX)
 		return NULL;
-	struct thread *thread = id_map_get(&census->threads, (uint64_t)tid);
+	struct thread *thread = id_map_get(&discovery->threads, (uint64_t)tid);
 	if (thread)
 		return thread;
-	if (census->threads.n_used >= CENSUS_FACTS_MAX) {
-		census->overflowed = true;
+	if (discovery->threads.n_used >= DISCOVERY_FACTS_MAX) {
+		discovery->overflowed = true;
 		return NULL;
 	}
 
 	thread = calloc(1, sizeof(*thread));
-	if (thread && id_map_put(&census->threads, (uint64_t)tid, thread))
+	if (thread && id_map_put(&discovery->threads, (uint64_t)tid, thread))
 		return thread;
 	free(thread);
-	census->failed = true;
+	discovery->failed = true;
 	return NULL;
 }
 
 /* Gives the kept copy of the text, or NULL. */
-static const char *add_fact(struct census *census, struct fact fact)
+static const char *add_fact(struct task_discovery *discovery, struct fact fact)
 {
-	if (census->n_facts >= CENSUS_FACTS_MAX) {
-		census->overflowed = true;
+	if (discovery->n_facts >= DISCOVERY_FACTS_MAX) {
+		discovery->overflowed = true;
 		return NULL;
 	}
-	fact.serial = (uint32_t)census->n_facts;
-	fact.text = interner_text(&census->texts, fact.text);
-	if (!fact.text || !array_reserve(census->facts, census->capacity, census->n_facts + 1)) {
-		census->failed = true;
+	fact.serial = (uint32_t)discovery->n_facts;
+	fact.text = interner_text(&discovery->texts, fact.text);
+	if (!fact.text ||
+	    !array_reserve(discovery->facts, discovery->capacity, discovery->n_facts + 1)) {
+		discovery->failed = true;
 		return NULL;
 	}
-	census->facts[census->n_facts++] = fact;
+	discovery->facts[discovery->n_facts++] = fact;
 	return fact.text;
 }
 
-void census_add_chunk(struct census *census, const struct chunk *chunk)
+void task_discovery_add_chunk(struct task_discovery *discovery, const struct chunk *chunk)
 {
 	for (size_t i = 0; i < chunk->n_tids; i++)
-		add_thread(census, chunk->tids[i]);
+		add_thread(discovery, chunk->tids[i]);
 
 	for (size_t i = 0; i < chunk->n_notes; i++) {
 		const struct task_note *note = &chunk->notes[i];
-		if (!add_thread(census, note->tid))
+		if (!add_thread(discovery, note->tid))
 			continue;
-		census->has_renames |= note->kind == TASK_NOTE_RENAME;
-		add_fact(census, (struct fact){ .ts_ns = note->ts_ns,
-						.clone_flags = note->clone_flags,
-						.text = note->text,
-						.tid = note->tid,
-						.other_tid = note->other_tid,
-						.kind = (uint8_t)note->kind,
-						.text_is_cut = note->text_is_cut });
+		discovery->has_renames |= note->kind == TASK_NOTE_RENAME;
+		add_fact(discovery, (struct fact){ .ts_ns = note->ts_ns,
+						   .clone_flags = note->clone_flags,
+						   .text = note->text,
+						   .tid = note->tid,
+						   .other_tid = note->other_tid,
+						   .kind = (uint8_t)note->kind,
+						   .text_is_cut = note->text_is_cut });
 	}
 }
 
-static void add_sighting(struct census *census, uint64_t ts_ns, int64_t tid,
+static void add_sighting(struct task_discovery *discovery, uint64_t ts_ns, int64_t tid,
 			 const struct value *value)
 {
-	struct thread *thread = add_thread(census, tid);
+	struct thread *thread = add_thread(discovery, tid);
 	if (!thread || value->kind != VALUE_TEXT || value->n == 0)
 		return;
 
 	char name[TASK_COMM_BYTES + 1] = { 0 };
 	memcpy(name, value->data, MIN(value->n, TASK_COMM_BYTES));
-	if (thread->last_sighted && thread->last_stream == census->stream &&
+	if (thread->last_sighted && thread->last_stream == discovery->stream &&
 	    text_equal(thread->last_sighted, name))
 		return;
 
-	thread->last_stream = census->stream;
-	thread->last_sighted = add_fact(census, (struct fact){ .kind = FACT_SIGHTING,
-							       .ts_ns = ts_ns,
-							       .tid = (int32_t)tid,
-							       .text = name });
+	thread->last_stream = discovery->stream;
+	thread->last_sighted = add_fact(discovery, (struct fact){ .kind = FACT_SIGHTING,
+								  .ts_ns = ts_ns,
+								  .tid = (int32_t)tid,
+								  .text = name });
 }
 
-void census_add_event(struct census *census, const struct event *event)
+void task_discovery_add_event(struct task_discovery *discovery, const struct event *event)
 {
 	array_foreach(row, sightings) {
 		if (!text_equal(row->event, event->type->name))
@@ -159,7 +160,7 @@ void census_add_event(struct census *census, const struct event *event)
 		int tid = event_type_field(event->type, row->tid);
 		int name = event_type_field(event->type, row->name);
 		if (name >= 0)
-			add_sighting(census, event->ts_ns,
+			add_sighting(discovery, event->ts_ns,
 				     tid >= 0 ? event->values[tid].i : event->tid,
 				     &event->values[name]);
 	}
@@ -177,11 +178,11 @@ static int compare_facts(const void *left, const void *right)
 }
 
 /* Each thread whose first fact is not its creation was there from the start. */
-static int add_older_tasks(struct census *census, struct task_table *table)
+static int add_older_tasks(struct task_discovery *discovery, struct task_table *table)
 {
-	for (size_t i = 0; i < census->n_facts; i++) {
-		const struct fact *fact = &census->facts[i];
-		struct thread *thread = id_map_get(&census->threads, (uint64_t)fact->tid);
+	for (size_t i = 0; i < discovery->n_facts; i++) {
+		const struct fact *fact = &discovery->facts[i];
+		struct thread *thread = id_map_get(&discovery->threads, (uint64_t)fact->tid);
 		if (!thread->has_facts && fact->kind != TASK_NOTE_NEW &&
 		    !task_table_add(table, fact->tid, 0))
 			return -ENOMEM;
@@ -190,7 +191,7 @@ static int add_older_tasks(struct census *census, struct task_table *table)
 	return 0;
 }
 
-static int apply_fact(const struct census *census, const struct fact *fact,
+static int apply_fact(const struct task_discovery *discovery, const struct fact *fact,
 		      struct task_table *table)
 {
 	if (fact->kind != FACT_SIGHTING) {
@@ -208,12 +209,12 @@ static int apply_fact(const struct census *census, const struct fact *fact,
 	if (task && task->names.n_labels == 0)
 		return task_table_set_name(table, task, task->start_ns, fact->text);
 	/* Renames are exact, whereas another CPU may still see the old name just after one. */
-	if (task && !census->has_renames)
+	if (task && !discovery->has_renames)
 		return task_table_set_name(table, task, fact->ts_ns, fact->text);
 	return 0;
 }
 
-static int apply_saved_names(const struct census *census, const char *text,
+static int apply_saved_names(const struct task_discovery *discovery, const char *text,
 			     struct task_table *table)
 {
 	for (const char *end; (end = strchr(text, '\n')); text = end + 1) {
@@ -221,7 +222,7 @@ static int apply_saved_names(const struct census *census, const char *text,
 		snprintf(line, sizeof(line), "%.*s", (int)MIN(end - text, 63), text);
 		uint64_t tid;
 		if (!text_to_uint(strsep(&name, " "), INT32_MAX, &tid) || !name ||
-		    text_equal(name, "<...>") || !id_map_get(&census->threads, tid))
+		    text_equal(name, "<...>") || !id_map_get(&discovery->threads, tid))
 			continue;
 
 		struct task *task = task_table_find(table, (int32_t)tid, UINT64_MAX)
@@ -245,18 +246,19 @@ static bool put_task(struct task *task, void *userdata)
 	return true;
 }
 
-int census_put_packets(struct census *census, const char *saved_cmdlines, uint64_t start_ns,
-		       struct buffer *out, struct error *err)
+int task_discovery_put_packets(struct task_discovery *discovery, const char *saved_cmdlines,
+			       uint64_t start_ns, struct buffer *out, struct error *err)
 {
-	if (census->n_facts > 0)
-		qsort(census->facts, census->n_facts, sizeof(*census->facts), compare_facts);
+	if (discovery->n_facts > 0)
+		qsort(discovery->facts, discovery->n_facts, sizeof(*discovery->facts),
+		      compare_facts);
 
 	_cleanup_(task_table_freep) struct task_table *table = task_table_new();
-	int r = table && !census->failed ? add_older_tasks(census, table) : -ENOMEM;
-	for (size_t i = 0; i < census->n_facts && r >= 0; i++)
-		r = apply_fact(census, &census->facts[i], table);
+	int r = table && !discovery->failed ? add_older_tasks(discovery, table) : -ENOMEM;
+	for (size_t i = 0; i < discovery->n_facts && r >= 0; i++)
+		r = apply_fact(discovery, &discovery->facts[i], table);
 	if (r >= 0)
-		r = apply_saved_names(census, saved_cmdlines, table);
+		r = apply_saved_names(discovery, saved_cmdlines, table);
 	if (r < 0)
 		return error_set(err, r, "listing the threads");
 

@@ -1,4 +1,4 @@
-#include "client/explain/clues.h"
+#include "client/explain/wait_context.h"
 
 #include <string.h>
 
@@ -15,7 +15,7 @@
 
 struct gathering {
 	const struct interval *interval;
-	struct clues *clues;
+	struct wait_context *around;
 	uint64_t timer_ns;
 };
 
@@ -26,57 +26,57 @@ static void keep_text(char to[static PAIR_NAME_BYTES], struct fact_text text)
 	to[size] = '\0';
 }
 
-static void follow_thread(struct clues *clues, const struct fact *fact)
+static void follow_thread(struct wait_context *around, const struct fact *fact)
 {
 	if (FACT_BIT(fact->kind) & FACTS_SYSCALL)
-		clues->syscall = fact->kind == FACT_SYSCALL_ENTER ? fact->syscall.number : -1;
+		around->syscall = fact->kind == FACT_SYSCALL_ENTER ? fact->syscall.number : -1;
 	else if (FACT_BIT(fact->kind) & FACTS_RECLAIM && fact->reclaim.who != RECLAIM_KSWAPD)
-		clues->in_reclaim = fact->kind == FACT_RECLAIM_BEGIN;
+		around->in_reclaim = fact->kind == FACT_RECLAIM_BEGIN;
 }
 
 static void follow_waker_cpu(struct gathering *gathering, const struct fact *fact)
 {
-	struct clues *clues = gathering->clues;
+	struct wait_context *around = gathering->around;
 	bool leaves =
 		fact->kind == FACT_SWITCH ||
-		(fact->kind == FACT_SOFTIRQ_EXIT && clues->completion.context != CONTEXT_TASK) ||
-		(fact->kind == FACT_IRQ_EXIT && clues->completion.context == CONTEXT_HARDIRQ);
-	clues->has_completion &= !leaves;
+		(fact->kind == FACT_SOFTIRQ_EXIT && around->completion.context != CONTEXT_TASK) ||
+		(fact->kind == FACT_IRQ_EXIT && around->completion.context == CONTEXT_HARDIRQ);
+	around->has_completion &= !leaves;
 
 	if (fact->kind == FACT_IRQ_ENTER) {
-		keep_text(clues->irq, fact->irq.name);
-		clues->timer[0] = '\0';
+		keep_text(around->irq, fact->irq.name);
+		around->timer[0] = '\0';
 	} else if (fact->kind == FACT_IRQ_EXIT) {
-		clues->irq[0] = clues->timer[0] = '\0';
+		around->irq[0] = around->timer[0] = '\0';
 	} else if (fact->kind == FACT_SOFTIRQ_ENTER) {
-		clues->softirq = (int)fact->irq.number;
+		around->softirq = (int)fact->irq.number;
 	} else if (fact->kind == FACT_SOFTIRQ_EXIT) {
-		clues->softirq = -1;
+		around->softirq = -1;
 	} else if (fact->kind == FACT_TIMER) {
-		keep_text(clues->timer, fact->irq.name);
+		keep_text(around->timer, fact->irq.name);
 		gathering->timer_ns = fact->ts_ns;
 	} else if (fact->kind == FACT_IO_DONE) {
-		clues->has_completion = true;
-		clues->completion = *fact;
+		around->has_completion = true;
+		around->completion = *fact;
 	}
 }
 
 static void follow(struct gathering *gathering, const struct fact *fact)
 {
 	const struct interval *interval = gathering->interval;
-	struct clues *clues = gathering->clues;
+	struct wait_context *around = gathering->around;
 	uint64_t from_ns = interval->extent.from_ns;
 	int cpu = interval->queue_cpu >= 0 ? interval->queue_cpu : interval->cpu;
 
-	clues->kinds_seen |= FACT_BIT(fact->kind);
+	around->kinds_seen |= FACT_BIT(fact->kind);
 	if (fact->tid == interval->thread->tid && fact->ts_ns <= from_ns)
-		follow_thread(clues, fact);
+		follow_thread(around, fact);
 	if ((int)fact->cpu == cpu && fact->ts_ns >= from_ns && fact->tid != interval->thread->tid)
-		clues->on_cpu_tid = fact->tid;
+		around->on_cpu_tid = fact->tid;
 	if ((int)fact->cpu == cpu && fact->kind == FACT_THROTTLE &&
 	    fact->tid == interval->thread->tid &&
 	    fact->ts_ns + THROTTLE_BEFORE_SWITCH_NS >= from_ns)
-		clues->throttled = true;
+		around->throttled = true;
 	if (interval->kind == INTERVAL_BLOCK && fact->cpu == interval->waker.cpu)
 		follow_waker_cpu(gathering, fact);
 }
@@ -85,27 +85,27 @@ static void follow(struct gathering *gathering, const struct fact *fact)
 static void sift(const struct gathering *gathering)
 {
 	const struct interval *interval = gathering->interval;
-	struct clues *clues = gathering->clues;
+	struct wait_context *around = gathering->around;
 	uint64_t recent_ns = clock_minus(interval->extent.to_ns, SAME_INTERRUPT_NS);
 	enum context context = interval->open_end ? CONTEXT_UNKNOWN : interval->waker.context;
 
-	clues->has_completion &=
-		clues->completion.context == context && clues->completion.ts_ns >= recent_ns;
+	around->has_completion &=
+		around->completion.context == context && around->completion.ts_ns >= recent_ns;
 	/* An idle CPU's interrupts follow one another with no switch between them. */
-	if (interval->state != STATE_UNINTERRUPTIBLE && !(clues->kinds_seen & FACTS_IRQ))
-		clues->has_completion &=
-			interval->extent.to_ns - clues->completion.ts_ns < 50 * NS_PER_US;
+	if (interval->state != STATE_UNINTERRUPTIBLE && !(around->kinds_seen & FACTS_IRQ))
+		around->has_completion &=
+			interval->extent.to_ns - around->completion.ts_ns < 50 * NS_PER_US;
 	if (context != CONTEXT_HARDIRQ)
-		clues->irq[0] = '\0';
+		around->irq[0] = '\0';
 	if (context != CONTEXT_SOFTIRQ)
-		clues->softirq = -1;
+		around->softirq = -1;
 	if (context != CONTEXT_HARDIRQ || gathering->timer_ns < recent_ns)
-		clues->timer[0] = '\0';
+		around->timer[0] = '\0';
 }
 
 static bool see_request(void *userdata, void *worker, const struct pair *pair)
 {
-	const struct fact *completion = &((const struct clues *)userdata)->completion;
+	const struct fact *completion = &((const struct wait_context *)userdata)->completion;
 	if (pair->end.cpu == completion->cpu && pair->end.io.sector == completion->io.sector)
 		*(struct pair *)worker = *pair;
 	return true;
@@ -115,20 +115,20 @@ static bool finish_request(void *userdata, void *worker)
 {
 	const struct pair *pair = worker;
 	if (pair->thread)
-		((struct clues *)userdata)->request = *pair;
+		((struct wait_context *)userdata)->request = *pair;
 	return true;
 }
 
-int clues_gather(struct model *model, const struct interval *interval, struct clues *clues,
-		 struct error *err)
+int wait_context_gather(struct model *model, const struct interval *interval,
+			struct wait_context *around, struct error *err)
 {
-	*clues = (struct clues){ .syscall = -1, .on_cpu_tid = -1, .softirq = -1 };
+	*around = (struct wait_context){ .syscall = -1, .on_cpu_tid = -1, .softirq = -1 };
 	_cleanup_(fact_stream_freep) struct fact_stream *stream =
 		fact_stream_new(model, FACTS_FROM_TO(FACT_SWITCH, FACT_OOM_KILL));
 	if (!stream)
 		return error_no_memory(err);
 
-	struct gathering gathering = { interval, clues };
+	struct gathering gathering = { interval, around };
 	struct time_range range = { clock_minus(interval->extent.from_ns, LOOK_BACK_NS),
 				    interval->extent.to_ns };
 	const struct fact *fact;
@@ -139,9 +139,10 @@ int clues_gather(struct model *model, const struct interval *interval, struct cl
 		return r;
 
 	sift(&gathering);
-	if (!clues->has_completion)
+	if (!around->has_completion)
 		return 0;
-	struct time_range moment = { clues->completion.ts_ns, clues->completion.ts_ns + 1 };
-	struct pair_observer observer = { clues, sizeof(struct pair), see_request, finish_request };
+	struct time_range moment = { around->completion.ts_ns, around->completion.ts_ns + 1 };
+	struct pair_observer observer = { around, sizeof(struct pair), see_request,
+					  finish_request };
 	return pairs_scan(model, moment, FACTS_IO, &observer, err);
 }
