@@ -1,7 +1,7 @@
 /* Keeps the running sessions in step with the configuration. */
 #pragma once
 
-#include "daemon/daemon.h"
+#include "daemon/core/daemon.h"
 
 /*
  * Starts the sessions that are new or changed, and retires those that changed or went; the rest are

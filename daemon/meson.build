@@ -1,1 +1,1 @@
-daemon_sources += files('budget.c', 'configured.c', 'fd_store.c', 'hotplug.c', 'run.c', 'services.c')
+daemon_sources += files('configured.c', 'run.c')

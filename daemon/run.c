@@ -7,14 +7,14 @@
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
-#include "daemon/budget.h"
 #include "daemon/configured.h"
 #include "daemon/control/server.h"
+#include "daemon/core/budget.h"
+#include "daemon/core/fd_store.h"
+#include "daemon/core/hotplug.h"
+#include "daemon/core/services.h"
 #include "daemon/drain/drain.h"
-#include "daemon/fd_store.h"
 #include "daemon/ftrace/tracefs.h"
-#include "daemon/hotplug.h"
-#include "daemon/services.h"
 #include "daemon/session/lifecycle.h"
 
 /* Above the workload, or a busy machine is the one that loses events. */

@@ -1,7 +1,7 @@
 /* The daemon's life: start, tick, reload, and stop or hand over. */
 #pragma once
 
-#include "daemon/daemon.h"
+#include "daemon/core/daemon.h"
 
 /* For what another try will not mend: a bad configuration, an unusable kernel. */
 #define EXIT_DO_NOT_RESTART 78

@@ -4,7 +4,7 @@
 #include "client/export/copy_tasks.h"
 #include "common/base/id_map.h"
 #include "common/base/text.h"
-#include "common/trace/packet.h"
+#include "common/chunk/packet.h"
 
 /* Private packets from here on are the clients', and are copied as they are. */
 #define FIRST_CLIENT_TAG 20030

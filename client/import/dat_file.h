@@ -6,7 +6,7 @@
 #pragma once
 
 #include "client/import/dat_input.h"
-#include "common/ftrace/format.h"
+#include "common/kernel/format.h"
 
 #define DAT_NAME_BYTES 256
 #define DAT_FORMATS_MAX 65536

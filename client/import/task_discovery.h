@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "common/chunk/chunk.h"
 #include "common/ftrace/event_cursor.h"
-#include "common/trace/chunk.h"
 
 #define DISCOVERY_FACTS_MAX 4000000
 

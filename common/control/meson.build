@@ -1,1 +1,8 @@
-common_sources += files('event_pattern.c', 'frame.c', 'session_check.c', 'session_options.c')
+common_sources += files(
+  'cgroup_scope.c',
+  'event_pattern.c',
+  'frame.c',
+  'rule.c',
+  'session_check.c',
+  'session_options.c',
+)

@@ -8,34 +8,7 @@
 #include "common/base/buffer.h"
 #include "common/base/error.h"
 #include "common/base/reader.h"
-
-/* The numbers are part of the file format. */
-enum value_kind {
-	VALUE_INT, /* `i` */
-	VALUE_UINT, /* `u` */
-	VALUE_TEXT, /* `n` bytes at `data`; no NUL, and not necessarily UTF-8 */
-	VALUE_BYTES, /* `n` bytes at `data` */
-	VALUE_INTS, /* `n` int64_t at `data` */
-	VALUE_UINTS, /* `n` uint64_t at `data` */
-	VALUE_TEXTS, /* `n` struct value of kind VALUE_TEXT at `data`: a stack */
-};
-
-struct value_names;
-
-struct event_field {
-	const char *name; /* the kernel's */
-	enum value_kind kind;
-	const struct value_names *names; /* for an enum or flags; else NULL */
-};
-
-struct event_type {
-	size_t index; /* in the catalog */
-	const char *group, *name;
-	const char *full_name; /* group/name */
-	const struct event_field *fields; /* in the kernel's order, without the common_ ones */
-	size_t n_fields;
-	const char *fallback; /* why an event that has a schema is not typed; else NULL */
-};
+#include "common/kernel/event.h"
 
 struct catalog;
 struct catalog *catalog_new(void);

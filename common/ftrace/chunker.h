@@ -1,8 +1,8 @@
 /* Cuts one CPU's events and losses into sealed chunks, each with its tids and task notes. */
 #pragma once
 
+#include "common/chunk/chunk.h"
 #include "common/ftrace/bundle.h"
-#include "common/trace/chunk.h"
 
 #define CHUNK_DEFAULT_BYTES (256 * KIB)
 

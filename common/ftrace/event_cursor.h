@@ -3,29 +3,6 @@
 
 #include "common/ftrace/catalog.h"
 
-/* Bits of common_flags. */
-#define EVENT_IN_HARDIRQ 0x08
-#define EVENT_IN_SOFTIRQ 0x10
-
-struct value {
-	enum value_kind kind;
-	union {
-		int64_t i;
-		uint64_t u;
-		size_t n;
-	};
-	const void *data;
-};
-
-struct event {
-	uint64_t ts_ns;
-	uint32_t cpu;
-	int32_t tid; /* common_pid */
-	uint8_t flags, preempt_count;
-	const struct event_type *type;
-	const struct value *values; /* one for each of type->fields */
-};
-
 struct event_cursor;
 struct event_cursor *event_cursor_new(const struct catalog *catalog);
 void event_cursor_free(struct event_cursor *cursor);

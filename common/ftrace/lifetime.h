@@ -1,9 +1,9 @@
 /* What events say about tasks: which threads they name, and when those begin, change and end. */
 #pragma once
 
+#include "common/chunk/task_note.h"
 #include "common/ftrace/event_cursor.h"
 #include "common/ftrace/form.h"
-#include "common/trace/task_note.h"
 
 /* Sets the entry's note_kind and thread_fields. */
 void lifetime_classify(struct catalog_entry *entry);

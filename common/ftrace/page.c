@@ -1,7 +1,7 @@
 #include "common/ftrace/page.h"
 
 #include "common/base/reader.h"
-#include "common/ftrace/format.h"
+#include "common/kernel/format.h"
 
 #define COMMIT_MISSED_EVENTS (UINT64_C(1) << 31)
 #define COMMIT_MISSED_STORED (UINT64_C(1) << 30)

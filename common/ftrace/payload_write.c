@@ -2,8 +2,8 @@
 
 #include "common/base/text.h"
 #include "common/base/wire.h"
+#include "common/chunk/task_note.h"
 #include "common/ftrace/marker.h"
-#include "common/trace/task_note.h"
 
 void payload_writer_deinit(struct payload_writer *writer)
 {

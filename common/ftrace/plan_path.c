@@ -2,7 +2,7 @@
 #include "common/ftrace/plan.h"
 
 #include "common/base/wire.h"
-#include "common/trace/task_note.h"
+#include "common/chunk/task_note.h"
 
 #define KEY_MAX_BYTES 2
 

@@ -1,8 +1,8 @@
 /* Re-encodes the packets of one FTRACE chunk: for a range of time, or for another catalog. */
 #pragma once
 
+#include "common/chunk/chunk.h"
 #include "common/ftrace/event_cursor.h"
-#include "common/trace/chunk.h"
 
 struct ftrace_rewrite {
 	const struct catalog *catalog; /* the chunk's own */

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "common/ftrace/event_cursor.h"
-#include "common/ftrace/format.h"
 #include "common/ftrace/page.h"
+#include "common/kernel/format.h"
 #include "common/kernel/kernel_names.h"
 
 enum source_type {

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "common/chunk/task_note.h"
 #include "common/ftrace/bytes.h"
-#include "common/trace/task_note.h"
 
 /* A task as the scheduler's records lay it out, so that it can be compared where it stands. */
 struct sched_task {

@@ -4,10 +4,10 @@
  */
 #pragma once
 
+#include "common/chunk/chunk.h"
 #include "common/ftrace/catalog.h"
-#include "common/ftrace/format.h"
+#include "common/kernel/format.h"
 #include "common/kernel/kernel_names.h"
-#include "common/trace/chunk.h"
 
 struct plan_set;
 

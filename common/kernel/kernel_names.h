@@ -7,8 +7,8 @@
 
 #include "common/base/buffer.h"
 #include "common/base/error.h"
-#include "common/ftrace/format.h"
 #include "common/kernel/bprint.h"
+#include "common/kernel/format.h"
 #include "common/kernel/kallsyms.h"
 #include "common/kernel/printk_formats.h"
 

@@ -5,6 +5,7 @@ common_sources += files(
   'c_tokens.c',
   'enum_constants.c',
   'expression.c',
+  'format.c',
   'kallsyms.c',
   'kernel_names.c',
   'meanings.c',

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "common/base/text.h"
-#include "common/ftrace/event_cursor.h"
+#include "common/kernel/event.h"
 
 #define DELIMITER_MAX_BYTES 16
 

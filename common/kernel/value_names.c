@@ -1,6 +1,6 @@
 #include "common/kernel/value_names.h"
 
-#include "common/ftrace/event_cursor.h"
+#include "common/kernel/event.h"
 #include "common/kernel/name_program.h"
 
 #define VALUE_NAMES_MAX_BYTES MIB

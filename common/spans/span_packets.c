@@ -1,7 +1,7 @@
 #include "common/spans/span_packets.h"
 
 #include "common/base/text.h"
-#include "common/trace/packet.h"
+#include "common/chunk/packet.h"
 #include "common/trace/task_table.h"
 
 /* Private: what a track event leaves to its track, or cannot say. */

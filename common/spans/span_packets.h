@@ -6,8 +6,8 @@
 #pragma once
 
 #include "common/base/id_map.h"
+#include "common/chunk/chunk.h"
 #include "common/spans/span.h"
-#include "common/trace/chunk.h"
 
 /* Gathers one chunk. Zero-initialise to start. */
 struct span_writer {

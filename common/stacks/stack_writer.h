@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "common/chunk/chunk.h"
 #include "common/stacks/stack_set.h"
-#include "common/trace/chunk.h"
 #include "protos/stacks.pb-c.h"
 
 struct stack_writer {

@@ -1,7 +1,7 @@
 /* The field numbers of stack chunks: Perfetto's, and from 20030 those of protos/stacks.proto. */
 #pragma once
 
-#include "common/trace/packet.h"
+#include "common/chunk/packet.h"
 
 /* Each kind of chunk has a sequence, which Perfetto shows as a perf session. */
 #define SEQUENCE_OF_KIND(kind) (20030 + (kind))

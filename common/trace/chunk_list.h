@@ -1,7 +1,7 @@
 /* Finds the chunks of a file: through its index, or else by walking from header to header. */
 #pragma once
 
-#include "common/trace/chunk.h"
+#include "common/chunk/chunk.h"
 #include "protos/records.pb-c.h"
 
 #define CHUNK_LIST_MAX (16 * 1024 * 1024)

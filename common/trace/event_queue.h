@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "common/chunk/chunk.h"
 #include "common/ftrace/event_cursor.h"
-#include "common/trace/chunk.h"
 
 /* Far more than overlap in any recording, which has one or two a CPU. */
 #define EVENT_QUEUE_CHUNKS_MAX 16384

@@ -1,12 +1,10 @@
 common_sources += files(
   'cgroup_path.c',
-  'chunk.c',
   'chunk_list.c',
   'chunk_trim.c',
+  'converted_input.c',
   'event_queue.c',
   'event_stream.c',
-  'foreign.c',
-  'packet.c',
   'packet_filter.c',
   'perfetto_import.c',
   'perfetto_packets.c',

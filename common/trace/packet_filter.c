@@ -1,7 +1,7 @@
 #include "common/trace/packet_filter.h"
 
 #include "common/base/id_map.h"
-#include "common/trace/packet.h"
+#include "common/chunk/packet.h"
 
 #define SEQUENCE_CLEARED 0x1
 #define SAMPLE_TID 3

@@ -2,7 +2,7 @@
 
 #include "common/base/log.h"
 #include "common/base/text.h"
-#include "common/ftrace/foreign.h"
+#include "common/ftrace/perfetto_ftrace.h"
 #include "common/trace/perfetto_packets.h"
 #include "common/trace/perfetto_tasks.h"
 #include "common/trace/trace_layout.h"

@@ -6,7 +6,7 @@
 
 #include "common/base/file.h"
 #include "common/base/quantity.h"
-#include "common/trace/packet.h"
+#include "common/chunk/packet.h"
 
 /* The recorder's packets stay under a megabyte, and expand to some tens of them at most. */
 #define PACKET_MAX_BYTES (64 * MIB)

@@ -1,6 +1,6 @@
 /* A task in a file: our own record of it, and what Perfetto is told. */
 #include "common/base/text.h"
-#include "common/trace/packet.h"
+#include "common/chunk/packet.h"
 #include "common/trace/task_table.h"
 #include "protos/file.pb-c.h"
 #include "protos/perfetto.pb-c.h"

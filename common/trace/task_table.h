@@ -8,7 +8,7 @@
 #include "common/base/buffer.h"
 #include "common/base/error.h"
 #include "common/base/reader.h"
-#include "common/trace/task_note.h"
+#include "common/chunk/task_note.h"
 #include "common/trace/time_range.h"
 
 #define TASK_UID_UNKNOWN UINT32_MAX

@@ -8,7 +8,7 @@
 #include "common/base/search.h"
 #include "common/base/text.h"
 #include "common/trace/chunk_list.h"
-#include "common/trace/foreign.h"
+#include "common/trace/converted_input.h"
 #include "common/trace/trace_layout.h"
 
 #define FIRST_READ_BYTES (16 * KIB)

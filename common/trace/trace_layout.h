@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/base/error.h"
-#include "common/trace/packet.h"
+#include "common/chunk/packet.h"
 #include "protos/records.pb-c.h"
 
 /* The header lies within this much of the file's start. */

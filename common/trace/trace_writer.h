@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/trace/chunk.h"
+#include "common/chunk/chunk.h"
 #include "protos/records.pb-c.h"
 
 #define TRACE_FORMAT_VERSION 1

@@ -1,1 +1,1 @@
-daemon_sources += files('cgroups.c', 'scope.c', 'tree.c')
+daemon_sources += files('tree.c')

@@ -6,7 +6,7 @@
 
 #include "common/base/file.h"
 #include "common/base/text.h"
-#include "daemon/cgroups/scope.h"
+#include "common/control/cgroup_scope.h"
 
 /* The owner of a delegated cgroup decides how much lies below it. */
 #define WALK_DEPTH_MAX 32

@@ -6,9 +6,9 @@
 #include "common/base/quantity.h"
 #include "common/base/text.h"
 #include "common/base/wire.h"
+#include "common/control/rule.h"
 #include "common/control/session_options.h"
 #include "daemon/config/ini.h"
-#include "daemon/triggers/rule.h"
 
 #define KEY_MAX_BYTES 64
 #define UNIT_NAME_MAX 200

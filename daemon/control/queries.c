@@ -6,8 +6,8 @@
 #include "common/host/host_checks.h"
 #include "common/trace/trace_file.h"
 #include "daemon/control/connection.h"
+#include "daemon/core/services.h"
 #include "daemon/ftrace/tracefs.h"
-#include "daemon/services.h"
 #include "daemon/session/policy.h"
 
 /* The field of both SavedList and EventList. */

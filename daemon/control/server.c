@@ -9,7 +9,7 @@
 
 #include "common/base/text.h"
 #include "daemon/control/connection.h"
-#include "daemon/fd_store.h"
+#include "daemon/core/fd_store.h"
 
 #define GROUP_NAME "tracedd"
 #define STORED_NAME "control"

@@ -1,7 +1,7 @@
 /* The control socket: who may connect, and how many. */
 #pragma once
 
-#include "daemon/daemon.h"
+#include "daemon/core/daemon.h"
 
 /* Listens on daemon->socket_path. */
 _must_check_ int control_listen(struct daemon *daemon, struct error *err);

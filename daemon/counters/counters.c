@@ -5,7 +5,7 @@
 #include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
-#include "common/trace/packet.h"
+#include "common/chunk/packet.h"
 #include "daemon/session/session.h"
 
 #define INTERVAL_NS NS_PER_S

@@ -1,6 +1,6 @@
 /* The part that puts per-CPU use, memory and pressure beside the events, as Perfetto's SysStats. */
 #pragma once
 
-#include "daemon/session/part.h"
+#include "daemon/source/source.h"
 
 extern const struct session_part counters_part;

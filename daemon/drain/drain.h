@@ -9,7 +9,7 @@
 #pragma once
 
 #include "common/base/cpu_set.h"
-#include "common/trace/chunk.h"
+#include "common/chunk/chunk.h"
 
 /* The most that one request reads, and so the largest sub-buffer. It fits in a core's L2 cache. */
 #define DRAIN_BUFFER_BYTES (256 * KIB)

@@ -6,10 +6,10 @@
 #include "common/base/text.h"
 #include "common/host/pid_namespace.h"
 #include "daemon/drain/drain.h"
-#include "daemon/ftrace/event_set.h"
 #include "daemon/ftrace/instance.h"
 #include "daemon/ftrace/tracefs.h"
 #include "daemon/probes/probes.h"
+#include "daemon/source/event_set.h"
 
 #define EVENTS_PER_PING 64
 

@@ -1,8 +1,7 @@
 daemon_sources += files(
   'cpu_pipe.c',
-  'event_set.c',
   'events.c',
-  'ftrace_part.c',
+  'ftrace_source.c',
   'instance.c',
   'throttle.c',
   'tracefs.c',

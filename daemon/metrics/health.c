@@ -3,7 +3,7 @@
 #include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
-#include "daemon/metrics/exposition.h"
+#include "daemon/core/exposition.h"
 
 enum figure {
 	FIGURE_EVENTS,

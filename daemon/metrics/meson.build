@@ -1,9 +1,8 @@
 daemon_sources += files(
   'endpoint.c',
-  'exposition.c',
   'health.c',
   'metrics.c',
-  'unit_ledger.c',
+  'unit_table.c',
   'unit_waits.c',
 )
 daemon_sources += bpf_embed.process('unit_waits.bpf.c')

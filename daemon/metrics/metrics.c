@@ -3,12 +3,12 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/wire.h"
-#include "daemon/fd_store.h"
+#include "daemon/core/exposition.h"
+#include "daemon/core/fd_store.h"
+#include "daemon/core/services.h"
 #include "daemon/metrics/endpoint.h"
-#include "daemon/metrics/exposition.h"
 #include "daemon/metrics/health.h"
 #include "daemon/metrics/unit_waits.h"
-#include "daemon/services.h"
 #include "daemon/session/session.h"
 
 struct metrics {

@@ -4,6 +4,6 @@
  */
 #pragma once
 
-#include "daemon/daemon.h"
+#include "daemon/core/daemon.h"
 
 extern const struct daemon_service metrics_service;

@@ -3,7 +3,7 @@
  * wait is shared out among the turns that it spans on the CPU where it began.
  */
 #include "daemon/bpf/wait.bpf.h"
-#include "daemon/metrics/unit_tally.h"
+#include "daemon/metrics/unit_counts.h"
 
 #define TURNS 16
 

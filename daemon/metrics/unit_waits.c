@@ -9,7 +9,7 @@
 #include "daemon/bpf/module.h"
 #include "daemon/bpf/wait.h"
 #include "daemon/cgroups/tree.h"
-#include "daemon/metrics/unit_ledger.h"
+#include "daemon/metrics/unit_table.h"
 
 #define US_PER_S (NS_PER_S / NS_PER_US)
 #define AGE_EVERY_US (60 * US_PER_S)

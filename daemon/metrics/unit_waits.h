@@ -1,7 +1,7 @@
 /* Runs unit_waits.bpf.c, and keeps it told which cgroup belongs to which unit. */
 #pragma once
 
-#include "daemon/daemon.h"
+#include "daemon/core/daemon.h"
 
 struct unit_waits;
 

@@ -13,7 +13,7 @@
 #include "common/base/clock.h"
 #include "common/base/quantity.h"
 #include "common/base/wire.h"
-#include "daemon/budget.h"
+#include "daemon/core/budget.h"
 #include "daemon/output/copier.h"
 #include "daemon/output/saved.h"
 

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "common/trace/chunk_trim.h"
-#include "daemon/daemon.h"
+#include "daemon/core/daemon.h"
 #include "daemon/store/ring.h"
 #include "daemon/store/spool.h"
 

@@ -7,7 +7,7 @@
 #include "common/base/log.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
-#include "daemon/services.h"
+#include "daemon/core/services.h"
 
 #define SAVED_MESSAGE_ID "7c1e5b0a9d3f4e62a8b4c06d51f9e273"
 #define FIELDS_MAX 16

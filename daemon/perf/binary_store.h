@@ -6,7 +6,7 @@
 #pragma once
 
 #include "common/elf/build_id.h"
-#include "daemon/daemon.h"
+#include "daemon/core/daemon.h"
 
 #define BINARY_STORE_FOLDER ".binaries"
 #define BINARY_STORE_QUEUE_MAX 256

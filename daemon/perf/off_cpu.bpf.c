@@ -3,8 +3,8 @@
  * to be long enough. A user stack can be walked only while its thread runs, so it has to be taken
  * before the length of the wait is known.
  */
+#include "common/perf/off_cpu_wait.h"
 #include "daemon/bpf/kernel.bpf.h"
-#include "daemon/perf/off_cpu_wait.h"
 
 BPF_SETTINGS(struct off_cpu_settings);
 

@@ -6,8 +6,8 @@
 
 #include "common/base/clock.h"
 #include "common/base/id_map.h"
+#include "common/perf/perf_record.h"
 #include "daemon/bpf/module.h"
-#include "daemon/perf/perf_record.h"
 
 static_assert(WAIT_CGROUPS_MAX >= AUDIENCE_CGROUPS_MAX, "the map holds every cgroup");
 

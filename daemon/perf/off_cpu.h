@@ -1,8 +1,8 @@
 /* The daemon's side of the BPF program that records long waits. */
 #pragma once
 
-#include "daemon/perf/audience.h"
-#include "daemon/perf/off_cpu_wait.h"
+#include "common/perf/off_cpu_wait.h"
+#include "daemon/perf/stack_targets.h"
 
 /* The kernel's maps, and our copy of its ring. */
 #define OFF_CPU_BUDGET_BYTES \

@@ -5,7 +5,7 @@
 #include "common/base/text.h"
 #include "common/base/wire.h"
 #include "common/kernel/kallsyms.h"
-#include "daemon/hotplug.h"
+#include "daemon/core/hotplug.h"
 #include "daemon/perf/stack_thread.h"
 
 #define DEFAULT_EVENT "cycles"

@@ -1,6 +1,6 @@
 /* The session part behind --sample and --off-cpu. */
 #pragma once
 
-#include "daemon/session/part.h"
+#include "daemon/source/source.h"
 
 extern const struct session_part perf_part;

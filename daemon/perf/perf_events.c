@@ -4,7 +4,8 @@
 #include <limits.h>
 #include <sys/ioctl.h>
 
-#include "daemon/perf/perf_record.h"
+#include "common/perf/perf_record.h"
+#include "daemon/unwind/protocol.h"
 
 #define MAPPING_RING_BYTES (256 * KIB)
 #define MAPPING_RECORD_MAX_BYTES (PATH_MAX + 128)

@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "daemon/perf/audience.h"
 #include "daemon/perf/perf_ring.h"
 #include "daemon/perf/sample_event.h"
+#include "daemon/perf/stack_targets.h"
 
 /* Over all CPUs. */
 #define PERF_EVENTS_MAX 32768

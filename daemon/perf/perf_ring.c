@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 
 #include "common/base/clock.h"
-#include "daemon/perf/perf_record.h"
+#include "common/perf/perf_record.h"
 #include "daemon/perf/sample_event.h"
 
 struct perf_ring {

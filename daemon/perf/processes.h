@@ -8,8 +8,8 @@
  */
 #pragma once
 
+#include "common/perf/perf_record.h"
 #include "daemon/perf/address_space.h"
-#include "daemon/perf/perf_record.h"
 
 /* Past either, all are forgotten, and those that are still sampled are read again. */
 #define PROCESSES_MAX 32768

@@ -1,7 +1,7 @@
 #include "daemon/perf/resolver.h"
 
 #include "common/base/text.h"
-#include "daemon/perf/off_cpu_wait.h"
+#include "common/perf/off_cpu_wait.h"
 #include "daemon/perf/open_chunk.h"
 
 #define CHUNK_FULL_BYTES MIB

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "common/chunk/chunk.h"
 #include "common/kernel/kernel_names.h"
-#include "common/trace/chunk.h"
 #include "daemon/perf/binary_store.h"
 #include "daemon/perf/processes.h"
 #include "daemon/unwind/unwinder.h"

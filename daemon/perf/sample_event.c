@@ -4,7 +4,7 @@
 #include <time.h>
 
 #include "common/base/text.h"
-#include "daemon/perf/perf_record.h"
+#include "common/perf/perf_record.h"
 
 static const struct sample_event known_events[] = {
 	{ "cycles", PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES },

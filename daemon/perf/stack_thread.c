@@ -5,7 +5,7 @@
 #include <sys/eventfd.h>
 
 #include "common/base/clock.h"
-#include "daemon/perf/lane.h"
+#include "daemon/perf/record_queue.h"
 
 /* Short enough that a process is usually still there to be asked about its files. */
 #define ROUND_NS (50 * NS_PER_MS)

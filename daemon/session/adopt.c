@@ -8,7 +8,7 @@
 #include "common/base/text.h"
 #include "common/base/wire.h"
 #include "common/control/session_options.h"
-#include "daemon/fd_store.h"
+#include "daemon/core/fd_store.h"
 #include "daemon/ftrace/tracefs.h"
 #include "daemon/probes/probes.h"
 #include "daemon/session/core.h"

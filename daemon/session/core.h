@@ -3,10 +3,10 @@
 
 #include "common/base/interner.h"
 #include "common/base/log.h"
-#include "daemon/budget.h"
-#include "daemon/session/inbox.h"
+#include "daemon/core/budget.h"
+#include "daemon/session/chunk_queue.h"
 #include "daemon/session/lifecycle.h"
-#include "daemon/tasks/keeper.h"
+#include "daemon/tasks/task_tracker.h"
 #include "protos/state.pb-c.h"
 
 #define PARTS_MAX 8

@@ -1,8 +1,8 @@
 /* Who may record what. docs/security.md gives the reasons. */
 #pragma once
 
-#include "daemon/ftrace/event_set.h"
 #include "daemon/session/session.h"
+#include "daemon/source/event_set.h"
 
 /* Stored state holds these bits. */
 enum sensitive_kind {

@@ -9,7 +9,7 @@
 #include "common/base/reader.h"
 #include "common/trace/chunk_trim.h"
 #include "common/trace/task_table.h"
-#include "daemon/session/part.h"
+#include "daemon/source/source.h"
 #include "protos/control.pb-c.h"
 
 #define SESSION_ID_BYTES 16

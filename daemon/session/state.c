@@ -1,7 +1,7 @@
 /* Writes down, at each tick, all that the next daemon needs beside the ring. adopt.c reads it. */
 #include "common/base/log.h"
 #include "common/base/wire.h"
-#include "daemon/fd_store.h"
+#include "daemon/core/fd_store.h"
 #include "daemon/session/core.h"
 
 /* A new checkpoint replaces the log once the additions outweigh the last one by this much. */

@@ -7,7 +7,7 @@
 #include "common/base/file.h"
 #include "common/base/text.h"
 #include "common/spans/span_message.h"
-#include "daemon/fd_store.h"
+#include "daemon/core/fd_store.h"
 
 #define STORED_NAME "spans"
 

@@ -3,7 +3,7 @@
 
 #include <sys/un.h>
 
-#include "daemon/daemon.h"
+#include "daemon/core/daemon.h"
 #include "daemon/spans/tracker.h"
 
 #define ENDPOINT_BATCH 32

@@ -1,10 +1,10 @@
 daemon_sources += files(
-  'carry.c',
   'endpoint.c',
-  'hub.c',
-  'part.c',
+  'open_spans.c',
   'senders.c',
+  'span_collector.c',
   'span_log.c',
+  'spans_source.c',
   'thread_ids.c',
   'tracker.c',
   'watch.c',

@@ -3,7 +3,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/text.h"
-#include "daemon/spans/hub.h"
+#include "daemon/spans/span_collector.h"
 
 #define CHECK_US 100000
 /* At a time. The rule's cooldown would suppress more anyway. */

@@ -9,7 +9,7 @@
 
 #include <stdatomic.h>
 
-#include "common/trace/chunk.h"
+#include "common/chunk/chunk.h"
 #include "daemon/store/memlog.h"
 
 struct ring_pin {

@@ -1,1 +1,1 @@
-daemon_sources += files('keeper.c', 'observer.c', 'proc.c')
+daemon_sources += files('observer.c', 'proc.c', 'task_tracker.c')

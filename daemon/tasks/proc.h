@@ -5,7 +5,7 @@
 
 #include "common/base/buffer.h"
 #include "common/base/error.h"
-#include "common/trace/task_note.h"
+#include "common/chunk/task_note.h"
 
 #define PROC_CMDLINE_MAX_BYTES 4096
 

@@ -1,7 +1,7 @@
 /* Turns the record of a tracepoint, as the kernel wrote it, into the facts of a firing. */
 #pragma once
 
-#include "common/ftrace/format.h"
+#include "common/kernel/format.h"
 #include "daemon/triggers/firing.h"
 
 /*

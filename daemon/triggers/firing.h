@@ -2,10 +2,10 @@
 #pragma once
 
 #include "common/base/text.h"
+#include "common/chunk/task_note.h"
+#include "common/control/cgroup_scope.h"
+#include "common/control/rule.h"
 #include "common/spans/span.h"
-#include "common/trace/task_note.h"
-#include "daemon/cgroups/scope.h"
-#include "daemon/triggers/rule.h"
 
 #define FIRING_DETAIL_BYTES 512
 

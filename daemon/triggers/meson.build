@@ -1,11 +1,10 @@
 daemon_sources += files(
   'event_record.c',
   'event_watcher.c',
-  'gate.c',
   'manager_bus.c',
   'on_save.c',
   'pressure_watcher.c',
-  'rule.c',
+  'save_limiter.c',
   'span_watcher.c',
   'triggers.c',
   'unit_watcher.c',

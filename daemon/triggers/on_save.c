@@ -5,8 +5,8 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
-#include "daemon/cgroups/scope.h"
-#include "daemon/metrics/exposition.h"
+#include "common/control/cgroup_scope.h"
+#include "daemon/core/exposition.h"
 #include "daemon/triggers/manager_bus.h"
 
 #define CALLS_MAX 64

@@ -1,7 +1,7 @@
 /* The service that asks systemd to start an instance of the OnSave= unit for each saved trace. */
 #pragma once
 
-#include "daemon/daemon.h"
+#include "daemon/core/daemon.h"
 
 extern const struct daemon_service on_save_service;
 

@@ -4,7 +4,7 @@
 #include "common/base/interner.h"
 #include "common/base/log.h"
 #include "common/base/quantity.h"
-#include "daemon/triggers/gate.h"
+#include "daemon/triggers/save_limiter.h"
 #include "daemon/triggers/watcher.h"
 
 #define DEFAULT_BEFORE_NS (30 * NS_PER_S)

@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "common/control/rule.h"
 #include "daemon/session/session.h"
-#include "daemon/triggers/rule.h"
 
 extern const struct session_part triggers_part;
 

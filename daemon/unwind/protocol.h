@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "common/base/macros.h"
+#include "common/perf/registers.h"
 
 /* The helper's first argument; it refuses another. Its user and group ids follow. */
 #define UNWIND_PROTOCOL "1"
@@ -18,31 +18,6 @@
 #define UNWIND_BATCH_MAX 64
 #define UNWIND_DEPTH_MAX 384
 #define UNWIND_REPLY_MAX_BYTES (32 * KIB)
-
-/* Registers go by their DWARF numbers. UNWIND_PERF_ORDER has those in the order of a sample. */
-#if defined(__x86_64__)
-#define UNWIND_SUPPORTED true
-#define UNWIND_REGISTERS 17
-#define UNWIND_FP 6
-#define UNWIND_SP 7
-#define UNWIND_PC 16
-#define UNWIND_PERF_MASK UINT64_C(0xff01ff)
-#define UNWIND_PERF_ORDER(i) ((i) < 9 ? (unsigned)"\0\3\2\1\4\5\6\7\20"[i] : (i)-1)
-#define UNWIND_ADDRESS_MASK UINT64_MAX
-#else
-#if defined(__aarch64__)
-#define UNWIND_SUPPORTED true
-#else
-#define UNWIND_SUPPORTED false
-#endif
-#define UNWIND_REGISTERS 33
-#define UNWIND_FP 29
-#define UNWIND_SP 31
-#define UNWIND_PC 32
-#define UNWIND_PERF_MASK UINT64_C(0x1ffffffff)
-#define UNWIND_PERF_ORDER(i) (i)
-#define UNWIND_ADDRESS_MASK ((UINT64_C(1) << 48) - 1) /* without a pointer's signature */
-#endif
 
 struct unwind_region {
 	uint64_t start, end, offset;

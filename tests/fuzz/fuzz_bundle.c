@@ -1,9 +1,9 @@
 /*
  * The packets of a file: as event types, as our own bundles, and as those of Perfetto's recorder.
  */
-#include "common/ftrace/foreign.h"
+#include "common/chunk/packet.h"
+#include "common/ftrace/perfetto_ftrace.h"
 #include "common/ftrace/rewrite.h"
-#include "common/trace/packet.h"
 #include "tests/fuzz/transcode.h"
 
 static void read_as_ours(struct reader packets)

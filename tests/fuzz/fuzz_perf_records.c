@@ -1,6 +1,6 @@
 /* What a perf ring delivers, all the way to sealed chunks. The first word says if it has stacks. */
-#include "daemon/perf/lane.h"
-#include "daemon/perf/off_cpu_wait.h"
+#include "common/perf/off_cpu_wait.h"
+#include "daemon/perf/record_queue.h"
 #include "daemon/perf/resolver.h"
 
 /* Above any real pid, so that no process of this machine is read. */

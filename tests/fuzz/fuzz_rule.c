@@ -1,7 +1,7 @@
 /* Trigger rules, which members send, and the names and paths of scopes. */
 #include "common/base/text.h"
-#include "daemon/cgroups/scope.h"
-#include "daemon/triggers/rule.h"
+#include "common/control/cgroup_scope.h"
+#include "common/control/rule.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 

@@ -1,4 +1,4 @@
-foreach name : ['drain', 'keeper', 'event_set', 'store']
+foreach name : ['drain', 'task_tracker', 'event_set', 'store']
   unit_tests += {
     'name': 'daemon_' + name,
     'sources': files('test_' + name + '.c'),

@@ -1,9 +1,9 @@
 #include "tests/unit/unit.h"
 
 #include "common/base/text.h"
-#include "daemon/ftrace/event_set.h"
 #include "daemon/ftrace/throttle.h"
 #include "daemon/ftrace/tracefs.h"
+#include "daemon/source/event_set.h"
 
 #define EVENTS \
 	"sched:sched_waking\nsched:sched_switch\ntask:task_rename\nirq:softirq_entry\n" \

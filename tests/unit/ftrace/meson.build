@@ -22,7 +22,7 @@ ftrace_rig = declare_dependency(
   dependencies: [common_dep, cmocka],
 )
 
-foreach name : ['fields', 'foreign', 'pages', 'sched', 'wire']
+foreach name : ['fields', 'pages', 'perfetto_ftrace', 'sched', 'wire']
   unit_tests += {
     'name': 'ftrace_' + name,
     'sources': files('test_@0@.c'.format(name)),

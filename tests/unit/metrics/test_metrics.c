@@ -1,7 +1,7 @@
 #include "tests/unit/unit.h"
 
-#include "daemon/metrics/exposition.h"
-#include "daemon/metrics/unit_ledger.h"
+#include "daemon/core/exposition.h"
+#include "daemon/metrics/unit_table.h"
 
 struct fixture {
 	struct unit_ledger ledger;

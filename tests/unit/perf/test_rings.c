@@ -1,5 +1,5 @@
 /* Perf rings, and putting their records in order. The test plays the kernel's part. */
-#include "daemon/perf/lane.h"
+#include "daemon/perf/record_queue.h"
 #include "tests/unit/unit.h"
 
 #define RING_BYTES (128 * KIB)

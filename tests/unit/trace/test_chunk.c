@@ -1,5 +1,5 @@
-#include "common/trace/chunk.h"
-#include "common/trace/packet.h"
+#include "common/chunk/chunk.h"
+#include "common/chunk/packet.h"
 #include "protos/file.pb-c.h"
 #include "tests/unit/unit.h"
 

@@ -1,4 +1,4 @@
 unit_tests += [
   {'name': 'trigger_rules', 'sources': files('test_rules.c'), 'dependencies': [daemon_dep]},
-  {'name': 'trigger_gate', 'sources': files('test_gate.c'), 'dependencies': [daemon_dep]},
+  {'name': 'save_limiter', 'sources': files('test_save_limiter.c'), 'dependencies': [daemon_dep]},
 ]

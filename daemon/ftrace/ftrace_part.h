@@ -1,6 +1,0 @@
-/* The part that owns a session's tracefs instance, and a pipe for each of its CPUs. */
-#pragma once
-
-#include "daemon/session/part.h"
-
-extern const struct session_part ftrace_part;

@@ -1,0 +1,6 @@
+/* The part that owns a session's tracefs instance, and a pipe for each of its CPUs. */
+#pragma once
+
+#include "daemon/source/source.h"
+
+extern const struct session_part ftrace_part;

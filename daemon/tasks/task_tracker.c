@@ -1,0 +1,404 @@
+#include "daemon/tasks/task_tracker.h"
+
+#include "common/base/clock.h"
+#include "common/base/id_map.h"
+#include "common/base/text.h"
+#include "common/host/pid_namespace.h"
+#include "daemon/tasks/observer.h"
+#include "daemon/tasks/proc.h"
+
+/* Notes between two settlings. Past this they are dropped, and treated as a gap is. */
+#define NOTES_MAX 131072
+/*
+ * Reads of /proc in one settling; what is left over stays unknown, or waits for its next mention.
+ */
+#define LOOKS_MAX 2048
+/* An exited task's last switch, and samples that wait for the unwinder, come within this time. */
+#define LINGER_NS (5 * NS_PER_S)
+#define RESCAN_INTERVAL_NS (5 * NS_PER_S)
+
+struct keeper {
+	struct keeper_setup setup;
+	bool has_proc;
+	struct id_map covered; /* of a narrowed session; used as a set */
+	uint64_t settled_ns;
+
+	struct task_note *notes;
+	size_t n_notes, notes_capacity;
+	struct id_map mentioned; /* used as a set */
+	uint64_t mentions_from_ns, mentions_to_ns;
+
+	uint64_t scanned_ns; /* when the latest read of many tasks ended */
+	uint64_t doubt_ns; /* if not 0: lifetime events may be missing from then on */
+	uint64_t rechecked_ns;
+	unsigned n_looks;
+};
+
+struct keeper *keeper_new(const struct keeper_setup *setup)
+{
+	struct keeper *keeper = calloc(1, sizeof(*keeper));
+	if (keeper)
+		*keeper = (struct keeper){
+			.setup = *setup,
+			.has_proc = proc_shows_host_pids(),
+			.mentions_from_ns = UINT64_MAX,
+		};
+	return keeper;
+}
+
+void keeper_free(struct keeper *keeper)
+{
+	if (!keeper)
+		return;
+	id_map_deinit(&keeper->covered);
+	id_map_deinit(&keeper->mentioned);
+	free(keeper->notes);
+	free(keeper);
+}
+
+static void doubt(struct keeper *keeper, uint64_t since_ns)
+{
+	since_ns = MAX(since_ns, 1);
+	keeper->doubt_ns = keeper->doubt_ns ? MIN(keeper->doubt_ns, since_ns) : since_ns;
+}
+
+static void add_to_set(struct keeper *keeper, struct id_map *set, int32_t tid)
+{
+	if (tid > 0 && !id_map_put(set, (uint64_t)tid, keeper))
+		doubt(keeper, keeper->settled_ns);
+}
+
+bool keeper_covers(const struct keeper *keeper, int32_t tid)
+{
+	return !keeper->setup.narrowed || id_map_get(&keeper->covered, (uint64_t)tid);
+}
+
+static struct task *look_at(struct keeper *keeper, int32_t tid, struct observation how)
+{
+	how.with_cmdline = keeper->setup.cmdlines && keeper_covers(keeper, tid);
+	struct task *task = keeper->has_proc ? observe_task(keeper->setup.table, tid, &how) : NULL;
+	if (task && task->is_bystander == keeper_covers(keeper, tid)) {
+		task->is_bystander = !task->is_bystander;
+		task->changed = ~0U;
+	}
+	return task;
+}
+
+void keeper_cover(struct keeper *keeper, const int32_t *tids, size_t n_tids, bool look)
+{
+	struct observation how = { .born_by_ns = UINT64_MAX, .vouched_ns = keeper->settled_ns };
+	for (size_t i = 0; i < n_tids; i++) {
+		add_to_set(keeper, &keeper->covered, tids[i]);
+		struct task *task = look ? look_at(keeper, tids[i], how) : NULL;
+		if (task)
+			observe_details(keeper->setup.table, task, keeper->setup.cmdlines);
+	}
+	if (look)
+		keeper->scanned_ns = clock_boot_ns();
+}
+
+void keeper_scan(struct keeper *keeper)
+{
+	_cleanup_(tid_list_deinit) struct tid_list processes = { 0 }, threads = { 0 };
+	if (keeper->setup.narrowed || !keeper->has_proc || proc_list_processes(&processes) < 0)
+		return;
+
+	struct observation how = { .born_by_ns = clock_boot_ns() };
+	for (size_t i = 0; i < processes.n; i++) {
+		threads.n = 0;
+		if (proc_list_threads(processes.tids[i], &threads) == 0)
+			for (size_t j = 0; j < threads.n; j++)
+				look_at(keeper, threads.tids[j], how);
+	}
+	keeper->scanned_ns = clock_boot_ns();
+}
+
+static void hold_note(struct keeper *keeper, const struct task_note *note)
+{
+	if (keeper->n_notes < NOTES_MAX &&
+	    array_reserve(keeper->notes, keeper->notes_capacity, keeper->n_notes + 1))
+		keeper->notes[keeper->n_notes++] = *note;
+	else
+		doubt(keeper, note->ts_ns);
+}
+
+void keeper_take(struct keeper *keeper, const struct chunk *chunk)
+{
+	const struct chunk_info *info = &chunk->info;
+	if (info->kind == CHUNK_FTRACE && info->gap.reason != GAP_NONE &&
+	    info->gap.reason != GAP_OFFLINE && info->gap.tid == 0)
+		doubt(keeper, info->gap.from_ns);
+
+	for (size_t i = 0; i < chunk->n_notes; i++)
+		hold_note(keeper, &chunk->notes[i]);
+	for (size_t i = 0; i < chunk->n_tids; i++)
+		add_to_set(keeper, &keeper->mentioned, chunk->tids[i]);
+	if (chunk->n_tids > 0) {
+		keeper->mentions_from_ns = MIN(keeper->mentions_from_ns, info->start_ns);
+		keeper->mentions_to_ns = MAX(keeper->mentions_to_ns, info->end_ns);
+	}
+}
+
+static void stamp(struct task *task, uint64_t from_ns, uint64_t to_ns)
+{
+	if (!task->last_mention_ns || from_ns < task->first_mention_ns)
+		task->first_mention_ns = from_ns;
+	task->last_mention_ns = MAX(task->last_mention_ns, to_ns);
+}
+
+/* A thread's process takes its name from the first thread, so that one is needed too. */
+static void mention(struct keeper *keeper, struct task *task, uint64_t from_ns, uint64_t to_ns)
+{
+	stamp(task, from_ns, to_ns);
+	if (task->pid == 0 || task->pid == task->tid)
+		return;
+
+	struct task *leader = task_table_find(keeper->setup.table, task->pid, task->start_ns);
+	if (!leader && keeper->n_looks++ < LOOKS_MAX)
+		leader = look_at(
+			keeper, task->pid,
+			(struct observation){ .born_by_ns = task->start_ns, .since_ns = from_ns });
+	if (leader)
+		stamp(leader, from_ns, to_ns);
+}
+
+void keeper_mention(struct keeper *keeper, int32_t tid, uint64_t ts_ns)
+{
+	struct task *task = task_table_find(keeper->setup.table, tid, ts_ns);
+	if (task)
+		mention(keeper, task, ts_ns, ts_ns);
+}
+
+/* A scan that ran after this note has dated what it saw back to before it. */
+static void undo_early_scan(struct keeper *keeper, const struct task_note *note)
+{
+	struct task *task = task_table_find(keeper->setup.table, note->tid, note->ts_ns);
+	if (!task || task->end_ns || !task->inspected || note->ts_ns > keeper->scanned_ns)
+		return;
+
+	struct task_label *first = task->names.n_labels == 1 ? &task->names.labels[0] : NULL;
+	if (note->kind == TASK_NOTE_NEW) {
+		task->end_ns = task->start_ns; /* the same life, which the note now begins */
+	} else if (note->kind == TASK_NOTE_RENAME && first && text_equal(first->text, note->text)) {
+		first->since_ns = note->ts_ns;
+		task->changed = ~0U;
+	}
+}
+
+static int compare_notes(const void *a, const void *b)
+{
+	const struct task_note *x = a, *y = b;
+	return x->ts_ns != y->ts_ns ? COMPARE(x->ts_ns, y->ts_ns) : COMPARE(x->kind, y->kind);
+}
+
+static void apply_note(struct keeper *keeper, const struct task_note *note)
+{
+	undo_early_scan(keeper, note);
+	if (task_table_apply(keeper->setup.table, note) < 0)
+		doubt(keeper, note->ts_ns);
+	/* Under the kernel's pid filter only a recorded task's children are seen to be born. */
+	if (note->kind == TASK_NOTE_NEW && keeper->setup.narrowed)
+		add_to_set(keeper, &keeper->covered, note->tid);
+
+	struct task *task = task_table_find(keeper->setup.table, note->tid, note->ts_ns);
+	if (task) {
+		task->is_bystander = !keeper_covers(keeper, note->tid);
+		mention(keeper, task, note->ts_ns, note->ts_ns);
+	}
+}
+
+/* Most new tasks are gone by now; those that are not are worth a look, but only one. */
+static void follow_up(struct keeper *keeper, const struct task_note *note, struct id_map *seen)
+{
+	if (note->kind != TASK_NOTE_NEW && note->kind != TASK_NOTE_EXEC && !note->text_is_cut)
+		return;
+	struct task *task = task_table_find(keeper->setup.table, note->tid, note->ts_ns);
+	if (!task || task->end_ns || id_map_get(seen, (uint64_t)task->tid) || !keeper->has_proc ||
+	    keeper->n_looks++ >= LOOKS_MAX)
+		return;
+	observe_details(keeper->setup.table, task, keeper->setup.cmdlines);
+	add_to_set(keeper, seen, task->tid);
+}
+
+static void apply_notes(struct keeper *keeper)
+{
+	if (keeper->n_notes == 0)
+		return;
+	qsort(keeper->notes, keeper->n_notes, sizeof(*keeper->notes), compare_notes);
+
+	size_t n = 0;
+	for (; n < keeper->n_notes && keeper->notes[n].ts_ns < keeper->settled_ns; n++)
+		apply_note(keeper, &keeper->notes[n]);
+	_cleanup_(id_map_deinit) struct id_map seen = { 0 };
+	for (size_t i = 0; i < n; i++)
+		follow_up(keeper, &keeper->notes[i], &seen);
+
+	keeper->n_notes -= n;
+	memmove(keeper->notes, keeper->notes + n, keeper->n_notes * sizeof(*keeper->notes));
+	if (keeper->n_notes == 0) {
+		free(take_ptr(keeper->notes));
+		keeper->notes_capacity = 0;
+	}
+}
+
+static bool birth_is_held(const struct keeper *keeper, int32_t tid)
+{
+	for (size_t i = 0; i < keeper->n_notes; i++)
+		if (keeper->notes[i].tid == tid && keeper->notes[i].kind == TASK_NOTE_NEW)
+			return true;
+	return false;
+}
+
+static void resolve_mention(struct keeper *keeper, int32_t tid)
+{
+	uint64_t from_ns = keeper->mentions_from_ns, to_ns = keeper->mentions_to_ns;
+	struct task *task = task_table_find(keeper->setup.table, tid, UINT64_MAX);
+
+	/* No event tells us of a task outside a narrowed session, so each mention checks on it. */
+	bool unknown = !task || (task->end_ns && task->end_ns + LINGER_NS < from_ns);
+	bool doubtful = !unknown && !keeper_covers(keeper, tid);
+	/* A kernel thread keeps its name, and its id is not reused within seconds. */
+	if (doubtful && task->is_kthread && task->last_mention_ns + LINGER_NS > to_ns)
+		doubtful = false;
+	if ((unknown || doubtful) && !birth_is_held(keeper, tid) && keeper->n_looks++ < LOOKS_MAX) {
+		struct observation how = { to_ns, from_ns, task ? task->last_mention_ns : 0 };
+		task = look_at(keeper, tid, how) ?: task;
+	}
+
+	for (; task; task = task->earlier) {
+		if (task->start_ns <= to_ns && task->end_ns != task->start_ns)
+			mention(keeper, task, from_ns, to_ns);
+		if (task->start_ns + LINGER_NS < from_ns)
+			break;
+	}
+}
+
+static bool list_living(struct task *task, void *userdata)
+{
+	if (!task->end_ns && tid_list_add(userdata, task->tid) < 0)
+		((struct tid_list *)userdata)->n = 0;
+	return true;
+}
+
+/*
+ * After a gap: who has exited unseen, and who has another name? Newcomers are met when mentioned.
+ */
+static void recheck(struct keeper *keeper)
+{
+	_cleanup_(tid_list_deinit) struct tid_list living = { 0 };
+	task_table_visit(keeper->setup.table, list_living, &living);
+
+	struct observation how = { keeper->settled_ns, keeper->doubt_ns, keeper->doubt_ns };
+	for (size_t i = 0; i < living.n; i++) {
+		struct task *task =
+			task_table_find(keeper->setup.table, living.tids[i], UINT64_MAX);
+		if (!look_at(keeper, task->tid, how) && !task->end_ns) {
+			task->end_ns = clock_boot_ns();
+			task->changed = ~0U;
+		}
+	}
+	keeper->doubt_ns = 0;
+	keeper->rechecked_ns = clock_boot_ns();
+}
+
+void keeper_settle(struct keeper *keeper, uint64_t settled_ns, bool thorough)
+{
+	keeper->settled_ns = settled_ns;
+	keeper->n_looks = 0;
+	apply_notes(keeper);
+	if (keeper->doubt_ns && keeper->has_proc &&
+	    (thorough || settled_ns >= keeper->rechecked_ns + RESCAN_INTERVAL_NS))
+		recheck(keeper);
+
+	id_map_foreach(slot, &keeper->mentioned)
+		resolve_mention(keeper, (int32_t)slot->id);
+	id_map_deinit(&keeper->mentioned);
+	keeper->mentions_from_ns = UINT64_MAX;
+	keeper->mentions_to_ns = 0;
+}
+
+struct pruning {
+	struct keeper *keeper;
+	uint64_t horizon_ns;
+	size_t n_exited;
+};
+
+static bool keep_if_needed(struct task *task, void *userdata)
+{
+	struct pruning *pruning = userdata;
+	struct keeper *keeper = pruning->keeper;
+	bool followed = keeper_covers(keeper, task->tid);
+	if (!task->end_ns && followed)
+		return true;
+	if (task->end_ns && task->end_ns + LINGER_NS > keeper->settled_ns)
+		return true;
+
+	if (task->end_ns && task_table_find(keeper->setup.table, task->tid, UINT64_MAX) == task)
+		id_map_remove(&keeper->covered, (uint64_t)task->tid);
+	bool needed = task->last_mention_ns && task->last_mention_ns >= pruning->horizon_ns;
+	pruning->n_exited += needed;
+	return needed;
+}
+
+size_t keeper_prune(struct keeper *keeper, uint64_t horizon_ns)
+{
+	struct pruning pruning = { .keeper = keeper, .horizon_ns = horizon_ns };
+	task_table_visit(keeper->setup.table, keep_if_needed, &pruning);
+	task_table_forget(keeper->setup.table, clock_minus(horizon_ns, LINGER_NS));
+	return pruning.n_exited;
+}
+
+struct putting {
+	struct time_range range; /* empty for all tasks, mentioned or not */
+	unsigned changed;
+	struct buffer *out;
+};
+
+static bool put_task(struct task *task, void *userdata)
+{
+	const struct putting *putting = userdata;
+	struct time_range range = putting->range;
+	if (putting->changed && !(task->changed & putting->changed))
+		return true;
+	if (range.to_ns && (!task->last_mention_ns || task->last_mention_ns < range.from_ns ||
+			    task->first_mention_ns >= range.to_ns))
+		return true;
+
+	task->changed &= ~putting->changed;
+	task_put_packets(task, range.from_ns, putting->out);
+	return true;
+}
+
+void keeper_put_mentioned(struct keeper *keeper, struct time_range range, unsigned changed,
+			  struct buffer *out)
+{
+	task_table_visit(keeper->setup.table, put_task, &(struct putting){ range, changed, out });
+}
+
+void keeper_store(struct keeper *keeper, bool all, struct buffer *tasks, struct buffer *notes)
+{
+	keeper_put_mentioned(keeper, (struct time_range){ 0 }, all ? 0 : TASK_UNSTORED, tasks);
+	buffer_put(notes, keeper->notes, keeper->n_notes * sizeof(*keeper->notes));
+}
+
+/* Mentions are not stored, so a task counts as mentioned all its life. */
+static bool resume_task(struct task *task, void *userdata)
+{
+	const struct keeper *keeper = userdata;
+	task->inspected = true;
+	stamp(task, task->start_ns, task->end_ns ? task->end_ns + LINGER_NS : keeper->settled_ns);
+	return true;
+}
+
+void keeper_resume(struct keeper *keeper, struct reader notes, uint64_t settled_ns)
+{
+	keeper->settled_ns = settled_ns;
+	task_table_visit(keeper->setup.table, resume_task, keeper);
+
+	struct task_note note;
+	for (const void *bytes; (bytes = reader_bytes(&notes, sizeof(note)));) {
+		memcpy(&note, bytes, sizeof(note));
+		note.text[sizeof(note.text) - 1] = '\0';
+		hold_note(keeper, &note);
+	}
+}

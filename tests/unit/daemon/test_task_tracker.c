@@ -1,0 +1,136 @@
+#include "tests/unit/unit.h"
+
+#include <sys/prctl.h>
+
+#include "common/base/clock.h"
+#include "common/base/text.h"
+#include "common/host/pid_namespace.h"
+#include "daemon/tasks/proc.h"
+#include "daemon/tasks/task_tracker.h"
+
+/* Above any real id, so that /proc knows nothing of them. */
+#define PARENT 5000000
+#define CHILD 5000001
+
+struct fixture {
+	struct task_table *table;
+	struct keeper *keeper;
+};
+
+static int set_up(void **state)
+{
+	static struct fixture fixture;
+	fixture.table = task_table_new();
+	fixture.keeper = keeper_new(&(struct keeper_setup){ fixture.table, .narrowed = true });
+	*state = &fixture;
+	return 0;
+}
+
+static int tear_down(void **state)
+{
+	struct fixture *fixture = *state;
+	keeper_free(fixture->keeper);
+	task_table_free(fixture->table);
+	return 0;
+}
+
+static void take_note(struct fixture *fixture, enum task_note_kind kind, uint64_t ts_ns,
+		      int32_t tid, const char *text)
+{
+	struct task_note note = { .ts_ns = ts_ns, .kind = kind, .tid = tid, .other_tid = PARENT };
+	text_copy(note.text, sizeof(note.text), text);
+	struct chunk chunk = { .info = { CHUNK_FTRACE, 0, ts_ns, ts_ns, 1 },
+			       .notes = &note,
+			       .n_notes = 1,
+			       .tids = &tid,
+			       .n_tids = 1 };
+	keeper_take(fixture->keeper, &chunk);
+}
+
+static const char *name_at(const struct fixture *fixture, int32_t tid, uint64_t ts_ns)
+{
+	const struct task *task = task_table_find(fixture->table, tid, ts_ns);
+	return (task ? task_history_at(&task->names, ts_ns) : NULL) ?: "unknown";
+}
+
+static void awkward_names_do_not_upset_stat(void **state)
+{
+	struct proc_stat stat;
+	assert_int_equal(
+		proc_parse_stat("7 (a) R 1) S 42 7 7 0 -1 4194560 1 0 0 0 0 0 0 0 20 0 1 0 "
+				"300 0 0",
+				&stat),
+		0);
+	assert_string_equal(stat.comm, "a) R 1");
+	assert_int_equal(stat.ppid, 42);
+	assert_int_equal(stat.start_ns, 3 * NS_PER_S);
+
+	assert_int_equal(
+		proc_parse_stat("9 (kworker/u8:0-events_unbound) I 2 0 0 0 -1 69238880 0 0 0 "
+				"0 0 0 0 0 20 0 1 0 5 0",
+				&stat),
+		0);
+	assert_string_equal(stat.comm, "kworker/u8:0");
+	assert_true(stat.is_kthread);
+	assert_int_equal(proc_parse_stat("7 (cut short) S 1", &stat), -EBADMSG);
+}
+
+static void notes_of_different_cpus_apply_in_time_order(void **state)
+{
+	struct fixture *fixture = *state;
+	take_note(fixture, TASK_NOTE_RENAME, 300, CHILD, "late");
+	take_note(fixture, TASK_NOTE_RENAME, 200, CHILD, "renamed");
+	keeper_settle(fixture->keeper, 50, true);
+	take_note(fixture, TASK_NOTE_NEW, 100, CHILD, "born");
+	keeper_settle(fixture->keeper, 1000, true);
+
+	assert_string_equal(name_at(fixture, CHILD, 150), "born");
+	assert_string_equal(name_at(fixture, CHILD, 250), "renamed");
+	assert_string_equal(name_at(fixture, CHILD, 350), "late");
+	assert_true(keeper_covers(fixture->keeper, CHILD));
+}
+
+static void an_exited_task_stays_while_a_chunk_mentions_it(void **state)
+{
+	struct fixture *fixture = *state;
+	take_note(fixture, TASK_NOTE_NEW, NS_PER_S, CHILD, "brief");
+	take_note(fixture, TASK_NOTE_EXIT, 2 * NS_PER_S, CHILD, "brief");
+	keeper_settle(fixture->keeper, 100 * NS_PER_S, true);
+
+	assert_int_equal(keeper_prune(fixture->keeper, 2 * NS_PER_S), 1);
+	assert_string_equal(name_at(fixture, CHILD, 2 * NS_PER_S), "brief");
+	assert_int_equal(keeper_prune(fixture->keeper, 3 * NS_PER_S), 0);
+	assert_null(task_table_find(fixture->table, CHILD, UINT64_MAX));
+}
+
+static void a_rename_in_a_gap_gives_no_wrong_name(void **state)
+{
+	struct fixture *fixture = *state;
+	if (!proc_shows_host_pids())
+		skip();
+
+	int32_t self = gettid();
+	prctl(PR_SET_NAME, "before");
+	keeper_cover(fixture->keeper, &self, 1, true);
+	struct gap gap = { GAP_OVERRUN, 0, clock_boot_ns() };
+	prctl(PR_SET_NAME, "after");
+	gap.to_ns = clock_boot_ns();
+	keeper_take(fixture->keeper, &(struct chunk){ .info = { CHUNK_FTRACE, .gap = gap } });
+	keeper_settle(fixture->keeper, clock_boot_ns(), true);
+
+	assert_string_equal(name_at(fixture, self, gap.from_ns - 1), "before");
+	assert_string_equal(name_at(fixture, self, gap.to_ns), "unknown");
+	assert_string_equal(name_at(fixture, self, clock_boot_ns()), "after");
+}
+
+int main(void)
+{
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+	const struct CMUnitTest tests[] = {
+		TEST(awkward_names_do_not_upset_stat),
+		TEST(notes_of_different_cpus_apply_in_time_order),
+		TEST(an_exited_task_stays_while_a_chunk_mentions_it),
+		TEST(a_rename_in_a_gap_gives_no_wrong_name),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
