@@ -44,7 +44,7 @@ static void apply_one(struct daemon *daemon, const Tracedd__SessionSpec *spec)
 	session_spec_describe(spec, &selection);
 	log_info("start %s from the configuration: %s", spec->name, buffer_text(&selection));
 	if (old)
-		session_retire(old, FATE_SPOOL);
+		session_retire(old, TO_SPOOL);
 }
 
 void configured_apply(struct daemon *daemon)
@@ -53,7 +53,7 @@ void configured_apply(struct daemon *daemon)
 		next = session->next;
 		if (session->configured && !is_configured(daemon->config, session->name)) {
 			log_info("stop %s, which is no longer configured", session->name);
-			session_retire(session, FATE_SPOOL);
+			session_retire(session, TO_SPOOL);
 		}
 	}
 	for (size_t i = 0; i < daemon->config->n_sessions; i++)

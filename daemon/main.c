@@ -3,6 +3,7 @@
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/control/frame.h"
+#include "daemon/config/config.h"
 #include "daemon/run.h"
 
 #define STATE_DIR "/var/lib/tracedd"

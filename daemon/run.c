@@ -7,6 +7,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "daemon/config/config.h"
 #include "daemon/configured.h"
 #include "daemon/control/server.h"
 #include "daemon/core/budget.h"
@@ -55,7 +56,7 @@ static int on_tick(sd_event_source *source, uint64_t due_us, void *userdata)
 	if (hotplug_poll(daemon))
 		sessions_cpus_changed(daemon);
 	uint64_t interval_ns = sessions_tick(daemon);
-	outputs_police(daemon);
+	outputs_enforce_limits(daemon);
 	tracefs_tick(daemon->tracefs);
 	trim_heap(daemon);
 
@@ -223,11 +224,11 @@ static void finish_outputs(struct daemon *daemon)
 /* Sessions that are handed over go on draining while slow readers are waited for. */
 static void end_sessions(struct daemon *daemon)
 {
-	control_close_doors(daemon->control);
+	control_stop_accepting(daemon->control);
 	for (struct session *session = daemon->sessions, *next; session; session = next) {
 		next = session->next;
 		if (daemon->teardown == TEARDOWN_STOP || !session->name[0])
-			session_retire(session, FATE_SHUTDOWN);
+			session_retire(session, TO_FILES_BEGUN);
 	}
 	finish_outputs(daemon);
 	if (daemon->teardown == TEARDOWN_STOP)
@@ -264,7 +265,7 @@ int daemon_run(struct daemon *daemon, int private_fd)
 	int status = start(daemon, private_fd, &err);
 	if (status != EXIT_SUCCESS) {
 		if (daemon->is_private && !daemon->control)
-			control_turn_away(private_fd, &err);
+			control_refuse_one(private_fd, &err);
 		else
 			log_error("%s", err.text);
 		free_all(daemon, fd_store_exists() ? TEARDOWN_HAND_OVER : TEARDOWN_STOP);

@@ -1,4 +1,4 @@
-/* What a task-lifetime event says, noted by the transcoder for the keeper of the task histories. */
+/* What a task-lifetime event says, noted by the transcoder for whoever keeps the task histories. */
 #pragma once
 
 #include "common/base/macros.h"

@@ -16,7 +16,7 @@ enum {
 	SNAPSHOT_BOOTTIME = 6,
 };
 
-struct foreign_cpu {
+struct perfetto_cpu {
 	struct chunker chunker;
 	uint64_t last_ns;
 
@@ -27,11 +27,11 @@ struct foreign_cpu {
 	size_t comm_bytes;
 };
 
-struct foreign_reader {
+struct perfetto_ftrace {
 	Tracedd__Compression compression;
 	struct chunk_sink *sink;
-	struct foreign_cpu *cpus[CPUS_MAX];
-	struct foreign_types types;
+	struct perfetto_cpu *cpus[CPUS_MAX];
+	struct perfetto_types types;
 	struct bundle_reader bundle;
 	uint64_t raw_to_boot_ns; /* by the latest clock snapshot */
 	uint64_t n_unknown;
@@ -39,17 +39,18 @@ struct foreign_reader {
 
 /* The three streams of the bundle being read, each at the time of its next event. */
 struct streams {
-	struct foreign_cpu *cpu;
+	struct perfetto_cpu *cpu;
 	struct chunk_codec *codec;
 	uint64_t to_boot_ns;
 	uint64_t switch_ns, waking_ns;
 	struct whole_event whole;
 };
 
-struct foreign_reader *foreign_reader_new(struct catalog *catalog, Tracedd__Compression compression,
-					  struct chunk_sink *sink)
+struct perfetto_ftrace *perfetto_ftrace_new(struct catalog *catalog,
+					    Tracedd__Compression compression,
+					    struct chunk_sink *sink)
 {
-	struct foreign_reader *reader = calloc(1, sizeof(*reader));
+	struct perfetto_ftrace *reader = calloc(1, sizeof(*reader));
 	if (reader) {
 		reader->compression = compression;
 		reader->sink = sink;
@@ -58,7 +59,7 @@ struct foreign_reader *foreign_reader_new(struct catalog *catalog, Tracedd__Comp
 	return reader;
 }
 
-void foreign_reader_free(struct foreign_reader *reader)
+void perfetto_ftrace_free(struct perfetto_ftrace *reader)
 {
 	if (!reader)
 		return;
@@ -67,19 +68,19 @@ void foreign_reader_free(struct foreign_reader *reader)
 			chunker_deinit(&(*cpu)->chunker);
 		free(*cpu);
 	}
-	foreign_types_deinit(&reader->types);
+	perfetto_types_deinit(&reader->types);
 	bundle_reader_deinit(&reader->bundle);
 	free(reader);
 }
 
-void foreign_reader_finish(struct foreign_reader *reader, struct chunk_codec *codec)
+void perfetto_ftrace_finish(struct perfetto_ftrace *reader, struct chunk_codec *codec)
 {
 	array_foreach(cpu, reader->cpus)
 		if (*cpu)
 			chunker_seal(&(*cpu)->chunker, codec);
 }
 
-uint64_t foreign_reader_count_unknown(const struct foreign_reader *reader)
+uint64_t perfetto_ftrace_count_unknown(const struct perfetto_ftrace *reader)
 {
 	return reader->n_unknown;
 }
@@ -97,7 +98,7 @@ static void next_whole(struct bundle_reader *bundle, struct whole_event *whole)
 		whole->ts_ns = NO_MORE;
 }
 
-static struct value *value_with_tag(struct foreign_reader *reader, const struct event *event,
+static struct value *value_with_tag(struct perfetto_ftrace *reader, const struct event *event,
 				    uint32_t tag)
 {
 	return &reader->types.values[catalog_entry_of(event->type)->typed.position_by_tag[tag]];
@@ -121,11 +122,11 @@ static void take_name(struct bundle_reader *bundle, enum column column, struct v
 
 /* Each read_*() gives 1 for an event, or 0 for one to leave out. */
 
-static int read_switch(struct foreign_reader *reader, const struct foreign_cpu *cpu,
+static int read_switch(struct perfetto_ftrace *reader, const struct perfetto_cpu *cpu,
 		       struct event *event, struct error *err)
 {
 	struct bundle_reader *bundle = &reader->bundle;
-	int r = foreign_types_compact(&reader->types, TAG_EVENT_SWITCH, event, err);
+	int r = perfetto_types_compact(&reader->types, TAG_EVENT_SWITCH, event, err);
 	if (r < 0)
 		return r;
 
@@ -142,11 +143,11 @@ static int read_switch(struct foreign_reader *reader, const struct foreign_cpu *
 	return cpu->has_running;
 }
 
-static int read_waking(struct foreign_reader *reader, const struct foreign_cpu *cpu,
+static int read_waking(struct perfetto_ftrace *reader, const struct perfetto_cpu *cpu,
 		       struct event *event, struct error *err)
 {
 	struct bundle_reader *bundle = &reader->bundle;
-	int r = foreign_types_compact(&reader->types, TAG_EVENT_WAKING, event, err);
+	int r = perfetto_types_compact(&reader->types, TAG_EVENT_WAKING, event, err);
 	if (r < 0)
 		return r;
 
@@ -160,17 +161,17 @@ static int read_waking(struct foreign_reader *reader, const struct foreign_cpu *
 	return cpu->has_running;
 }
 
-static int read_whole(struct foreign_reader *reader, const struct whole_event *whole,
+static int read_whole(struct perfetto_ftrace *reader, const struct whole_event *whole,
 		      struct event *event, struct error *err)
 {
 	event->tid = whole->tid;
 	event->flags = whole->flags;
-	int r = foreign_types_read(&reader->types, &whole->payload, event, err);
+	int r = perfetto_types_read(&reader->types, &whole->payload, event, err);
 	reader->n_unknown += r == 0;
 	return r;
 }
 
-static void follow_switch(struct foreign_reader *reader, struct foreign_cpu *cpu,
+static void follow_switch(struct perfetto_ftrace *reader, struct perfetto_cpu *cpu,
 			  const struct event *event)
 {
 	const struct value *comm = value_with_tag(reader, event, SWITCH_NEXT_COMM);
@@ -187,10 +188,10 @@ static uint64_t earliest_ns(const struct streams *streams)
 }
 
 /* The kernel's order is lost where times are equal. A switch most likely came last. */
-static int take_earliest(struct foreign_reader *reader, struct streams *streams, struct error *err)
+static int take_earliest(struct perfetto_ftrace *reader, struct streams *streams, struct error *err)
 {
 	struct bundle_reader *bundle = &reader->bundle;
-	struct foreign_cpu *cpu = streams->cpu;
+	struct perfetto_cpu *cpu = streams->cpu;
 	uint64_t ts_ns = earliest_ns(streams);
 	struct event event = { .ts_ns = ts_ns + streams->to_boot_ns };
 
@@ -211,7 +212,7 @@ static int take_earliest(struct foreign_reader *reader, struct streams *streams,
 		return error_say(err, -EBADMSG, "the events of CPU %u are damaged", bundle->cpu);
 
 	if (reader->types.has_replaced)
-		foreign_reader_finish(reader, streams->codec);
+		perfetto_ftrace_finish(reader, streams->codec);
 	reader->types.has_replaced = false;
 	if (r > 0) {
 		chunker_add(&cpu->chunker, &event);
@@ -224,7 +225,8 @@ static int take_earliest(struct foreign_reader *reader, struct streams *streams,
 }
 
 /* Takes in the bundle's descriptors, and finds what turns its times into BOOTTIME. */
-static int read_preamble(struct foreign_reader *reader, uint64_t *ret_to_boot_ns, struct error *err)
+static int read_preamble(struct perfetto_ftrace *reader, uint64_t *ret_to_boot_ns,
+			 struct error *err)
 {
 	uint64_t clock = 0, ftrace_ns = 0, boot_ns = 0;
 	struct reader fields = reader->bundle.fields;
@@ -233,7 +235,7 @@ static int read_preamble(struct foreign_reader *reader, uint64_t *ret_to_boot_ns
 		ftrace_ns = field.tag == TAG_BUNDLE_CLOCK_FTRACE_NS ? field.value : ftrace_ns;
 		boot_ns = field.tag == TAG_BUNDLE_CLOCK_BOOT_NS ? field.value : boot_ns;
 		int r = field.tag == TAG_BUNDLE_DESCRIPTOR
-				? foreign_types_add_descriptor(&reader->types, field.bytes, err)
+				? perfetto_types_add_descriptor(&reader->types, field.bytes, err)
 				: 0;
 		if (r < 0)
 			return r;
@@ -243,9 +245,9 @@ static int read_preamble(struct foreign_reader *reader, uint64_t *ret_to_boot_ns
 	return 0;
 }
 
-static struct foreign_cpu *find_cpu(struct foreign_reader *reader, uint32_t number)
+static struct perfetto_cpu *find_cpu(struct perfetto_ftrace *reader, uint32_t number)
 {
-	struct foreign_cpu **cpu = &reader->cpus[number];
+	struct perfetto_cpu **cpu = &reader->cpus[number];
 	if (*cpu)
 		return *cpu;
 	*cpu = calloc(1, sizeof(**cpu));
@@ -257,7 +259,7 @@ static struct foreign_cpu *find_cpu(struct foreign_reader *reader, uint32_t numb
 
 static void add_loss(const struct streams *streams)
 {
-	struct foreign_cpu *cpu = streams->cpu;
+	struct perfetto_cpu *cpu = streams->cpu;
 	uint64_t to_ns = earliest_ns(streams);
 	to_ns = to_ns == NO_MORE ? cpu->last_ns : MIN(to_ns + streams->to_boot_ns, INT64_MAX);
 	struct gap gap = {
@@ -270,7 +272,7 @@ static void add_loss(const struct streams *streams)
 	cpu->has_running = false;
 }
 
-static int add_bundle(struct foreign_reader *reader, struct chunk_codec *codec, struct error *err)
+static int add_bundle(struct perfetto_ftrace *reader, struct chunk_codec *codec, struct error *err)
 {
 	struct bundle_reader *bundle = &reader->bundle;
 	struct streams streams = {
@@ -293,7 +295,7 @@ static int add_bundle(struct foreign_reader *reader, struct chunk_codec *codec, 
 	return r;
 }
 
-static void follow_clocks(struct foreign_reader *reader, struct reader snapshot)
+static void follow_clocks(struct perfetto_ftrace *reader, struct reader snapshot)
 {
 	uint64_t raw_ns = 0, boot_ns = 0;
 	for (struct wire_field clock, id, time; wire_next(&snapshot, &clock);) {
@@ -308,8 +310,8 @@ static void follow_clocks(struct foreign_reader *reader, struct reader snapshot)
 		reader->raw_to_boot_ns = boot_ns - raw_ns;
 }
 
-int foreign_reader_add_packet(struct foreign_reader *reader, struct chunk_codec *codec,
-			      struct reader packet, struct error *err)
+int perfetto_ftrace_add_packet(struct perfetto_ftrace *reader, struct chunk_codec *codec,
+			       struct reader packet, struct error *err)
 {
 	struct wire_field field;
 	if (packet_find(packet, PACKET_CLOCK_SNAPSHOT, &field))
@@ -323,6 +325,6 @@ int foreign_reader_add_packet(struct foreign_reader *reader, struct chunk_codec 
 		return 0;
 
 	if (packet_find(packet, PACKET_INTERNED_DATA, &field))
-		r = foreign_types_add_symbols(&reader->types, field.bytes, err);
+		r = perfetto_types_add_symbols(&reader->types, field.bytes, err);
 	return r < 0 ? r : add_bundle(reader, codec, err);
 }

@@ -15,7 +15,7 @@ enum {
 	TAG_OLD_FIELD_UINT = 5,
 };
 
-struct foreign_type {
+struct perfetto_type {
 	const struct catalog_entry *entry;
 	uint32_t seen_tags; /* a bit for each field of a typed event that has turned up */
 	struct form form; /* as Perfetto writes it */
@@ -27,7 +27,7 @@ struct draft {
 	Tracedd__EventField fields[FORMAT_FIELDS_MAX], *pointers[FORMAT_FIELDS_MAX];
 };
 
-void foreign_types_deinit(struct foreign_types *types)
+void perfetto_types_deinit(struct perfetto_types *types)
 {
 	id_map_foreach(slot, &types->by_tag)
 		free(slot->value);
@@ -41,8 +41,8 @@ static int damaged(struct error *err)
 	return error_say(err, -EBADMSG, "an ftrace event, or its description, is damaged");
 }
 
-int foreign_types_add_symbols(struct foreign_types *types, struct reader interned,
-			      struct error *err)
+int perfetto_types_add_symbols(struct perfetto_types *types, struct reader interned,
+			       struct error *err)
 {
 	uint64_t iid;
 	for (struct name text; interned_next_symbol(&interned, &iid, &text);) {
@@ -57,7 +57,7 @@ int foreign_types_add_symbols(struct foreign_types *types, struct reader interne
 }
 
 /* A name as a C string that lasts. Anything but printable ASCII becomes '?'. */
-static char *keep_name(struct foreign_types *types, struct reader bytes)
+static char *keep_name(struct perfetto_types *types, struct reader bytes)
 {
 	char name[FORMAT_NAME_MAX_BYTES + 1] = "";
 	for (size_t i = 0; i < FORMAT_NAME_MAX_BYTES && reader_left(&bytes); i++) {
@@ -86,10 +86,10 @@ static Tracedd__EventField *draft_add(struct draft *draft, const char *name, enu
 }
 
 /* Adds the draft to the catalog, and a copy of `type` to the map. */
-static int keep_type(struct foreign_types *types, uint32_t tag, const struct draft *draft,
-		     const struct foreign_type *type, struct error *err)
+static int keep_type(struct perfetto_types *types, uint32_t tag, const struct draft *draft,
+		     const struct perfetto_type *type, struct error *err)
 {
-	_cleanup_free_ struct foreign_type *kept = malloc(sizeof(*kept));
+	_cleanup_free_ struct perfetto_type *kept = malloc(sizeof(*kept));
 	if (!kept)
 		return error_no_memory(err);
 	*kept = *type;
@@ -98,7 +98,7 @@ static int keep_type(struct foreign_types *types, uint32_t tag, const struct dra
 	if (r < 0)
 		return r;
 
-	struct foreign_type *earlier = id_map_get(&types->by_tag, tag);
+	struct perfetto_type *earlier = id_map_get(&types->by_tag, tag);
 	if (!id_map_put(&types->by_tag, tag, kept))
 		return error_no_memory(err);
 	kept = earlier;
@@ -106,14 +106,14 @@ static int keep_type(struct foreign_types *types, uint32_t tag, const struct dra
 	return 0;
 }
 
-static struct foreign_type blank_type(void)
+static struct perfetto_type blank_type(void)
 {
-	struct foreign_type type = { 0 };
+	struct perfetto_type type = { 0 };
 	memset(type.form.position_by_tag, -1, sizeof(type.form.position_by_tag));
 	return type;
 }
 
-static void place_field(struct foreign_type *type, size_t position, uint32_t tag,
+static void place_field(struct perfetto_type *type, size_t position, uint32_t tag,
 			enum encoding encoding)
 {
 	type->fields[position] = (struct field_form){ .tag = tag, .encoding = encoding };
@@ -121,7 +121,7 @@ static void place_field(struct foreign_type *type, size_t position, uint32_t tag
 }
 
 /* The recorder leaves out the fields that its kernel lacks, and empty texts. */
-static int add_typed(struct foreign_types *types, const struct schema *schema, uint32_t seen_tags,
+static int add_typed(struct perfetto_types *types, const struct schema *schema, uint32_t seen_tags,
 		     struct error *err)
 {
 	static const struct {
@@ -136,7 +136,7 @@ static int add_typed(struct foreign_types *types, const struct schema *schema, u
 		[SCHEMA_REPEATED] = { VALUE_UINTS, ENCODING_REPEATED },
 	};
 
-	struct foreign_type type = blank_type();
+	struct perfetto_type type = blank_type();
 	struct draft draft;
 	draft_init(&draft, schema->group, schema->name);
 	draft.type.typed_tag = schema->tag;
@@ -157,10 +157,10 @@ static int add_typed(struct foreign_types *types, const struct schema *schema, u
 }
 
 /* Finds the type of a typed event that has these fields. It is NULL if we have no schema. */
-static int find_typed(struct foreign_types *types, uint32_t tag, uint32_t seen_tags,
-		      const struct foreign_type **ret, struct error *err)
+static int find_typed(struct perfetto_types *types, uint32_t tag, uint32_t seen_tags,
+		      const struct perfetto_type **ret, struct error *err)
 {
-	const struct foreign_type *type = *ret = id_map_get(&types->by_tag, tag);
+	const struct perfetto_type *type = *ret = id_map_get(&types->by_tag, tag);
 	if (type && (type->seen_tags & seen_tags) == seen_tags)
 		return 0;
 
@@ -175,8 +175,8 @@ static int find_typed(struct foreign_types *types, uint32_t tag, uint32_t seen_t
 	return r;
 }
 
-static void describe_field(struct foreign_types *types, struct reader fields, struct draft *draft,
-			   struct foreign_type *type)
+static void describe_field(struct perfetto_types *types, struct reader fields, struct draft *draft,
+			   struct perfetto_type *type)
 {
 	struct reader name = reader_over(NULL, 0);
 	uint64_t tag = 0, proto_type = 0;
@@ -202,8 +202,8 @@ static void describe_field(struct foreign_types *types, struct reader fields, st
 	draft_add(draft, keep_name(types, name), kind);
 }
 
-int foreign_types_add_descriptor(struct foreign_types *types, struct reader descriptor,
-				 struct error *err)
+int perfetto_types_add_descriptor(struct perfetto_types *types, struct reader descriptor,
+				  struct error *err)
 {
 	struct reader message = reader_over(NULL, 0), group = message;
 	struct wire_field field;
@@ -219,7 +219,7 @@ int foreign_types_add_descriptor(struct foreign_types *types, struct reader desc
 	if (id_map_get(&types->by_tag, tag))
 		return 0;
 
-	struct foreign_type type = blank_type();
+	struct perfetto_type type = blank_type();
 	struct draft draft;
 	draft_init(&draft, reader_left(&group) ? keep_name(types, group) : UNKNOWN_GROUP, "");
 	while (wire_next(&message, &field)) {
@@ -231,7 +231,7 @@ int foreign_types_add_descriptor(struct foreign_types *types, struct reader desc
 	return reader_failed(&message) ? damaged(err) : keep_type(types, tag, &draft, &type, err);
 }
 
-static void read_old_field(struct foreign_types *types, struct reader fields, struct draft *draft)
+static void read_old_field(struct perfetto_types *types, struct reader fields, struct draft *draft)
 {
 	struct value value = { .kind = VALUE_TEXT, .data = "" };
 	const char *name = "";
@@ -252,8 +252,8 @@ static void read_old_field(struct foreign_types *types, struct reader fields, st
 }
 
 /* The old generic form has its names in every event. */
-static int read_old_generic(struct foreign_types *types, struct reader payload, struct event *event,
-			    struct error *err)
+static int read_old_generic(struct perfetto_types *types, struct reader payload,
+			    struct event *event, struct error *err)
 {
 	struct draft draft;
 	draft_init(&draft, UNKNOWN_GROUP, "");
@@ -275,7 +275,7 @@ static int read_old_generic(struct foreign_types *types, struct reader payload, 
 	return 1;
 }
 
-static void start_event(struct foreign_types *types, const struct foreign_type *type,
+static void start_event(struct perfetto_types *types, const struct perfetto_type *type,
 			struct event *event)
 {
 	event->type = &type->entry->type;
@@ -283,13 +283,13 @@ static void start_event(struct foreign_types *types, const struct foreign_type *
 	values_clear(event->type, types->values);
 }
 
-int foreign_types_read(struct foreign_types *types, const struct wire_field *payload,
-		       struct event *event, struct error *err)
+int perfetto_types_read(struct perfetto_types *types, const struct wire_field *payload,
+			struct event *event, struct error *err)
 {
 	if (payload->tag == TAG_EVENT_OLD_GENERIC)
 		return read_old_generic(types, payload->bytes, event, err);
 
-	const struct foreign_type *type = id_map_get(&types->by_tag, payload->tag);
+	const struct perfetto_type *type = id_map_get(&types->by_tag, payload->tag);
 	if (payload->tag < TAG_EVENT_GENERIC_FIRST) {
 		uint32_t seen_tags = 0;
 		struct reader fields = payload->bytes;
@@ -308,10 +308,10 @@ int foreign_types_read(struct foreign_types *types, const struct wire_field *pay
 	return r == -ENOMEM ? error_no_memory(err) : r < 0 ? damaged(err) : 1;
 }
 
-int foreign_types_compact(struct foreign_types *types, uint32_t tag, struct event *event,
-			  struct error *err)
+int perfetto_types_compact(struct perfetto_types *types, uint32_t tag, struct event *event,
+			   struct error *err)
 {
-	const struct foreign_type *type;
+	const struct perfetto_type *type;
 	int r = find_typed(types, tag, 0, &type, err);
 	if (r >= 0)
 		start_event(types, type, event);

@@ -39,7 +39,7 @@ static int open_temporary(struct error *err)
 	return fd;
 }
 
-int foreign_copy_stream(int fd, struct error *err)
+int input_copy_stream(int fd, struct error *err)
 {
 	_cleanup_close_ int copy = open_temporary(err);
 	if (copy < 0)
@@ -56,7 +56,7 @@ int foreign_copy_stream(int fd, struct error *err)
 	}
 }
 
-int foreign_convert(int fd, uint64_t file_bytes, struct error *err)
+int input_convert_perfetto(int fd, uint64_t file_bytes, struct error *err)
 {
 	char head[16] = "";
 	if (file_bytes == 0)

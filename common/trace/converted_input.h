@@ -7,7 +7,7 @@
 #include "common/base/error.h"
 
 /* Converts a trace of Perfetto's own recorder. For any other file it says what to do instead. */
-_must_check_ int foreign_convert(int fd, uint64_t file_bytes, struct error *err);
+_must_check_ int input_convert_perfetto(int fd, uint64_t file_bytes, struct error *err);
 
 /* Copies what a pipe gives, up to its end. */
-_must_check_ int foreign_copy_stream(int fd, struct error *err);
+_must_check_ int input_copy_stream(int fd, struct error *err);

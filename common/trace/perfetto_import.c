@@ -16,7 +16,7 @@ struct import {
 	struct chunk_sink sink;
 	struct trace_writer *writer;
 	struct catalog *catalog;
-	struct foreign_reader *events;
+	struct perfetto_ftrace *events;
 	struct perfetto_tasks tasks;
 	uint64_t last_ns;
 	int result; /* of the sink */
@@ -25,7 +25,7 @@ struct import {
 
 static void import_deinit(struct import *import)
 {
-	foreign_reader_free(import->events);
+	perfetto_ftrace_free(import->events);
 	catalog_free(import->catalog);
 	trace_writer_free(import->writer);
 	perfetto_tasks_deinit(&import->tasks);
@@ -111,20 +111,20 @@ static int take_packet(struct import *import, struct reader packet, struct error
 			import->last_ns = time.value;
 		perfetto_tasks_add_tree(&import->tasks, import->last_ns, field.bytes);
 	}
-	int r = foreign_reader_add_packet(import->events, trace_writer_codec(import->writer),
-					  packet, err);
+	int r = perfetto_ftrace_add_packet(import->events, trace_writer_codec(import->writer),
+					   packet, err);
 	return r < 0 ? r : import->result;
 }
 
 /* A trace that was cut short gets no footer, and so reads as one. */
 static int finish(struct import *import, bool truncated, struct error *err)
 {
-	foreign_reader_finish(import->events, trace_writer_codec(import->writer));
+	perfetto_ftrace_finish(import->events, trace_writer_codec(import->writer));
 	if (import->result < 0)
 		return import->result;
 	if (trace_writer_totals(import->writer)->n_events == 0)
 		return -ENOMSG;
-	uint64_t n_unknown = foreign_reader_count_unknown(import->events);
+	uint64_t n_unknown = perfetto_ftrace_count_unknown(import->events);
 	if (n_unknown)
 		log_warning(
 			"%llu events of Perfetto's trace are of unknown types, and are left out",
@@ -150,7 +150,7 @@ int perfetto_import(int fd, uint64_t file_bytes, int output_fd, struct error *er
 		return r;
 	import.catalog = catalog_new();
 	if (import.catalog)
-		import.events = foreign_reader_new(
+		import.events = perfetto_ftrace_new(
 			import.catalog, TRACEDD__COMPRESSION__COMPRESSION_ZSTD, &import.sink);
 	if (!import.events)
 		return error_no_memory(err);

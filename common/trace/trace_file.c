@@ -298,7 +298,7 @@ static int open_owned(int owned_fd, const char *machine, bool may_convert, struc
 	if (r >= 0)
 		r = read_header(fd, file_bytes, &header, &offset, err);
 	if (r == -ENOMSG && may_convert) {
-		int converted = foreign_convert(fd, file_bytes, err);
+		int converted = input_convert_perfetto(fd, file_bytes, err);
 		r = converted < 0 ? converted : open_owned(converted, machine, false, ret, err);
 		if (r >= 0)
 			(*ret)->totals.size_bytes = file_bytes;
@@ -321,7 +321,7 @@ static int open_owned(int owned_fd, const char *machine, bool may_convert, struc
 static int open_borrowed(int fd, const char *machine, struct trace_file **ret, struct error *err)
 {
 	bool is_pipe = lseek(fd, 0, SEEK_CUR) < 0 && errno == ESPIPE;
-	int own = is_pipe ? foreign_copy_stream(fd, err) : fcntl(fd, F_DUPFD_CLOEXEC, 3);
+	int own = is_pipe ? input_copy_stream(fd, err) : fcntl(fd, F_DUPFD_CLOEXEC, 3);
 	if (own < 0)
 		return is_pipe ? own : error_set(err, -errno, "duplicating a descriptor");
 	return open_owned(own, machine, true, ret, err);

@@ -1,33 +1,10 @@
-/* tracedd.conf and sessions.d/NAME.conf beside it, read as one immutable value. */
+/* Reads tracedd.conf, and sessions.d/NAME.conf beside it. */
 #pragma once
 
 #include "common/base/cleanup.h"
-#include "common/base/error.h"
-#include "protos/session.pb-c.h"
+#include "daemon/core/settings.h"
 
 #define CONFIG_PATH "/etc/tracedd/tracedd.conf"
-
-struct config {
-	uint64_t memory_budget_bytes; /* MemoryBudget=1G */
-	uint64_t user_memory_budget_bytes; /* UserMemoryBudget=256M, for each user but root */
-	uint64_t max_sessions; /* MaxSessions=32 */
-	uint64_t max_user_sessions; /* MaxUserSessions=8 */
-	uint64_t max_connections; /* MaxConnections=256 */
-	uint64_t max_user_connections; /* MaxUserConnections=32 */
-	uint64_t max_rate; /* MaxRate=, a ceiling for every session; 0 is none */
-	uint64_t spool_bytes; /* SpoolSize=4G, over all sessions */
-	uint64_t spool_free_bytes; /* SpoolKeepFree=512M */
-	uint64_t binary_store_bytes; /* BinaryStoreSize=1G */
-	uint64_t span_rate; /* SpanRate=100000 a second, for each user */
-	bool use_io_uring; /* IoUring=yes */
-	bool unit_metrics; /* UnitMetrics=no: run-queue histograms through BPF */
-	char *on_save; /* OnSave=tracedd-upload@.service; NULL is none */
-	char **deny_events; /* DenyEvents=, patterns that only root may record */
-	size_t n_deny_events;
-
-	Tracedd__SessionSpec **sessions; /* sorted by name, each checked */
-	size_t n_sessions;
-};
 
 /* NULL gives the defaults and no sessions. An error names the file, the line and the cause. */
 _must_check_ int config_load(const char *path, struct config **ret, struct error *err);

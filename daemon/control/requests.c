@@ -177,14 +177,14 @@ static int handle_stop(struct connection *connection, const Tracedd__Request *re
 		return error_say(err, -EPERM, "only root may stop the configured session '%s'",
 				 session->name);
 
-	enum session_fate fate = request->stop->discard	    ? FATE_DISCARD
-				 : connection->in.n_fds > 0 ? FATE_DESCRIPTOR
-							    : FATE_SPOOL;
-	int fd = fate == FATE_DESCRIPTOR ? output_fd_of(connection, err) : 0;
+	enum session_destination destination = request->stop->discard	  ? TO_NOWHERE
+					       : connection->in.n_fds > 0 ? TO_DESCRIPTOR
+									  : TO_SPOOL;
+	int fd = destination == TO_DESCRIPTOR ? output_fd_of(connection, err) : 0;
 	if (fd < 0)
 		return fd;
 	audit(connection, "stop", session);
-	return session_end(session, fate, fd, &connection->waiter, err);
+	return session_end(session, destination, fd, &connection->waiter, err);
 }
 
 static uint64_t resolve_when(const Tracedd__When *when, struct time_range ring,

@@ -71,7 +71,7 @@ static int admit(const struct control *control, int fd, const struct ucred *peer
 	return 0;
 }
 
-void control_turn_away(int fd, const struct error *err)
+void control_refuse_one(int fd, const struct error *err)
 {
 	Tracedd__Failure failure = TRACEDD__FAILURE__INIT;
 	failure.code = -err->code;
@@ -94,7 +94,7 @@ static int take_connection(struct control *control, int taken_fd, struct error *
 
 	int r = admit(control, fd, &peer, err);
 	if (r < 0) {
-		control_turn_away(fd, err);
+		control_refuse_one(fd, err);
 		return error_prefix(err, r, "refused uid %u", peer.uid);
 	}
 	return connection_new(control, take_fd(fd), &peer) ? 0 : error_no_memory(err);
@@ -182,7 +182,7 @@ int control_serve_one(struct daemon *daemon, int fd, struct error *err)
 	return r < 0 ? r : take_connection(daemon->control, fd, err);
 }
 
-void control_close_doors(struct control *control)
+void control_stop_accepting(struct control *control)
 {
 	control->is_closing = true;
 	control->listener = sd_event_source_disable_unref(control->listener);
@@ -192,7 +192,7 @@ void control_free(struct control *control, enum teardown how)
 {
 	if (!control)
 		return;
-	control_close_doors(control);
+	control_stop_accepting(control);
 	while (control->connections)
 		connection_free(control->connections);
 

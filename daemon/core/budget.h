@@ -6,7 +6,7 @@
 
 #include <sys/types.h>
 
-#include "daemon/config/config.h"
+#include "daemon/core/settings.h"
 
 struct budget;
 

@@ -3,8 +3,9 @@
 
 #include <systemd/sd-event.h>
 
+#include "common/base/buffer.h"
 #include "common/base/cpu_set.h"
-#include "daemon/config/config.h"
+#include "daemon/core/settings.h"
 
 struct session;
 

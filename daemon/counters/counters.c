@@ -151,7 +151,7 @@ static int counters_start(struct session *session, void **ret_state, struct erro
 	return 0;
 }
 
-const struct session_part counters_part = {
+const struct source_type counters_source = {
 	.name = "counters",
 	.start = counters_start,
 	.enable = counters_enable,

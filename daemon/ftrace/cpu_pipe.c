@@ -19,7 +19,7 @@ struct cpu_pipe {
 	uint64_t n_read_before, n_overrun;
 	struct gap restart_gap; /* waits for the next page, which tells where it ends */
 
-	struct pipe_account account; /* written only while the control thread flushes */
+	struct pipe_counts counts; /* written only while the control thread flushes */
 };
 
 static struct cpu_pipe *pipe_of(struct drain_source *source)
@@ -73,9 +73,9 @@ static void flush(struct drain_source *source, struct chunk_codec *codec)
 	transcoder_flush(pipe->transcoder, codec);
 
 	const struct transcoder_counts *counts = transcoder_counts(pipe->transcoder);
-	pipe->account.n_read = pipe->n_read_before + counts->n_records;
-	pipe->account.n_overrun = pipe->n_overrun;
-	pipe->account.last_ns = MAX(pipe->account.last_ns, counts->last_ns);
+	pipe->counts.n_read = pipe->n_read_before + counts->n_records;
+	pipe->counts.n_overrun = pipe->n_overrun;
+	pipe->counts.last_ns = MAX(pipe->counts.last_ns, counts->last_ns);
 }
 
 static const struct drain_source_ops pipe_ops = { .consume = consume, .flush = flush };
@@ -95,13 +95,13 @@ static void find_restart_gap(struct cpu_pipe *pipe, uint64_t settled_ns)
 {
 	struct cpu_stats stats;
 	if (instance_read_stats(pipe->instance_fd, pipe->source.cpu, &stats) < 0 ||
-	    stats.n_read <= pipe->account.n_read)
+	    stats.n_read <= pipe->counts.n_read)
 		return;
 
 	pipe->restart_gap = (struct gap){
 		.reason = GAP_RESTART,
-		.from_ns = MAX(pipe->account.last_ns, settled_ns),
-		.n_lost = stats.n_read - pipe->account.n_read,
+		.from_ns = MAX(pipe->counts.last_ns, settled_ns),
+		.n_lost = stats.n_read - pipe->counts.n_read,
 	};
 	pipe->n_read_before = stats.n_read;
 }
@@ -132,13 +132,13 @@ int cpu_pipe_new(const struct cpu_pipe_setup *setup, struct cpu_pipe **ret, stru
 		},
 		.instance_fd = setup->instance_fd,
 		.sink = setup->transcoder.sink,
-		.n_read_before = setup->account.n_read,
-		.n_overrun = setup->account.n_overrun,
-		.account = setup->account,
+		.n_read_before = setup->counts.n_read,
+		.n_overrun = setup->counts.n_overrun,
+		.counts = setup->counts,
 	};
 	if (pipe->source.fd < 0)
 		return error_set(err, -errno, "opening %s", path);
-	pipe->account.cpu = cpu;
+	pipe->counts.cpu = cpu;
 	if (setup->transcoder.resumed)
 		find_restart_gap(pipe, setup->transcoder.since_ns);
 
@@ -157,9 +157,9 @@ struct drain_source *cpu_pipe_source(struct cpu_pipe *pipe)
 	return &pipe->source;
 }
 
-const struct pipe_account *cpu_pipe_account(const struct cpu_pipe *pipe)
+const struct pipe_counts *cpu_pipe_counts(const struct cpu_pipe *pipe)
 {
-	return &pipe->account;
+	return &pipe->counts;
 }
 
 /* Interrupts can fill the buffer in the middle of a write. The kernel does not say when. */
@@ -168,20 +168,20 @@ void cpu_pipe_mark_dropped(struct cpu_pipe *pipe, uint64_t at_ns)
 	struct cpu_stats stats;
 	if (instance_read_stats(pipe->instance_fd, pipe->source.cpu, &stats) < 0)
 		return;
-	uint32_t n_lost = (uint32_t)stats.n_dropped - pipe->account.n_dropped;
-	pipe->account.n_dropped += n_lost;
+	uint32_t n_lost = (uint32_t)stats.n_dropped - pipe->counts.n_dropped;
+	pipe->counts.n_dropped += n_lost;
 	if (n_lost > 0)
 		put_gap(pipe, &(struct gap){ GAP_OVERRUN, 0, at_ns, at_ns, n_lost });
 }
 
-void cpu_pipe_close_books(struct cpu_pipe *pipe, uint64_t start_ns)
+void cpu_pipe_mark_unread(struct cpu_pipe *pipe, uint64_t start_ns)
 {
 	struct cpu_stats stats;
 	if (instance_read_stats(pipe->instance_fd, pipe->source.cpu, &stats) < 0)
 		return;
 
 	uint64_t n_lost = stats.n_overrun - MIN(pipe->n_overrun, stats.n_overrun);
-	uint64_t at_ns = MAX(pipe->account.last_ns, start_ns);
+	uint64_t at_ns = MAX(pipe->counts.last_ns, start_ns);
 	if (n_lost > 0)
 		put_gap(pipe, &(struct gap){ GAP_OVERRUN, 0, at_ns, at_ns, n_lost });
 	if (pipe->source.error < 0)

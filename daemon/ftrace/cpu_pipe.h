@@ -1,5 +1,5 @@
 /*
- * One CPU's trace_pipe_raw as a drain source, with its transcoder. It also keeps the books: every
+ * One CPU's trace_pipe_raw as a drain source, with its transcoder. It also counts, so that every
  * record that the kernel wrote ends up in a chunk or in a gap's count, across restarts too.
  */
 #pragma once
@@ -8,7 +8,7 @@
 #include "daemon/drain/drain.h"
 
 /* As of the last flush. Stored state holds these as they are. */
-struct pipe_account {
+struct pipe_counts {
 	uint32_t cpu;
 	uint32_t n_dropped; /* wraps */
 	uint64_t n_read, n_overrun; /* the kernel's totals, as far as we have covered them */
@@ -19,7 +19,7 @@ struct cpu_pipe_setup {
 	int instance_fd; /* borrowed */
 	const void *group;
 	uint64_t watermark_bytes;
-	struct pipe_account account; /* an earlier daemon's, if `transcoder.resumed` */
+	struct pipe_counts counts; /* an earlier daemon's, if `transcoder.resumed` */
 	struct transcoder_setup transcoder;
 };
 
@@ -30,10 +30,10 @@ _must_check_ int cpu_pipe_new(const struct cpu_pipe_setup *setup, struct cpu_pip
 void cpu_pipe_free(struct cpu_pipe *pipe);
 
 struct drain_source *cpu_pipe_source(struct cpu_pipe *pipe);
-const struct pipe_account *cpu_pipe_account(const struct cpu_pipe *pipe);
+const struct pipe_counts *cpu_pipe_counts(const struct cpu_pipe *pipe);
 
 /* After a flush: marks the records that the kernel could not write, of which no page tells. */
 void cpu_pipe_mark_dropped(struct cpu_pipe *pipe, uint64_t at_ns);
 
 /* Once it has left the drain and the kernel has stopped: marks what was never read. */
-void cpu_pipe_close_books(struct cpu_pipe *pipe, uint64_t start_ns);
+void cpu_pipe_mark_unread(struct cpu_pipe *pipe, uint64_t start_ns);

@@ -173,27 +173,27 @@ static int adopt_instance(struct ftrace *ftrace, struct error *err)
 	return 0;
 }
 
-static struct pipe_account stored_account(const struct session *session, unsigned cpu)
+static struct pipe_counts stored_counts(const struct session *session, unsigned cpu)
 {
-	struct reader stored = session_stored(session, &ftrace_part);
-	struct pipe_account account;
-	for (const void *bytes; (bytes = reader_bytes(&stored, sizeof(account)));) {
-		memcpy(&account, bytes, sizeof(account));
-		if (account.cpu == cpu)
-			return account;
+	struct reader stored = session_stored(session, &ftrace_source);
+	struct pipe_counts counts;
+	for (const void *bytes; (bytes = reader_bytes(&stored, sizeof(counts)));) {
+		memcpy(&counts, bytes, sizeof(counts));
+		if (counts.cpu == cpu)
+			return counts;
 	}
-	return (struct pipe_account){ .cpu = CPUS_MAX };
+	return (struct pipe_counts){ .cpu = CPUS_MAX };
 }
 
 static int open_pipe(struct ftrace *ftrace, unsigned cpu, struct error *err)
 {
 	struct session *session = ftrace->session;
-	struct pipe_account account = stored_account(session, cpu);
+	struct pipe_counts counts = stored_counts(session, cpu);
 	struct cpu_pipe_setup setup = {
 		.instance_fd = ftrace->fd,
 		.group = ftrace,
 		.watermark_bytes = ftrace->shape.watermark_bytes,
-		.account = account,
+		.counts = counts,
 		.transcoder = {
 			.plans = ftrace->plans,
 			.cpu = cpu,
@@ -219,7 +219,7 @@ static int open_new_pipes(struct ftrace *ftrace, struct error *err)
 	int r = 0;
 	cpu_set_foreach(cpu, &session->daemon->possible_cpus) {
 		bool has_buffer = cpu_set_has(&session->daemon->online_cpus, cpu) ||
-				  stored_account(session, cpu).cpu == cpu;
+				  stored_counts(session, cpu).cpu == cpu;
 		if (!has_buffer || cpu_set_has(&ftrace->piped, cpu))
 			continue;
 		r = open_pipe(ftrace, cpu, err);
@@ -281,8 +281,8 @@ static uint64_t count_read(const struct ftrace *ftrace)
 {
 	uint64_t n = 0;
 	cpu_set_foreach(cpu, &ftrace->piped) {
-		const struct pipe_account *account = cpu_pipe_account(ftrace->cpus[cpu].pipe);
-		n += account->n_read + account->n_overrun;
+		const struct pipe_counts *counts = cpu_pipe_counts(ftrace->cpus[cpu].pipe);
+		n += counts->n_read + counts->n_overrun;
 	}
 	return n;
 }
@@ -312,7 +312,7 @@ static int ftrace_widen(void *state, const int32_t *tids, size_t n_tids, struct 
 
 size_t session_drop_filtered(struct session *session, int32_t *tids, size_t n_tids)
 {
-	const struct ftrace *ftrace = session_part_state(session, &ftrace_part);
+	const struct ftrace *ftrace = session_source_state(session, &ftrace_source);
 	return instance_drop_filtered(ftrace->fd, tids, n_tids);
 }
 
@@ -403,7 +403,7 @@ static void ftrace_disable(void *state)
 	drain_flush(ftrace->session->daemon->drain, ftrace);
 	ftrace_hand_over(ftrace);
 	cpu_set_foreach(cpu, &ftrace->piped)
-		cpu_pipe_close_books(ftrace->cpus[cpu].pipe, ftrace->session->start_ns);
+		cpu_pipe_mark_unread(ftrace->cpus[cpu].pipe, ftrace->session->start_ns);
 }
 
 static void ftrace_cpus_changed(void *state)
@@ -440,11 +440,11 @@ static void ftrace_store(void *state, struct buffer *out)
 {
 	struct ftrace *ftrace = state;
 	cpu_set_foreach(cpu, &ftrace->piped)
-		buffer_put(out, cpu_pipe_account(ftrace->cpus[cpu].pipe),
-			   sizeof(struct pipe_account));
+		buffer_put(out, cpu_pipe_counts(ftrace->cpus[cpu].pipe),
+			   sizeof(struct pipe_counts));
 }
 
-const struct session_part ftrace_part = {
+const struct source_type ftrace_source = {
 	.name = "ftrace",
 	.start = ftrace_start,
 	.enable = ftrace_enable,

@@ -3,4 +3,4 @@
 
 #include "daemon/source/source.h"
 
-extern const struct session_part ftrace_part;
+extern const struct source_type ftrace_source;

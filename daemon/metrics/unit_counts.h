@@ -18,7 +18,7 @@ enum {
 #define UNIT_BUCKETS 11
 
 /* The waits of one unit's threads. */
-struct unit_tally {
+struct unit_counts {
 	__u64 waits[UNIT_BUCKETS];
 	__u64 waited_ns;
 	__u64 behind_ns[UNIT_SLOTS]; /* how much of that each slot held the CPU */

@@ -8,12 +8,12 @@
 #define WAIT_FAMILY "tracedd_runq_wait_seconds"
 #define BEHIND_FAMILY "tracedd_runq_behind_seconds_total"
 
-void unit_ledger_init(struct unit_ledger *ledger, struct unit_tally *tallies)
+void unit_table_init(struct unit_table *table, struct unit_counts *counts)
 {
-	ledger->tallies = tallies;
-	text_copy(ledger->slots[SLOT_OTHER].name, UNIT_NAME_BYTES, "other");
-	text_copy(ledger->slots[SLOT_IDLE].name, UNIT_NAME_BYTES, "idle");
-	text_copy(ledger->slots[SLOT_KERNEL].name, UNIT_NAME_BYTES, "kernel");
+	table->counts = counts;
+	text_copy(table->slots[SLOT_OTHER].name, UNIT_NAME_BYTES, "other");
+	text_copy(table->slots[SLOT_IDLE].name, UNIT_NAME_BYTES, "idle");
+	text_copy(table->slots[SLOT_KERNEL].name, UNIT_NAME_BYTES, "kernel");
 }
 
 /* Slices hold no threads of their own, and mounts and sockets only briefly. */
@@ -29,18 +29,17 @@ static bool name_of(const char *path, char name[static UNIT_NAME_BYTES])
 	return true;
 }
 
-static void clear_slot(struct unit_ledger *ledger, uint32_t slot)
+static void clear_slot(struct unit_table *table, uint32_t slot)
 {
-	ledger->slots[slot].name[0] = '\0';
-	memset(&ledger->tallies[slot], 0, sizeof(struct unit_tally));
-	memset(ledger->earlier_ns[slot], 0, sizeof(ledger->earlier_ns[slot]));
+	table->slots[slot].name[0] = '\0';
+	memset(&table->counts[slot], 0, sizeof(struct unit_counts));
+	memset(table->earlier_ns[slot], 0, sizeof(table->earlier_ns[slot]));
 	for (uint32_t waiter = 0; waiter < UNIT_SLOTS; waiter++)
-		if (ledger->slots[waiter].name[0])
-			ledger->tallies[waiter].behind_ns[slot] = ledger->earlier_ns[waiter][slot] =
-				0;
+		if (table->slots[waiter].name[0])
+			table->counts[waiter].behind_ns[slot] = table->earlier_ns[waiter][slot] = 0;
 }
 
-uint32_t unit_ledger_slot(struct unit_ledger *ledger, const char *path, uint64_t now_ns)
+uint32_t unit_table_slot(struct unit_table *table, const char *path, uint64_t now_ns)
 {
 	char name[UNIT_NAME_BYTES];
 	if (text_equal(path, "/"))
@@ -50,42 +49,42 @@ uint32_t unit_ledger_slot(struct unit_ledger *ledger, const char *path, uint64_t
 
 	uint32_t found = SLOT_OTHER;
 	for (uint32_t slot = SLOT_FIRST_UNIT; slot < UNIT_SLOTS; slot++) {
-		if (text_equal(ledger->slots[slot].name, name)) {
+		if (text_equal(table->slots[slot].name, name)) {
 			found = slot;
 			break;
 		}
-		if (found == SLOT_OTHER && !ledger->slots[slot].name[0])
+		if (found == SLOT_OTHER && !table->slots[slot].name[0])
 			found = slot;
 	}
 	if (found != SLOT_OTHER) {
-		text_copy(ledger->slots[found].name, UNIT_NAME_BYTES, name);
-		ledger->slots[found].seen_ns = now_ns;
+		text_copy(table->slots[found].name, UNIT_NAME_BYTES, name);
+		table->slots[found].seen_ns = now_ns;
 	}
 	return found;
 }
 
-static uint64_t lately_ns(const struct unit_ledger *ledger, uint32_t waiter, uint32_t holder)
+static uint64_t lately_ns(const struct unit_table *table, uint32_t waiter, uint32_t holder)
 {
-	return clock_minus(ledger->tallies[waiter].behind_ns[holder],
-			   ledger->earlier_ns[waiter][holder]);
+	return clock_minus(table->counts[waiter].behind_ns[holder],
+			   table->earlier_ns[waiter][holder]);
 }
 
-void unit_ledger_age(struct unit_ledger *ledger, uint64_t now_ns)
+void unit_table_age(struct unit_table *table, uint64_t now_ns)
 {
 	for (uint32_t slot = 0; slot < UNIT_SLOTS; slot++) {
-		if (!ledger->slots[slot].name[0])
+		if (!table->slots[slot].name[0])
 			continue;
 		if (slot >= SLOT_FIRST_UNIT &&
-		    now_ns - ledger->slots[slot].seen_ns > LEDGER_KEEP_NS) {
-			clear_slot(ledger, slot);
+		    now_ns - table->slots[slot].seen_ns > UNIT_TABLE_KEEP_NS) {
+			clear_slot(table, slot);
 			continue;
 		}
 		for (uint32_t holder = 0; holder < UNIT_SLOTS; holder++)
-			ledger->earlier_ns[slot][holder] += lately_ns(ledger, slot, holder) / 4;
+			table->earlier_ns[slot][holder] += lately_ns(table, slot, holder) / 4;
 	}
 }
 
-static void put_histogram(const char *unit, const struct unit_tally *tally, struct buffer *out)
+static void put_histogram(const char *unit, const struct unit_counts *waited, struct buffer *out)
 {
 	static const uint32_t bounds_us[] = { UNIT_BUCKET_BOUNDS_US };
 	static_assert(ARRAY_SIZE(bounds_us) == UNIT_BUCKETS - 1, "the last bucket has no bound");
@@ -95,23 +94,23 @@ static void put_histogram(const char *unit, const struct unit_tally *tally, stru
 		char bound[16] = "+Inf";
 		if (i < ARRAY_SIZE(bounds_us))
 			snprintf(bound, sizeof(bound), "%g", bounds_us[i] / 1e6);
-		count += tally->waits[i];
+		count += waited->waits[i];
 		exposition_sample(out, WAIT_FAMILY "_bucket", LABELS("unit", unit, "le", bound),
 				  (double)count);
 	}
 	exposition_sample(out, WAIT_FAMILY "_sum", LABELS("unit", unit),
-			  (double)tally->waited_ns / 1e9);
+			  (double)waited->waited_ns / 1e9);
 	exposition_sample(out, WAIT_FAMILY "_count", LABELS("unit", unit), (double)count);
 }
 
-static void put_holders(const struct unit_ledger *ledger, uint32_t waiter, struct buffer *out)
+static void put_holders(const struct unit_table *table, uint32_t waiter, struct buffer *out)
 {
 	uint64_t scores[UNIT_SLOTS];
 	for (uint32_t holder = 0; holder < UNIT_SLOTS; holder++)
 		scores[holder] =
-			ledger->slots[holder].name[0] ? lately_ns(ledger, waiter, holder) : 0;
+			table->slots[holder].name[0] ? lately_ns(table, waiter, holder) : 0;
 
-	for (unsigned n = 0; n < LEDGER_HOLDERS_SHOWN; n++) {
+	for (unsigned n = 0; n < UNIT_TABLE_HOLDERS_SHOWN; n++) {
 		uint32_t worst = 0;
 		for (uint32_t holder = 1; holder < UNIT_SLOTS; holder++)
 			worst = scores[holder] > scores[worst] ? holder : worst;
@@ -119,27 +118,27 @@ static void put_holders(const struct unit_ledger *ledger, uint32_t waiter, struc
 			return;
 		scores[worst] = 0;
 		exposition_sample(out, BEHIND_FAMILY,
-				  LABELS("unit", ledger->slots[waiter].name, "holder",
-					 ledger->slots[worst].name),
-				  (double)ledger->tallies[waiter].behind_ns[worst] / 1e9);
+				  LABELS("unit", table->slots[waiter].name, "holder",
+					 table->slots[worst].name),
+				  (double)table->counts[waiter].behind_ns[worst] / 1e9);
 	}
 }
 
-static bool has_waited(const struct unit_ledger *ledger, uint32_t slot)
+static bool has_waited(const struct unit_table *table, uint32_t slot)
 {
-	return ledger->slots[slot].name[0] && ledger->tallies[slot].waited_ns > 0;
+	return table->slots[slot].name[0] && table->counts[slot].waited_ns > 0;
 }
 
-void unit_ledger_put(const struct unit_ledger *ledger, struct buffer *out)
+void unit_table_put(const struct unit_table *table, struct buffer *out)
 {
 	exposition_histogram(out, WAIT_FAMILY, "Waits of a unit's runnable threads for a CPU.");
 	for (uint32_t slot = 0; slot < UNIT_SLOTS; slot++)
-		if (has_waited(ledger, slot))
-			put_histogram(ledger->slots[slot].name, &ledger->tallies[slot], out);
+		if (has_waited(table, slot))
+			put_histogram(table->slots[slot].name, &table->counts[slot], out);
 
 	exposition_family(out, BEHIND_FAMILY,
 			  "Time that a unit's threads waited for a CPU while the holder had it.");
 	for (uint32_t slot = 0; slot < UNIT_SLOTS; slot++)
-		if (has_waited(ledger, slot))
-			put_holders(ledger, slot, out);
+		if (has_waited(table, slot))
+			put_holders(table, slot, out);
 }

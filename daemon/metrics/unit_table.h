@@ -1,5 +1,5 @@
 /*
- * Which unit has which slot of the tallies, and the metrics made from them. The slots bound the
+ * Which unit has which slot of the counts, and the metrics made from them. The slots bound the
  * number of series: a unit keeps its own while it has a cgroup, and for a while after, so that its
  * counters go on across a restart. When none is free, further units count as "other".
  */
@@ -10,11 +10,11 @@
 #include "daemon/metrics/unit_counts.h"
 
 /* For each unit, so many of those that it has lately waited behind most get a series. */
-#define LEDGER_HOLDERS_SHOWN 5
-#define LEDGER_KEEP_NS (300 * NS_PER_S)
+#define UNIT_TABLE_HOLDERS_SHOWN 5
+#define UNIT_TABLE_KEEP_NS (300 * NS_PER_S)
 
-struct unit_ledger {
-	struct unit_tally *tallies; /* UNIT_SLOTS of them, which the kernel adds to */
+struct unit_table {
+	struct unit_counts *counts; /* UNIT_SLOTS of them, which the kernel adds to */
 	struct {
 		char name[UNIT_NAME_BYTES]; /* empty while free */
 		uint64_t seen_ns;
@@ -23,13 +23,13 @@ struct unit_ledger {
 	uint64_t earlier_ns[UNIT_SLOTS][UNIT_SLOTS];
 };
 
-/* The ledger is zeroed. */
-void unit_ledger_init(struct unit_ledger *ledger, struct unit_tally *tallies);
+/* The table is zeroed. */
+void unit_table_init(struct unit_table *table, struct unit_counts *counts);
 
 /* The slot for the cgroup at `path`, which exists now. */
-uint32_t unit_ledger_slot(struct unit_ledger *ledger, const char *path, uint64_t now_ns);
+uint32_t unit_table_slot(struct unit_table *table, const char *path, uint64_t now_ns);
 
 /* Once a minute, after each cgroup has been seen: frees slots, and lets old waits fade. */
-void unit_ledger_age(struct unit_ledger *ledger, uint64_t now_ns);
+void unit_table_age(struct unit_table *table, uint64_t now_ns);
 
-void unit_ledger_put(const struct unit_ledger *ledger, struct buffer *out);
+void unit_table_put(const struct unit_table *table, struct buffer *out);

@@ -1,5 +1,5 @@
 /*
- * Tallies run-queue waits by unit. Each CPU keeps the last few turns that units had on it, and a
+ * Counts run-queue waits by unit. Each CPU keeps the last few turns that units had on it, and a
  * wait is shared out among the turns that it spans on the CPU where it began.
  */
 #include "daemon/bpf/wait.bpf.h"
@@ -32,8 +32,8 @@ struct {
 	__uint(max_entries, UNIT_SLOTS);
 	__uint(map_flags, BPF_F_MMAPABLE);
 	__type(key, __u32);
-	__type(value, struct unit_tally);
-} tallies SEC(".maps");
+	__type(value, struct unit_counts);
+} counts SEC(".maps");
 
 /* Tells the daemon to look at the hierarchy again. */
 struct {
@@ -50,18 +50,18 @@ static __always_inline __u32 slot_of(struct task_struct *task)
 	return slot ? *slot : SLOT_OTHER;
 }
 
-static __always_inline void count_wait(struct unit_tally *tally, __u64 length_ns)
+static __always_inline void count_wait(struct unit_counts *waited, __u64 length_ns)
 {
 	static const __u32 bounds_us[] = { UNIT_BUCKET_BOUNDS_US };
 	__u32 bucket = 0;
 	while (bucket < UNIT_BUCKETS - 1 && length_ns > bounds_us[bucket] * 1000ULL)
 		bucket++;
-	__sync_fetch_and_add(&tally->waits[bucket], 1);
-	__sync_fetch_and_add(&tally->waited_ns, length_ns);
+	__sync_fetch_and_add(&waited->waits[bucket], 1);
+	__sync_fetch_and_add(&waited->waited_ns, length_ns);
 }
 
 /* Where the wait outlasted the turns that are kept, they stand for the rest in proportion. */
-static __always_inline void blame(struct unit_tally *tally, const struct turns *turns,
+static __always_inline void blame(struct unit_counts *waited, const struct turns *turns,
 				  __u64 from_ns, __u64 to_ns)
 {
 	__u32 latest = turns->latest;
@@ -75,7 +75,7 @@ static __always_inline void blame(struct unit_tally *tally, const struct turns *
 		__u64 since_ns = turns->since_ns[turn] > from_ns ? turns->since_ns[turn] : from_ns;
 		if (since_ns >= to_ns)
 			break; /* that CPU has moved on while we read */
-		__sync_fetch_and_add(&tally->behind_ns[turns->slots[turn]],
+		__sync_fetch_and_add(&waited->behind_ns[turns->slots[turn]],
 				     (to_ns - since_ns) * scale >> 10);
 		to_ns = since_ns;
 	}
@@ -98,11 +98,11 @@ int units_switch(__u64 *arguments)
 	if (wait && wait_kind_of(wait->stamp) == WAIT_RUNNABLE) {
 		__u64 length_ns = wait_length_ns(wait->stamp, now_ns);
 		__u32 first_cpu = wait->cpu;
-		struct unit_tally *tally = bpf_map_lookup_elem(&tallies, &slot);
+		struct unit_counts *waited = bpf_map_lookup_elem(&counts, &slot);
 		struct turns *turns = bpf_map_lookup_elem(&turns_by_cpu, &first_cpu);
-		if (tally && turns) {
-			count_wait(tally, length_ns);
-			blame(tally, turns, now_ns - length_ns, now_ns);
+		if (waited && turns) {
+			count_wait(waited, length_ns);
+			blame(waited, turns, now_ns - length_ns, now_ns);
 		}
 	}
 	if (wait)

@@ -14,7 +14,7 @@
 #define US_PER_S (NS_PER_S / NS_PER_US)
 #define AGE_EVERY_US (60 * US_PER_S)
 #define SURVEYS_PER_S 5
-#define TALLIES_BYTES (UNIT_SLOTS * sizeof(struct unit_tally))
+#define COUNTS_BYTES (UNIT_SLOTS * sizeof(struct unit_counts))
 
 extern const struct bpf_image unit_waits_bpf;
 
@@ -24,7 +24,7 @@ struct unit_waits {
 	struct ring_buffer *changes;
 	sd_event_source *change_source, *timer;
 	struct id_map told; /* the ids in the kernel's map "slots", each with its slot */
-	struct unit_ledger ledger;
+	struct unit_table table;
 };
 
 struct survey {
@@ -37,7 +37,7 @@ struct survey {
 static bool survey_cgroup(const char *path, uint64_t id, void *userdata)
 {
 	struct survey *survey = userdata;
-	uint32_t slot = unit_ledger_slot(&survey->waits->ledger, path, survey->now_ns);
+	uint32_t slot = unit_table_slot(&survey->waits->table, path, survey->now_ns);
 	if (slot == SLOT_OTHER || !id_map_put(&survey->told, id, (void *)(uintptr_t)slot))
 		return true;
 	if ((uintptr_t)id_map_remove(&survey->waits->told, id) != slot &&
@@ -77,7 +77,7 @@ static int on_timer(sd_event_source *source, uint64_t now_us, void *userdata)
 {
 	struct unit_waits *waits = userdata;
 	survey_cgroups(waits);
-	unit_ledger_age(&waits->ledger, clock_boot_ns());
+	unit_table_age(&waits->table, clock_boot_ns());
 	return sd_event_source_set_time_relative(source, AGE_EVERY_US);
 }
 
@@ -96,11 +96,11 @@ static int load_program(struct unit_waits *waits, const struct cpu_set *cpus, st
 	if (r < 0)
 		return r;
 
-	void *tallies = mmap(NULL, TALLIES_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED,
-			     bpf_module_map_fd(waits->module, "tallies"), 0);
-	if (tallies == MAP_FAILED)
-		return error_set(err, -errno, "mapping the BPF program's tallies");
-	unit_ledger_init(&waits->ledger, tallies);
+	void *counts = mmap(NULL, COUNTS_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED,
+			    bpf_module_map_fd(waits->module, "counts"), 0);
+	if (counts == MAP_FAILED)
+		return error_set(err, -errno, "mapping the BPF program's counts");
+	unit_table_init(&waits->table, counts);
 
 	waits->changes = ring_buffer__new(bpf_module_map_fd(waits->module, "changes"),
 					  ignore_record, NULL, NULL);
@@ -148,8 +148,8 @@ void unit_waits_free(struct unit_waits *waits)
 	sd_event_source_disable_unref(waits->change_source);
 	sd_event_source_disable_unref(waits->timer);
 	ring_buffer__free(waits->changes);
-	if (waits->ledger.tallies)
-		munmap(waits->ledger.tallies, TALLIES_BYTES);
+	if (waits->table.counts)
+		munmap(waits->table.counts, COUNTS_BYTES);
 	bpf_module_free(waits->module);
 	id_map_deinit(&waits->told);
 	cgroup_tree_deinit(&waits->tree);
@@ -158,5 +158,5 @@ void unit_waits_free(struct unit_waits *waits)
 
 void unit_waits_put(const struct unit_waits *waits, struct buffer *out)
 {
-	unit_ledger_put(&waits->ledger, out);
+	unit_table_put(&waits->table, out);
 }

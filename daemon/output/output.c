@@ -308,7 +308,7 @@ static int check_overhang(struct output *output, struct error *err)
 			  "waiting for a slow reader", err);
 }
 
-void outputs_police(struct daemon *daemon)
+void outputs_enforce_limits(struct daemon *daemon)
 {
 	for (struct output *output = daemon->outputs; output; output = output->next)
 		if (output->abort_reason.code < 0 ||

@@ -73,7 +73,7 @@ void output_abort(struct output *output, const struct error *why);
 void output_cancel(struct output *output);
 
 /* Each tick: ends the outputs that hold more evicted memory than they may. */
-void outputs_police(struct daemon *daemon);
+void outputs_enforce_limits(struct daemon *daemon);
 /* The handlers that would be given this will not be called. Their outputs go on. */
 void outputs_detach(struct daemon *daemon, const void *userdata);
 /* Makes all of them fail, with this message. */

@@ -15,7 +15,7 @@ struct {
 	__type(value, struct blocked_thread);
 } blocked SEC(".maps");
 
-/* The audience of a narrowed session: threads, and cgroups by id. */
+/* What a narrowed session records: threads, and cgroups by id. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, WAIT_THREADS_MAX);
@@ -59,7 +59,7 @@ static __always_inline void count_loss(void)
 		__sync_fetch_and_add(count, 1);
 }
 
-static __always_inline bool is_in_audience(struct task_struct *task, __s32 tid)
+static __always_inline bool is_target(struct task_struct *task, __s32 tid)
 {
 	if (!settings.is_narrowed || bpf_map_lookup_elem(&threads, &tid))
 		return true;
@@ -122,7 +122,7 @@ int on_switch(__u64 *arguments)
 	bool is_kthread = previous->flags & PF_KTHREAD;
 	if (is_kthread && (!(state & TASK_UNINTERRUPTIBLE) || (state & TASK_NOLOAD)))
 		return 0;
-	entry = is_in_audience(previous, tid) ? entry_for(tid) : 0;
+	entry = is_target(previous, tid) ? entry_for(tid) : 0;
 	if (!entry)
 		return 0;
 	entry->pid = previous->tgid;
@@ -158,12 +158,12 @@ int on_waking(__u64 *arguments)
 	wait->is_pending = false;
 	bpf_probe_read_kernel(&wait->stack, sizeof(wait->stack), &entry->stack);
 
-	/* Of a waker outside the audience, only what it did in the kernel. */
+	/* Of a waker outside the targets, only what it did in the kernel. */
 	__u64 ids = bpf_get_current_pid_tgid();
 	wait->waker_pid = (__s32)(ids >> 32);
 	wait->waker_tid = (__s32)ids;
 	take_stack(arguments, &wait->waker_stack,
-		   is_in_audience((void *)bpf_get_current_task(), wait->waker_tid));
+		   is_target((void *)bpf_get_current_task(), wait->waker_tid));
 	bpf_ringbuf_submit(wait, BPF_RB_NO_WAKEUP);
 	return 0;
 }

@@ -9,7 +9,7 @@
 #include "common/perf/perf_record.h"
 #include "daemon/bpf/module.h"
 
-static_assert(WAIT_CGROUPS_MAX >= AUDIENCE_CGROUPS_MAX, "the map holds every cgroup");
+static_assert(WAIT_CGROUPS_MAX >= STACK_TARGET_CGROUPS_MAX, "the map holds every cgroup");
 
 extern const struct bpf_image off_cpu_bpf;
 
@@ -90,21 +90,21 @@ void off_cpu_free(struct off_cpu *off_cpu)
 	free(off_cpu);
 }
 
-int off_cpu_enable(struct off_cpu *off_cpu, const struct audience *audience, struct error *err)
+int off_cpu_enable(struct off_cpu *off_cpu, const struct stack_targets *targets, struct error *err)
 {
-	off_cpu_set_cgroups(off_cpu, audience);
-	int r = add_threads(off_cpu, &audience->threads, err);
+	off_cpu_set_cgroups(off_cpu, targets);
+	int r = add_threads(off_cpu, &targets->threads, err);
 	return r < 0 ? r : bpf_module_attach(off_cpu->module, err);
 }
 
-void off_cpu_set_cgroups(struct off_cpu *off_cpu, const struct audience *audience)
+void off_cpu_set_cgroups(struct off_cpu *off_cpu, const struct stack_targets *targets)
 {
 	int fd = bpf_module_map_fd(off_cpu->module, "cgroups");
 	for (uint64_t id; bpf_map_get_next_key(fd, NULL, &id) == 0;)
 		if (bpf_map_delete_elem(fd, &id) < 0)
 			break;
-	for (size_t i = 0; i < audience->n_cgroups; i++)
-		bpf_map_update_elem(fd, &audience->cgroups[i].id, &(uint8_t){ 1 }, BPF_ANY);
+	for (size_t i = 0; i < targets->n_cgroups; i++)
+		bpf_map_update_elem(fd, &targets->cgroups[i].id, &(uint8_t){ 1 }, BPF_ANY);
 }
 
 void off_cpu_disable(struct off_cpu *off_cpu)

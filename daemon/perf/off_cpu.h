@@ -16,9 +16,9 @@ _must_check_ int off_cpu_new(uint64_t min_wait_ns, bool is_narrowed, struct off_
 void off_cpu_free(struct off_cpu *off_cpu);
 DEFINE_CLEANUP(struct off_cpu *, off_cpu_free);
 
-_must_check_ int off_cpu_enable(struct off_cpu *off_cpu, const struct audience *audience,
+_must_check_ int off_cpu_enable(struct off_cpu *off_cpu, const struct stack_targets *targets,
 				struct error *err);
-void off_cpu_set_cgroups(struct off_cpu *off_cpu, const struct audience *audience);
+void off_cpu_set_cgroups(struct off_cpu *off_cpu, const struct stack_targets *targets);
 /* The waits that are long enough by now, but have not ended, come out with the last ones. */
 void off_cpu_disable(struct off_cpu *off_cpu);
 

@@ -24,7 +24,7 @@ struct perf {
 	Tracedd__StackSource samples, waits;
 	struct binary_store *store;
 
-	struct audience audience;
+	struct stack_targets targets;
 	struct perf_events *events;
 	struct off_cpu *off_cpu;
 	struct stack_thread *thread;
@@ -43,7 +43,7 @@ static void perf_free(void *state, enum teardown how)
 	stack_thread_free(perf->thread);
 	perf_events_free(perf->events);
 	off_cpu_free(perf->off_cpu);
-	audience_deinit(&perf->audience);
+	stack_targets_deinit(&perf->targets);
 	free(perf);
 }
 
@@ -163,9 +163,9 @@ static int open_cpu(struct perf *perf, unsigned cpu, bool with_threads, struct e
 			? 0
 			: perf_events_add_rings(perf->events, cpu, err);
 	if (r >= 0 && with_threads)
-		r = perf_events_add_threads(perf->events, cpu, &perf->audience, err);
+		r = perf_events_add_threads(perf->events, cpu, &perf->targets, err);
 	if (r >= 0)
-		r = perf_events_renew(perf->events, cpu, &perf->audience, err);
+		r = perf_events_renew(perf->events, cpu, &perf->targets, err);
 	state->is_open = r >= 0;
 	state->seen_ns = clock_boot_ns();
 	if (r != -ENODEV)
@@ -267,7 +267,7 @@ static void mark_gap(struct perf *perf, int32_t cpu, enum gap_reason reason, uin
 /* Perf events die with the daemon, and so does what it had not sealed. */
 static void mark_restart(struct perf *perf)
 {
-	struct reader stored = session_stored(perf->session, &perf_part);
+	struct reader stored = session_stored(perf->session, &perf_source);
 	uint64_t sealed_ns = reader_varint(&stored), settled_ns = perf->session->settled_ns;
 	mark_gap(perf, CHUNK_NO_CPU, GAP_RESTART,
 		 sealed_ns ? MIN(sealed_ns, settled_ns) : settled_ns);
@@ -277,7 +277,7 @@ static void mark_restart(struct perf *perf)
 static int perf_enable(void *state, struct error *err)
 {
 	struct perf *perf = state;
-	int r = audience_init(&perf->audience, perf->session, err);
+	int r = stack_targets_init(&perf->targets, perf->session, err);
 	if (r < 0)
 		return r;
 
@@ -287,7 +287,7 @@ static int perf_enable(void *state, struct error *err)
 		return error_say(err, r, "%s", why.text);
 	if (r >= 0)
 		perf_events_enable(perf->events);
-	if (perf->off_cpu && (r < 0 || off_cpu_enable(perf->off_cpu, &perf->audience, &why) < 0))
+	if (perf->off_cpu && (r < 0 || off_cpu_enable(perf->off_cpu, &perf->targets, &why) < 0))
 		do_without_off_cpu(perf, &why);
 
 	perf->is_enabled = r >= 0;
@@ -306,7 +306,7 @@ static int bring_cpu_back(struct perf *perf, unsigned cpu, struct error *err)
 
 	int r = session_charge(session, perf_setup_cpu_bytes(&perf->setup), "stack buffers", err);
 	if (r >= 0)
-		r = audience_update_threads(&perf->audience, session, err);
+		r = stack_targets_update_threads(&perf->targets, session, err);
 	if (r >= 0)
 		r = open_cpu(perf, cpu, true, err);
 
@@ -332,8 +332,8 @@ static void follow_cpus(void *state)
 			continue;
 
 		uint64_t since_ns = known->seen_ns ? known->seen_ns : perf->checked_ns;
-		bool missed_some = !known->seen_ns || perf->audience.is_everybody ||
-				   perf->audience.n_cgroups > 0;
+		bool missed_some = !known->seen_ns || perf->targets.is_everybody ||
+				   perf->targets.n_cgroups > 0;
 		struct error why;
 		known->incarnation = incarnation;
 		if (bring_cpu_back(perf, cpu, &why) < 0)
@@ -347,21 +347,21 @@ static void follow_cpus(void *state)
 
 static void follow_cgroups(struct perf *perf)
 {
-	struct audience *audience = &perf->audience;
-	size_t n_before = audience->n_cgroups;
-	if (!audience_update_cgroups(audience, perf->session))
+	struct stack_targets *targets = &perf->targets;
+	size_t n_before = targets->n_cgroups;
+	if (!stack_targets_update_cgroups(targets, perf->session))
 		return;
 
 	if (perf->off_cpu)
-		off_cpu_set_cgroups(perf->off_cpu, audience);
+		off_cpu_set_cgroups(perf->off_cpu, targets);
 	cpu_set_foreach(cpu, &perf->session->daemon->online_cpus) {
 		struct error why;
 		if (perf->cpus[cpu].is_open && open_cpu(perf, cpu, false, &why) < 0)
 			session_note(perf->session, "CPU %u has no stacks: %s", cpu, why.text);
 	}
-	if (audience->n_cgroups > 0)
+	if (targets->n_cgroups > 0)
 		stack_thread_distrust(perf->thread);
-	if (audience->n_cgroups > 0 && audience->n_cgroups >= n_before)
+	if (targets->n_cgroups > 0 && targets->n_cgroups >= n_before)
 		mark_gap(perf, CHUNK_NO_CPU, GAP_JOINED, perf->checked_ns);
 }
 
@@ -432,7 +432,7 @@ static void perf_store(void *state, struct buffer *out)
 	wire_put_varint(out, perf->sealed_ns);
 }
 
-const struct session_part perf_part = {
+const struct source_type perf_source = {
 	.name = "perf",
 	.start = perf_start,
 	.enable = perf_enable,

@@ -3,4 +3,4 @@
 
 #include "daemon/source/source.h"
 
-extern const struct session_part perf_part;
+extern const struct source_type perf_source;

@@ -179,26 +179,26 @@ static int add_target(struct perf_events *events, unsigned cpu, struct target ta
 }
 
 int perf_events_add_threads(struct perf_events *events, unsigned cpu,
-			    const struct audience *audience, struct error *err)
+			    const struct stack_targets *targets, struct error *err)
 {
 	int r = 0;
-	for (size_t i = 0; r >= 0 && i < audience->threads.n; i++)
-		r = add_target(
-			events, cpu,
-			(struct target){ .id = audience->threads.tids[i], .is_thread = true }, err);
+	for (size_t i = 0; r >= 0 && i < targets->threads.n; i++)
+		r = add_target(events, cpu,
+			       (struct target){ .id = targets->threads.tids[i], .is_thread = true },
+			       err);
 	return r;
 }
 
-int perf_events_renew(struct perf_events *events, unsigned cpu, const struct audience *audience,
+int perf_events_renew(struct perf_events *events, unsigned cpu, const struct stack_targets *targets,
 		      struct error *err)
 {
 	close_all(events, &events->cpus[cpu].of_cpu);
-	if (audience->is_everybody)
+	if (targets->is_everybody)
 		return add_target(events, cpu, (struct target){ .id = -1 }, err);
 
 	int r = 0;
-	for (size_t i = 0; r >= 0 && i < audience->n_cgroups; i++) {
-		struct target target = { audience->cgroups[i].fd, PERF_FLAG_PID_CGROUP };
+	for (size_t i = 0; r >= 0 && i < targets->n_cgroups; i++) {
+		struct target target = { targets->cgroups[i].fd, PERF_FLAG_PID_CGROUP };
 		r = add_target(events, cpu, target, err);
 		if (r == -ENOENT && faccessat(target.id, "cgroup.procs", F_OK, 0) < 0)
 			r = 0; /* The cgroup has just been removed. */

@@ -41,10 +41,10 @@ _must_check_ int perf_events_add_rings(struct perf_events *events, unsigned cpu,
 
 /* Threads that have gone are skipped. Their events last, also while the CPU is offline. */
 _must_check_ int perf_events_add_threads(struct perf_events *events, unsigned cpu,
-					 const struct audience *audience, struct error *err);
+					 const struct stack_targets *targets, struct error *err);
 /* Replaces the CPU's own and its cgroups' events, which do not survive its going offline. */
 _must_check_ int perf_events_renew(struct perf_events *events, unsigned cpu,
-				   const struct audience *audience, struct error *err);
+				   const struct stack_targets *targets, struct error *err);
 
 /* Enables the events, and from now on those that are added. */
 void perf_events_enable(struct perf_events *events);

@@ -1,6 +1,6 @@
 /*
- * A lane is the stack thread's copy of what one ring has delivered. Each is in time order by
- * itself; a round merges all that they hold up to some moment.
+ * A record queue is the stack thread's copy of what one ring has delivered. Each is in time order
+ * by itself; a round merges all that they hold up to some moment.
  *
  * That moment is read before the rings are. A record that is being written just then comes a round
  * late, but no sample that depends on it can be earlier: mmap() returns only after its record is in
@@ -12,15 +12,15 @@
 #include "common/perf/perf_record.h"
 #include "daemon/perf/perf_ring.h"
 
-enum lane_kind {
-	LANE_MAPPINGS,
-	LANE_SAMPLES,
-	LANE_WAITS,
+enum record_queue_kind {
+	QUEUE_MAPPINGS,
+	QUEUE_SAMPLES,
+	QUEUE_WAITS,
 };
 
 /* Set the first three fields, and zero the rest. */
-struct lane {
-	enum lane_kind kind;
+struct record_queue {
+	enum record_queue_kind kind;
 	int32_t cpu;
 	struct perf_ring *ring; /* borrowed; NULL for waits */
 
@@ -32,33 +32,33 @@ struct lane {
 	/* For whoever handles the records. */
 	uint64_t total_weight, last_sample_ns, throttled_ns;
 	struct gap overrun, throttling;
-	struct lane *next;
+	struct record_queue *next;
 };
 
-struct lane_entry {
+struct merge_entry {
 	uint64_t time_ns;
 	size_t serial;
-	struct lane *lane;
+	struct record_queue *queue;
 	size_t offset, size;
 };
 
 /* Zero-initialise to start. */
-struct lane_round {
-	struct lane_entry *entries;
+struct merge_round {
+	struct merge_entry *entries;
 	size_t n_entries, capacity;
 };
 
 /* Drops what has been handled. Not during a round. */
-void lane_compact(struct lane *lane);
+void record_queue_compact(struct record_queue *queue);
 
 /* The records that have not been handled. */
-struct reader lane_rest(const struct lane *lane);
+struct reader record_queue_rest(const struct record_queue *queue);
 
 /*
- * Lists the records of all the lanes up to `until_ns`, in time order. RECORD_RING_FULL stands where
- * the loss begins. A lane may grow during the round, but must not be compacted.
+ * Lists the records of all the queues up to `until_ns`, in time order. RECORD_RING_FULL stands
+ * where the loss begins. A queue may grow during the round, but must not be compacted.
  */
-void lane_round_plan(struct lane_round *round, struct lane *lanes, uint64_t until_ns);
+void merge_round_plan(struct merge_round *round, struct record_queue *queues, uint64_t until_ns);
 
-/* Gives an entry's bytes, valid until its lane grows, and counts them as handled. */
-struct reader lane_round_take(const struct lane_round *round, size_t index);
+/* Gives an entry's bytes, valid until its queue grows, and counts them as handled. */
+struct reader merge_round_take(const struct merge_round *round, size_t index);

@@ -7,9 +7,9 @@
 #include "common/control/cgroup_scope.h"
 #include "daemon/session/cgroup_follower.h"
 
-void audience_deinit(struct audience *audience)
+void stack_targets_deinit(struct stack_targets *targets)
 {
-	tid_list_deinit(&audience->threads);
+	tid_list_deinit(&targets->threads);
 }
 
 /* As /proc/PID/cgroup spells it, or "" if that cannot be told. */
@@ -29,74 +29,75 @@ static bool cgroup_holds(int fd, const char *path)
 	return own[0] && path[0] && cgroup_scope_covers(own, path);
 }
 
-static bool cgroups_hold(const struct audience *audience, const char *path)
+static bool cgroups_hold(const struct stack_targets *targets, const char *path)
 {
-	for (size_t i = 0; i < audience->n_cgroups; i++)
-		if (cgroup_holds(audience->cgroups[i].fd, path))
+	for (size_t i = 0; i < targets->n_cgroups; i++)
+		if (cgroup_holds(targets->cgroups[i].fd, path))
 			return true;
 	return false;
 }
 
-static void add_cgroup(struct audience *audience, struct audience_cgroup cgroup)
+static void add_cgroup(struct stack_targets *targets, struct target_cgroup cgroup)
 {
 	char path[PATH_MAX];
 	path_of(cgroup.fd, path);
-	if (cgroups_hold(audience, path))
+	if (cgroups_hold(targets, path))
 		return;
 
 	size_t n_kept = 0;
-	for (size_t i = 0; i < audience->n_cgroups; i++) {
-		path_of(audience->cgroups[i].fd, path);
+	for (size_t i = 0; i < targets->n_cgroups; i++) {
+		path_of(targets->cgroups[i].fd, path);
 		if (!cgroup_holds(cgroup.fd, path))
-			audience->cgroups[n_kept++] = audience->cgroups[i];
+			targets->cgroups[n_kept++] = targets->cgroups[i];
 	}
-	audience->cgroups[n_kept] = cgroup;
-	audience->n_cgroups = n_kept + 1;
+	targets->cgroups[n_kept] = cgroup;
+	targets->n_cgroups = n_kept + 1;
 }
 
-bool audience_update_cgroups(struct audience *audience, const struct session *session)
+bool stack_targets_update_cgroups(struct stack_targets *targets, const struct session *session)
 {
-	const struct audience before = *audience;
-	audience->n_cgroups = 0;
+	const struct stack_targets before = *targets;
+	targets->n_cgroups = 0;
 	for (size_t i = 0; i < cgroups_count(session); i++) {
-		struct audience_cgroup cgroup = { 0 };
+		struct target_cgroup cgroup = { 0 };
 		cgroup.fd = cgroups_fd(session, i, &cgroup.id);
 		if (cgroup.fd >= 0)
-			add_cgroup(audience, cgroup);
+			add_cgroup(targets, cgroup);
 	}
 
-	bool changed = audience->n_cgroups != before.n_cgroups;
-	for (size_t i = 0; i < audience->n_cgroups; i++)
-		changed |= audience->cgroups[i].id != before.cgroups[i].id;
+	bool changed = targets->n_cgroups != before.n_cgroups;
+	for (size_t i = 0; i < targets->n_cgroups; i++)
+		changed |= targets->cgroups[i].id != before.cgroups[i].id;
 	return changed;
 }
 
-static int add_thread(struct audience *audience, int32_t tid)
+static int add_thread(struct stack_targets *targets, int32_t tid)
 {
 	_cleanup_buffer_ struct buffer path = { 0 };
-	if (audience->n_cgroups > 0 && proc_read_cgroup(tid, &path) == 0 &&
-	    cgroups_hold(audience, buffer_text(&path)))
+	if (targets->n_cgroups > 0 && proc_read_cgroup(tid, &path) == 0 &&
+	    cgroups_hold(targets, buffer_text(&path)))
 		return 0;
-	return tid_list_add(&audience->threads, tid);
+	return tid_list_add(&targets->threads, tid);
 }
 
-int audience_init(struct audience *audience, const struct session *session, struct error *err)
+int stack_targets_init(struct stack_targets *targets, const struct session *session,
+		       struct error *err)
 {
-	if (cgroups_count(session) > AUDIENCE_CGROUPS_MAX)
+	if (cgroups_count(session) > STACK_TARGET_CGROUPS_MAX)
 		return error_say(err, -E2BIG,
 				 "stacks can be recorded for at most %d units and cgroups; name "
 				 "their slice instead",
-				 AUDIENCE_CGROUPS_MAX);
-	audience->is_everybody = !session->narrowed;
-	audience_update_cgroups(audience, session);
+				 STACK_TARGET_CGROUPS_MAX);
+	targets->is_everybody = !session->narrowed;
+	stack_targets_update_cgroups(targets, session);
 	for (size_t i = 0; session->spec->n_pids > 0 && i < session->n_scope_tids; i++)
-		if (add_thread(audience, session->scope_tids[i]) < 0)
+		if (add_thread(targets, session->scope_tids[i]) < 0)
 			return error_no_memory(err);
 	return 0;
 }
 
 struct listing {
-	struct audience *audience;
+	struct stack_targets *targets;
 	const struct session *session;
 	bool failed;
 };
@@ -105,15 +106,15 @@ static bool list_task(struct task *task, void *userdata)
 {
 	struct listing *listing = userdata;
 	if (task->end_ns == 0 && session_covers(listing->session, task->tid))
-		listing->failed |= add_thread(listing->audience, task->tid) < 0;
+		listing->failed |= add_thread(listing->targets, task->tid) < 0;
 	return true;
 }
 
-int audience_update_threads(struct audience *audience, const struct session *session,
-			    struct error *err)
+int stack_targets_update_threads(struct stack_targets *targets, const struct session *session,
+				 struct error *err)
 {
-	struct listing listing = { audience, session };
-	audience->threads.n = 0;
+	struct listing listing = { targets, session };
+	targets->threads.n = 0;
 	if (session->spec->n_pids > 0)
 		task_table_visit(session->tasks, list_task, &listing);
 	return listing.failed ? error_no_memory(err) : 0;

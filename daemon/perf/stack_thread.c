@@ -20,7 +20,7 @@
 
 /* What the control thread asks for. */
 struct orders {
-	struct lane *new_lanes;
+	struct record_queue *new_queues;
 	uint64_t n_flushes, distrust_ns, pending_ns;
 	bool quit;
 };
@@ -43,8 +43,8 @@ struct stack_thread {
 	struct chunk_sink *sink;
 	bool with_dwarf;
 	struct off_cpu *off_cpu;
-	struct lane *lanes;
-	struct lane_round round;
+	struct record_queue *queues;
+	struct merge_round round;
 	struct processes processes;
 	struct resolver *resolver;
 	struct stack_progress progress;
@@ -75,7 +75,7 @@ static uint64_t to_boot_ns(const struct stack_thread *thread, uint64_t time_ns)
 	return time_ns + thread->boot_minus_monotonic_ns;
 }
 
-/* A lane has one gap of each kind in each chunk's time. */
+/* A queue has one gap of each kind in each chunk's time. */
 static void widen_gap(struct gap *gap, enum gap_reason reason, uint64_t from_ns, uint64_t to_ns,
 		      uint64_t n_lost)
 {
@@ -85,71 +85,72 @@ static void widen_gap(struct gap *gap, enum gap_reason reason, uint64_t from_ns,
 	gap->n_lost += n_lost;
 }
 
-static void put_gap(struct stack_thread *thread, const struct lane *lane, struct gap *gap)
+static void put_gap(struct stack_thread *thread, const struct record_queue *queue, struct gap *gap)
 {
 	struct chunk *chunk;
-	enum chunk_kind kind = lane->kind == LANE_WAITS ? CHUNK_OFF_CPU : CHUNK_SAMPLES;
-	if (gap->reason != GAP_NONE && chunk_new_gap(kind, lane->cpu, gap, &chunk, NULL) == 0) {
+	enum chunk_kind kind = queue->kind == QUEUE_WAITS ? CHUNK_OFF_CPU : CHUNK_SAMPLES;
+	if (gap->reason != GAP_NONE && chunk_new_gap(kind, queue->cpu, gap, &chunk, NULL) == 0) {
 		thread->sink->put(thread->sink, chunk);
 		*gap = (struct gap){ 0 };
 	}
 }
 
-static void note_loss(struct stack_thread *thread, struct lane *lane, enum gap_reason reason,
-		      uint64_t until_ns, uint64_t n_lost)
+static void note_loss(struct stack_thread *thread, struct record_queue *queue,
+		      enum gap_reason reason, uint64_t until_ns, uint64_t n_lost)
 {
-	if (lane->kind == LANE_MAPPINGS) {
+	if (queue->kind == QUEUE_MAPPINGS) {
 		processes_forget(&thread->processes, until_ns);
 		thread->progress.n_mapping_losses++;
 		return;
 	}
-	uint64_t from_ns = MAX(lane->last_sample_ns, thread->progress.sealed_ns);
-	widen_gap(&lane->overrun, reason, from_ns, to_boot_ns(thread, until_ns), n_lost);
+	uint64_t from_ns = MAX(queue->last_sample_ns, thread->progress.sealed_ns);
+	widen_gap(&queue->overrun, reason, from_ns, to_boot_ns(thread, until_ns), n_lost);
 	thread->progress.n_lost += n_lost;
 }
 
-static void handle_sample(struct stack_thread *thread, struct lane *lane,
+static void handle_sample(struct stack_thread *thread, struct record_queue *queue,
 			  const struct perf_record *record)
 {
-	lane->last_sample_ns = to_boot_ns(thread, record->time_ns);
-	lane->total_weight += record->sample.period;
+	queue->last_sample_ns = to_boot_ns(thread, record->time_ns);
+	queue->total_weight += record->sample.period;
 	struct stack_sample when = {
-		.ts_ns = lane->last_sample_ns,
-		.cpu = (uint32_t)lane->cpu,
-		.cpu_total = lane->total_weight,
+		.ts_ns = queue->last_sample_ns,
+		.cpu = (uint32_t)queue->cpu,
+		.cpu_total = queue->total_weight,
 	};
 	resolver_add_sample(thread->resolver, record, &when);
 }
 
-static void handle_record(struct stack_thread *thread, struct lane *lane, struct reader bytes)
+static void handle_record(struct stack_thread *thread, struct record_queue *queue,
+			  struct reader bytes)
 {
 	struct perf_record record;
 	if (!perf_record_parse(bytes, thread->with_dwarf, &record)) {
-		note_loss(thread, lane, GAP_DAMAGED, lane->last_time_ns, 1);
+		note_loss(thread, queue, GAP_DAMAGED, queue->last_time_ns, 1);
 		return;
 	}
 
 	uint64_t ts_ns = to_boot_ns(thread, record.time_ns);
 	switch (record.type) {
 	case PERF_RECORD_SAMPLE:
-		handle_sample(thread, lane, &record);
+		handle_sample(thread, queue, &record);
 		break;
 	case RECORD_WAIT:
 		resolver_add_wait(thread->resolver, &record, ts_ns);
 		break;
 	case RECORD_RING_FULL:
 	case PERF_RECORD_LOST:
-		note_loss(thread, lane, GAP_OVERRUN, record.time_ns, record.n_lost);
+		note_loss(thread, queue, GAP_OVERRUN, record.time_ns, record.n_lost);
 		break;
 	case PERF_RECORD_THROTTLE:
 		thread->progress.n_throttles++;
-		lane->throttled_ns = ts_ns;
-		widen_gap(&lane->throttling, GAP_THROTTLED, ts_ns, ts_ns, 0);
+		queue->throttled_ns = ts_ns;
+		widen_gap(&queue->throttling, GAP_THROTTLED, ts_ns, ts_ns, 0);
 		break;
 	case PERF_RECORD_UNTHROTTLE:
-		if (lane->throttled_ns)
-			widen_gap(&lane->throttling, GAP_THROTTLED, lane->throttled_ns, ts_ns, 0);
-		lane->throttled_ns = 0;
+		if (queue->throttled_ns)
+			widen_gap(&queue->throttling, GAP_THROTTLED, queue->throttled_ns, ts_ns, 0);
+		queue->throttled_ns = 0;
 		break;
 	default:
 		processes_apply(&thread->processes, &record);
@@ -159,35 +160,36 @@ static void handle_record(struct stack_thread *thread, struct lane *lane, struct
 static void look_ahead(void *owner, record_visitor *visit, void *userdata)
 {
 	struct stack_thread *thread = owner;
-	for (struct lane *lane = thread->lanes; lane; lane = lane->next) {
-		if (lane->kind != LANE_MAPPINGS)
+	for (struct record_queue *queue = thread->queues; queue; queue = queue->next) {
+		if (queue->kind != QUEUE_MAPPINGS)
 			continue;
-		if (!perf_ring_take(lane->ring, &lane->records))
+		if (!perf_ring_take(queue->ring, &queue->records))
 			visit(userdata, &(struct perf_record){ .type = RECORD_RING_FULL });
 		struct perf_record record;
-		for (struct reader rest = lane_rest(lane), bytes; perf_record_next(&rest, &bytes);)
+		for (struct reader rest = record_queue_rest(queue), bytes;
+		     perf_record_next(&rest, &bytes);)
 			if (perf_record_parse(bytes, false, &record))
 				visit(userdata, &record);
 	}
 }
 
-/* Gives the time up to which the lane now has everything. */
-static uint64_t fill_lane(struct stack_thread *thread, struct lane *lane, uint64_t now_ns)
+/* Gives the time up to which the queue now has everything. */
+static uint64_t fill_queue(struct stack_thread *thread, struct record_queue *queue, uint64_t now_ns)
 {
-	lane_compact(lane);
-	if (lane->kind == LANE_WAITS) {
+	record_queue_compact(queue);
+	if (queue->kind == QUEUE_WAITS) {
 		uint64_t n_lost = off_cpu_take(thread->off_cpu, thread->boot_minus_monotonic_ns,
-					       &lane->records);
-		lane->last_sample_ns = to_boot_ns(thread, thread->handled_ns);
+					       &queue->records);
+		queue->last_sample_ns = to_boot_ns(thread, thread->handled_ns);
 		if (n_lost)
-			note_loss(thread, lane, GAP_OVERRUN, now_ns, n_lost);
+			note_loss(thread, queue, GAP_OVERRUN, now_ns, n_lost);
 		return now_ns;
 	}
-	if (perf_ring_take(lane->ring, &lane->records))
+	if (perf_ring_take(queue->ring, &queue->records))
 		return now_ns;
 
-	uint64_t known_ns = lane->last_time_ns;
-	for (struct reader rest = lane_rest(lane), bytes; perf_record_next(&rest, &bytes);)
+	uint64_t known_ns = queue->last_time_ns;
+	for (struct reader rest = record_queue_rest(queue), bytes; perf_record_next(&rest, &bytes);)
 		known_ns = MAX(known_ns, perf_record_time_ns(bytes));
 	return MIN(known_ns, now_ns);
 }
@@ -196,19 +198,19 @@ static void run_round(struct stack_thread *thread)
 {
 	follow_clocks(thread, false);
 	uint64_t now_ns = monotonic_ns(), until_ns = now_ns;
-	for (struct lane *lane = thread->lanes; lane; lane = lane->next) {
-		uint64_t known_ns = fill_lane(thread, lane, now_ns);
+	for (struct record_queue *queue = thread->queues; queue; queue = queue->next) {
+		uint64_t known_ns = fill_queue(thread, queue, now_ns);
 		until_ns = MIN(until_ns, known_ns);
 	}
 
-	lane_round_plan(&thread->round, thread->lanes, until_ns);
+	merge_round_plan(&thread->round, thread->queues, until_ns);
 	for (size_t i = 0; i < thread->round.n_entries; i++)
-		handle_record(thread, thread->round.entries[i].lane,
-			      lane_round_take(&thread->round, i));
-	for (struct lane *lane = thread->lanes; lane; lane = lane->next) {
-		if (lane->is_damaged)
-			note_loss(thread, lane, GAP_DAMAGED, now_ns, 0);
-		lane->is_damaged = false;
+		handle_record(thread, thread->round.entries[i].queue,
+			      merge_round_take(&thread->round, i));
+	for (struct record_queue *queue = thread->queues; queue; queue = queue->next) {
+		if (queue->is_damaged)
+			note_loss(thread, queue, GAP_DAMAGED, now_ns, 0);
+		queue->is_damaged = false;
 	}
 	thread->handled_ns = MAX(thread->handled_ns, until_ns);
 }
@@ -216,9 +218,9 @@ static void run_round(struct stack_thread *thread)
 static void seal(struct stack_thread *thread)
 {
 	resolver_seal(thread->resolver);
-	for (struct lane *lane = thread->lanes; lane; lane = lane->next) {
-		put_gap(thread, lane, &lane->overrun);
-		put_gap(thread, lane, &lane->throttling);
+	for (struct record_queue *queue = thread->queues; queue; queue = queue->next) {
+		put_gap(thread, queue, &queue->overrun);
+		put_gap(thread, queue, &queue->throttling);
 	}
 	uint64_t oldest_ns = resolver_oldest_unresolved_ns(thread->resolver);
 	thread->progress.sealed_ns = MIN(to_boot_ns(thread, thread->handled_ns), oldest_ns);
@@ -288,15 +290,15 @@ static struct orders take_orders(struct stack_thread *thread)
 	eventfd_read(thread->wake_fd, &count);
 	pthread_mutex_lock(&thread->lock);
 	struct orders orders = thread->orders;
-	thread->orders.new_lanes = NULL;
+	thread->orders.new_queues = NULL;
 	thread->orders.distrust_ns = thread->orders.pending_ns = 0;
 	pthread_mutex_unlock(&thread->lock);
 
-	while (orders.new_lanes) {
-		struct lane *lane = orders.new_lanes;
-		orders.new_lanes = lane->next;
-		lane->next = thread->lanes;
-		thread->lanes = lane;
+	while (orders.new_queues) {
+		struct record_queue *queue = orders.new_queues;
+		orders.new_queues = queue->next;
+		queue->next = thread->queues;
+		thread->queues = queue;
 	}
 	return orders;
 }
@@ -325,23 +327,26 @@ static void *thread_main(void *userdata)
 	}
 }
 
-static bool add_lane(struct lane **list, enum lane_kind kind, int32_t cpu, struct perf_ring *ring)
+static bool add_queue(struct record_queue **list, enum record_queue_kind kind, int32_t cpu,
+		      struct perf_ring *ring)
 {
-	struct lane *lane = malloc(sizeof(*lane));
-	if (lane) {
-		*lane = (struct lane){ .kind = kind, .cpu = cpu, .ring = ring, .next = *list };
-		*list = lane;
+	struct record_queue *queue = malloc(sizeof(*queue));
+	if (queue) {
+		*queue = (struct record_queue){
+			.kind = kind, .cpu = cpu, .ring = ring, .next = *list
+		};
+		*list = queue;
 	}
-	return lane != NULL;
+	return queue != NULL;
 }
 
-static void free_lanes(struct lane *list)
+static void free_queues(struct record_queue *list)
 {
 	while (list) {
-		struct lane *lane = list;
-		list = lane->next;
-		buffer_deinit(&lane->records);
-		free(lane);
+		struct record_queue *queue = list;
+		list = queue->next;
+		buffer_deinit(&queue->records);
+		free(queue);
 	}
 }
 
@@ -365,7 +370,7 @@ int stack_thread_new(const struct resolver_setup *setup, struct off_cpu *off_cpu
 	};
 	if (thread->wake_fd < 0)
 		return error_set(err, -errno, "making the stack thread's eventfd");
-	if (off_cpu && !add_lane(&thread->lanes, LANE_WAITS, CHUNK_NO_CPU, NULL))
+	if (off_cpu && !add_queue(&thread->queues, QUEUE_WAITS, CHUNK_NO_CPU, NULL))
 		return error_no_memory(err);
 	int r = resolver_new(setup, &thread->processes, &thread->resolver, err);
 	if (r < 0)
@@ -396,8 +401,8 @@ void stack_thread_free(struct stack_thread *thread)
 	}
 	resolver_free(thread->resolver);
 	processes_deinit(&thread->processes);
-	free_lanes(thread->lanes);
-	free_lanes(thread->orders.new_lanes);
+	free_queues(thread->queues);
+	free_queues(thread->orders.new_queues);
 	free(thread->round.entries);
 	closep(&thread->wake_fd);
 	free(thread);
@@ -407,10 +412,10 @@ int stack_thread_add_cpu(struct stack_thread *thread, unsigned cpu, const struct
 			 struct error *err)
 {
 	pthread_mutex_lock(&thread->lock);
-	struct lane **list = &thread->orders.new_lanes;
+	struct record_queue **list = &thread->orders.new_queues;
 	bool added =
-		add_lane(list, LANE_MAPPINGS, (int32_t)cpu, rings->mappings) &&
-		(!rings->samples || add_lane(list, LANE_SAMPLES, (int32_t)cpu, rings->samples));
+		add_queue(list, QUEUE_MAPPINGS, (int32_t)cpu, rings->mappings) &&
+		(!rings->samples || add_queue(list, QUEUE_SAMPLES, (int32_t)cpu, rings->samples));
 	pthread_mutex_unlock(&thread->lock);
 	return added ? 0 : error_no_memory(err);
 }

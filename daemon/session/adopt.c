@@ -107,8 +107,9 @@ static int load_progress(struct session *session, const Tracedd__StoredEntry *en
 		.n_gaps = entry->totals->gaps,
 		.size_bytes = entry->totals->bytes,
 	};
-	keeper_resume(core->keeper, reader_over(entry->held_notes.data, entry->held_notes.len),
-		      entry->settled_ns);
+	task_tracker_resume(core->tracker,
+			    reader_over(entry->held_notes.data, entry->held_notes.len),
+			    entry->settled_ns);
 	return load_rotation(session, entry->rotation, err);
 }
 
@@ -143,8 +144,8 @@ static int resume(struct session *session, const Tracedd__StoredEntry *last, str
 	/* Its instance has gone, say. What it recorded is still good. */
 	log_error("session %s cannot go on, so its history goes to the spool: %s", session->name,
 		  err->text);
-	parts_free(session, TEARDOWN_STOP);
-	inbox_deinit(&core->inbox);
+	sources_free(session, TEARDOWN_STOP);
+	chunk_queue_deinit(&core->queue);
 	charge_release(&core->charge);
 	core->halted = core->retired = true;
 	return resume(session, last, err);
@@ -182,7 +183,7 @@ static int adopt(struct daemon *daemon, int state_fd, int ring_fd, struct error 
 
 	log_info("took over the session %s", session->name);
 	if (core->retired)
-		session_retire(session, FATE_SPOOL);
+		session_retire(session, TO_SPOOL);
 	return 0;
 }
 

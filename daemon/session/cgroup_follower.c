@@ -364,20 +364,20 @@ static int cgroups_start(struct session *session, void **ret_state, struct error
 
 size_t cgroups_count(const struct session *session)
 {
-	const struct cgroups *cgroups = session_part_state(session, &cgroups_part);
+	const struct cgroups *cgroups = session_source_state(session, &cgroup_follower);
 	return cgroups ? cgroups->n_targets : 0;
 }
 
 int cgroups_fd(const struct session *session, size_t index, uint64_t *ret_id)
 {
-	const struct cgroups *cgroups = session_part_state(session, &cgroups_part);
+	const struct cgroups *cgroups = session_source_state(session, &cgroup_follower);
 	assert(cgroups && index < cgroups->n_targets);
 	const struct target *target = &cgroups->targets[index];
 	*ret_id = target->fd >= 0 ? target->place.id : 0;
 	return MAX(target->fd, -1);
 }
 
-const struct session_part cgroups_part = {
+const struct source_type cgroup_follower = {
 	.name = "cgroups",
 	.start = cgroups_start,
 	.enable = cgroups_enable,

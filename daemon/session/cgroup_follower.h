@@ -6,7 +6,7 @@
 
 #include "daemon/session/session.h"
 
-extern const struct session_part cgroups_part;
+extern const struct source_type cgroup_follower;
 
 /*
  * The folder of the session's `index`th cgroup (units, then cgroups), or -1 while it does not

@@ -15,71 +15,71 @@ static void add_to_gap(struct gap *gap, const struct chunk_info *info)
 
 static void put(struct chunk_sink *sink, struct chunk *chunk)
 {
-	struct inbox *inbox = container_of(sink, struct inbox, sink);
+	struct chunk_queue *queue = container_of(sink, struct chunk_queue, sink);
 	uint64_t bytes = sizeof(*chunk) + chunk->size + chunk->n_notes * sizeof(*chunk->notes);
 
-	pthread_mutex_lock(&inbox->lock);
-	bool wake = inbox->size_bytes < WAKE_BYTES && inbox->size_bytes + bytes >= WAKE_BYTES;
-	if (inbox->size_bytes + bytes > INBOX_MAX_BYTES) {
-		add_to_gap(&inbox->dropped, &chunk->info);
+	pthread_mutex_lock(&queue->lock);
+	bool wake = queue->size_bytes < WAKE_BYTES && queue->size_bytes + bytes >= WAKE_BYTES;
+	if (queue->size_bytes + bytes > CHUNK_QUEUE_MAX_BYTES) {
+		add_to_gap(&queue->dropped, &chunk->info);
 	} else {
-		inbox->size_bytes += bytes;
+		queue->size_bytes += bytes;
 		chunk->next = NULL;
-		*inbox->last = chunk;
-		inbox->last = &take_ptr(chunk)->next;
+		*queue->last = chunk;
+		queue->last = &take_ptr(chunk)->next;
 	}
-	pthread_mutex_unlock(&inbox->lock);
+	pthread_mutex_unlock(&queue->lock);
 
 	chunk_free(chunk);
 	if (wake)
-		eventfd_write(inbox->wake_fd, 1);
+		eventfd_write(queue->wake_fd, 1);
 }
 
-int inbox_init(struct inbox *inbox, sd_event *loop, sd_event_io_handler_t handler, void *userdata,
-	       struct error *err)
+int chunk_queue_init(struct chunk_queue *queue, sd_event *loop, sd_event_io_handler_t handler,
+		     void *userdata, struct error *err)
 {
-	*inbox = (struct inbox){
+	*queue = (struct chunk_queue){
 		.sink.put = put,
 		.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
-		.last = &inbox->first,
+		.last = &queue->first,
 	};
-	int r = inbox->wake_fd < 0 ? -errno
-				   : sd_event_add_io(loop, &inbox->wake, inbox->wake_fd,
+	int r = queue->wake_fd < 0 ? -errno
+				   : sd_event_add_io(loop, &queue->wake, queue->wake_fd,
 						     EPOLLIN | EPOLLET, handler, userdata);
 	return r < 0 ? error_set(err, r, "setting up the session's queue") : 0;
 }
 
-void inbox_deinit(struct inbox *inbox)
+void chunk_queue_deinit(struct chunk_queue *queue)
 {
-	if (!inbox->sink.put)
+	if (!queue->sink.put)
 		return;
-	for (struct chunk *chunk = inbox->first, *next; chunk; chunk = next) {
+	for (struct chunk *chunk = queue->first, *next; chunk; chunk = next) {
 		next = chunk->next;
 		chunk_free(chunk);
 	}
-	sd_event_source_disable_unref(inbox->wake);
-	closep(&inbox->wake_fd);
-	pthread_mutex_destroy(&inbox->lock);
+	sd_event_source_disable_unref(queue->wake);
+	closep(&queue->wake_fd);
+	pthread_mutex_destroy(&queue->lock);
 }
 
-struct chunk *inbox_take(struct inbox *inbox)
+struct chunk *chunk_queue_take(struct chunk_queue *queue)
 {
-	pthread_mutex_lock(&inbox->lock);
-	if (inbox->dropped.reason != GAP_NONE &&
-	    chunk_new_gap(CHUNK_FTRACE, CHUNK_NO_CPU, &inbox->dropped, inbox->last, NULL) == 0)
-		inbox->dropped.reason = GAP_NONE;
+	pthread_mutex_lock(&queue->lock);
+	if (queue->dropped.reason != GAP_NONE &&
+	    chunk_new_gap(CHUNK_FTRACE, CHUNK_NO_CPU, &queue->dropped, queue->last, NULL) == 0)
+		queue->dropped.reason = GAP_NONE;
 
-	struct chunk *chunks = take_ptr(inbox->first);
-	inbox->last = &inbox->first;
-	inbox->size_bytes = 0;
-	pthread_mutex_unlock(&inbox->lock);
+	struct chunk *chunks = take_ptr(queue->first);
+	queue->last = &queue->first;
+	queue->size_bytes = 0;
+	pthread_mutex_unlock(&queue->lock);
 	return chunks;
 }
 
-void inbox_drop(struct inbox *inbox, const struct chunk_info *info)
+void chunk_queue_drop(struct chunk_queue *queue, const struct chunk_info *info)
 {
-	pthread_mutex_lock(&inbox->lock);
-	add_to_gap(&inbox->dropped, info);
-	pthread_mutex_unlock(&inbox->lock);
+	pthread_mutex_lock(&queue->lock);
+	add_to_gap(&queue->dropped, info);
+	pthread_mutex_unlock(&queue->lock);
 }

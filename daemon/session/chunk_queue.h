@@ -7,9 +7,9 @@
 #include "common/chunk/chunk.h"
 
 /* Reached only if the control thread is held up for seconds. Later chunks become one gap. */
-#define INBOX_MAX_BYTES (64 * MIB)
+#define CHUNK_QUEUE_MAX_BYTES (64 * MIB)
 
-struct inbox {
+struct chunk_queue {
 	struct chunk_sink sink;
 	int wake_fd;
 	sd_event_source *wake;
@@ -21,12 +21,12 @@ struct inbox {
 };
 
 /* `handler` is called when enough has gathered to be worth taking before the next tick. */
-_must_check_ int inbox_init(struct inbox *inbox, sd_event *loop, sd_event_io_handler_t handler,
-			    void *userdata, struct error *err);
-void inbox_deinit(struct inbox *inbox);
+_must_check_ int chunk_queue_init(struct chunk_queue *queue, sd_event *loop,
+				  sd_event_io_handler_t handler, void *userdata, struct error *err);
+void chunk_queue_deinit(struct chunk_queue *queue);
 
 /* All chunks, oldest first, linked by `next`. */
-struct chunk *inbox_take(struct inbox *inbox);
+struct chunk *chunk_queue_take(struct chunk_queue *queue);
 
-/* Counts a chunk that could not be kept into the gap that the next inbox_take() reports. */
-void inbox_drop(struct inbox *inbox, const struct chunk_info *info);
+/* Counts a chunk that could not be kept into the gap that the next chunk_queue_take() reports. */
+void chunk_queue_drop(struct chunk_queue *queue, const struct chunk_info *info);

@@ -9,7 +9,7 @@
 #include "daemon/tasks/task_tracker.h"
 #include "protos/state.pb-c.h"
 
-#define PARTS_MAX 8
+#define SOURCES_MAX 8
 #define SESSION_NOTES_MAX 64
 #define SAVES_PENDING_MAX 8
 
@@ -40,7 +40,7 @@ struct pending_save {
 
 struct ending {
 	bool is_under_way, has_rotated;
-	enum session_fate fate;
+	enum session_destination destination;
 	int fd;
 	struct output *output;
 };
@@ -55,9 +55,9 @@ struct session_core {
 	struct interner notes;
 	struct charge charge;
 
-	void *parts[PARTS_MAX];
-	struct inbox inbox;
-	struct keeper *keeper;
+	void *sources[SOURCES_MAX];
+	struct chunk_queue queue;
+	struct task_tracker *tracker;
 	struct ring *ring;
 	uint64_t settled_offset; /* the ring's end when the last flush began */
 	struct trace_totals totals;
@@ -91,18 +91,18 @@ uint64_t session_ring_bytes(const struct session *session);
 uint64_t session_history_start_ns(const struct session *session);
 
 /* parts.c: each calls that hook of every part. */
-_must_check_ int parts_start(struct session *session, struct error *err);
-_must_check_ int parts_enable(struct session *session, struct error *err);
-#define parts_call(session, hook) parts_call_at(session, offsetof(struct session_part, hook))
-void parts_call_at(struct session *session, size_t hook_offset);
-void parts_unfinished(struct session *session, struct time_range range, struct chunk_sink *sink);
-void parts_status(struct session *session, struct status_notes *notes);
+_must_check_ int sources_start(struct session *session, struct error *err);
+_must_check_ int sources_enable(struct session *session, struct error *err);
+#define sources_call(session, hook) sources_call_at(session, offsetof(struct source_type, hook))
+void sources_call_at(struct session *session, size_t hook_offset);
+void sources_unfinished(struct session *session, struct time_range range, struct chunk_sink *sink);
+void sources_status(struct session *session, struct status_notes *notes);
 /* Appends the `parts` of a StoredEntry. */
-void parts_store(struct session *session, struct buffer *out);
-void parts_free(struct session *session, enum teardown how);
+void sources_store(struct session *session, struct buffer *out);
+void sources_free(struct session *session, enum teardown how);
 
 /* sync.c */
-int session_on_inbox(sd_event_source *source, int fd, uint32_t events, void *userdata);
+int session_on_chunks(sd_event_source *source, int fd, uint32_t events, void *userdata);
 /* Flushes every part, and brings the ring, the tasks, the stored state and the stream up to now. */
 void session_sync(struct session *session, bool cutting);
 

@@ -88,7 +88,7 @@ static void plan_for_rotation(const struct rotation_cursor *cursor, struct outpu
 
 struct extras {
 	struct chunk_sink sink;
-	struct keeper *keeper;
+	struct task_tracker *tracker;
 	struct output_plan *plan;
 };
 
@@ -96,7 +96,8 @@ static void put_extra(struct chunk_sink *sink, struct chunk *chunk)
 {
 	struct extras *extras = container_of(sink, struct extras, sink);
 	for (size_t i = 0; i < chunk->n_tids; i++)
-		keeper_mention(extras->keeper, chunk->tids[i], extras->plan->range.to_ns - 1);
+		task_tracker_mention(extras->tracker, chunk->tids[i],
+				     extras->plan->range.to_ns - 1);
 	chunk->next = extras->plan->extra;
 	extras->plan->extra = chunk;
 }
@@ -122,8 +123,8 @@ int session_cut(struct session *session, const struct cut *cut, struct output **
 	};
 	catalog_put_packets(session->catalog, &plan.catalog);
 	if (!is_stream && !cut->rotation)
-		parts_unfinished(session, cut->range,
-				 &(struct extras){ { put_extra }, core->keeper, &plan }.sink);
+		sources_unfinished(session, cut->range,
+				   &(struct extras){ { put_extra }, core->tracker, &plan }.sink);
 	if (cut->fd < 0)
 		plan_for_spool(session, cut, &plan);
 	if (cut->rotation)
@@ -138,7 +139,7 @@ int session_cut(struct session *session, const struct cut *cut, struct output **
 
 	struct output_batch batch = { .end_offset = plan.end_offset,
 				      .closing_ns = cut->range.to_ns };
-	keeper_put_mentioned(core->keeper, plan.range, 0, &batch.meta);
+	task_tracker_put_mentioned(core->tracker, plan.range, 0, &batch.meta);
 	output_feed(*ret, &batch);
 	buffer_deinit(&batch.meta);
 	return 0;
@@ -202,8 +203,8 @@ static int start_save(struct session *session, const struct pending_save *save, 
 
 	/* A victim that is stuck has no events. */
 	for (size_t i = 0; i < save->firings->n_firings; i++)
-		keeper_mention(session->core->keeper, save->firings->firings[i]->victim_tid,
-			       cut.range.to_ns - 1);
+		task_tracker_mention(session->core->tracker, save->firings->firings[i]->victim_tid,
+				     cut.range.to_ns - 1);
 	struct output *output;
 	return session_cut(session, &cut, &output, err);
 }

@@ -10,7 +10,7 @@ static void halt(struct session *session)
 	struct session_core *core = session->core;
 	if (core->halted)
 		return;
-	parts_call(session, disable);
+	sources_call(session, disable);
 	session_sync(session, true);
 	core->halted = true;
 
@@ -21,7 +21,7 @@ static void halt(struct session *session)
 		return; /* its parts go once its client has been answered */
 	}
 	state_store(session);
-	parts_free(session, TEARDOWN_STOP);
+	sources_free(session, TEARDOWN_STOP);
 }
 
 static void conclude(struct session *session, const struct output_result *result)
@@ -94,7 +94,7 @@ void ending_advance(struct session *session, const struct output_result *last)
 		return;
 
 	struct output_result result = { .spool_id = "" };
-	if (core->kind == SESSION_ROTATING && ending->fate != FATE_DISCARD &&
+	if (core->kind == SESSION_ROTATING && ending->destination != TO_NOWHERE &&
 	    !ending->has_rotated && core->rotation.cursor.from_ns < session->settled_ns) {
 		ending->has_rotated = true;
 		result.code = rotation_start(session, &result.error);
@@ -104,33 +104,33 @@ void ending_advance(struct session *session, const struct output_result *last)
 		result = *last;
 	}
 
-	if (ending->fate == FATE_DESCRIPTOR ||
-	    (ending->fate == FATE_SPOOL && core->kind == SESSION_RING)) {
+	if (ending->destination == TO_DESCRIPTOR ||
+	    (ending->destination == TO_SPOOL && core->kind == SESSION_RING)) {
 		result.code = write_history(session, &result.error);
 		if (result.code == 0)
 			return;
 	}
-	if (ending->fate == FATE_DISCARD)
+	if (ending->destination == TO_NOWHERE)
 		result = (struct output_result){ .spool_id = "" };
 	conclude(session, &result);
 }
 
-static void begin(struct session *session, enum session_fate fate)
+static void begin(struct session *session, enum session_destination destination)
 {
 	session->core->ending.is_under_way = true;
-	session->core->ending.fate = fate;
+	session->core->ending.destination = destination;
 	halt(session);
 	ending_advance(session, NULL);
 }
 
-int session_end(struct session *session, enum session_fate fate, int fd, struct waiter *waiter,
-		struct error *err)
+int session_end(struct session *session, enum session_destination destination, int fd,
+		struct waiter *waiter, struct error *err)
 {
 	struct session_core *core = session->core;
 	if (core->ending.is_under_way)
 		return error_say(err, -EALREADY, "the session '%s' is being stopped already",
 				 session->name);
-	if (fate == FATE_DESCRIPTOR) {
+	if (destination == TO_DESCRIPTOR) {
 		core->ending.fd = fcntl(fd, F_DUPFD_CLOEXEC, 3);
 		if (core->ending.fd < 0)
 			return error_set(err, -errno, "keeping the output's descriptor");
@@ -138,21 +138,21 @@ int session_end(struct session *session, enum session_fate fate, int fd, struct 
 
 	core->waiter = waiter;
 	waiter->session = session;
-	begin(session, fate);
+	begin(session, destination);
 	return 0;
 }
 
 void session_finish(struct session *session)
 {
 	if (!session->core->halted)
-		begin(session, FATE_SPOOL);
+		begin(session, TO_SPOOL);
 }
 
-void session_retire(struct session *session, enum session_fate fate)
+void session_retire(struct session *session, enum session_destination destination)
 {
 	session->core->retired = true;
 	if (!session->core->ending.is_under_way)
-		begin(session, fate);
+		begin(session, destination);
 }
 
 void session_hand_over(struct session *session)
@@ -161,9 +161,9 @@ void session_hand_over(struct session *session)
 	if (core->halted)
 		return; /* it is ending, or else stays as it is stored */
 
-	parts_call(session, hand_over);
+	sources_call(session, hand_over);
 	session_sync(session, true);
-	parts_free(session, TEARDOWN_HAND_OVER);
+	sources_free(session, TEARDOWN_HAND_OVER);
 	/* What is stored now is the last word: the next daemon carries on from it. */
 	core->halted = true;
 	memlog_deinit(&core->state);
@@ -181,7 +181,7 @@ void waiter_abandon(struct waiter *waiter)
 	core->waiter = NULL;
 	if (core->kind == SESSION_STREAM) {
 		session_free(session, TEARDOWN_STOP);
-	} else if (core->ending.fate == FATE_DESCRIPTOR) {
+	} else if (core->ending.destination == TO_DESCRIPTOR) {
 		if (core->ending.output)
 			output_cancel(core->ending.output);
 		closep(&core->ending.fd);

@@ -40,23 +40,23 @@ struct time_range session_catch_up(struct session *session);
 _must_check_ int session_snapshot(struct session *session, struct time_range range, int fd,
 				  uid_t user, struct waiter *waiter, struct error *err);
 
-enum session_fate {
-	FATE_SPOOL, /* a stream's file is finished instead */
-	FATE_DESCRIPTOR,
-	FATE_DISCARD,
-	FATE_SHUTDOWN, /* only what was bound for a file is written */
+enum session_destination {
+	TO_SPOOL, /* a stream's file is finished instead */
+	TO_DESCRIPTOR,
+	TO_NOWHERE,
+	TO_FILES_BEGUN, /* only what was bound for a file is written */
 };
 
 /*
  * Stops recording, writes the history out and frees the session. Should the writing fail, a waiter
  * is told, and the session stays, halted, for another try.
  */
-_must_check_ int session_end(struct session *session, enum session_fate fate, int fd,
+_must_check_ int session_end(struct session *session, enum session_destination destination, int fd,
 			     struct waiter *waiter, struct error *err);
 /* The same, into the spool or for a stream its own file, with no new waiter. */
 void session_finish(struct session *session);
 /* With no waiter and no second try. Its name is free at once. */
-void session_retire(struct session *session, enum session_fate fate);
+void session_retire(struct session *session, enum session_destination destination);
 
 /* Stops draining a named session, and stores it for the next daemon. */
 void session_hand_over(struct session *session);

@@ -40,17 +40,17 @@ struct session *session_alloc(struct daemon *daemon, const Tracedd__SessionSpec 
 		.owner = owner,
 		.configured = configured,
 		.cpus = daemon->possible_cpus,
-		.sink = &core->inbox.sink,
+		.sink = &core->queue.sink,
 		.catalog = catalog_new(),
 		.tasks = task_table_new(),
 		.narrowed = spec->n_pids || spec->n_units || spec->n_cgroups,
 		.core = core,
 	};
 	text_copy(session->name, sizeof(session->name), spec->name);
-	core->keeper = keeper_new(
-		&(struct keeper_setup){ session->tasks, session->narrowed, spec->cmdlines });
+	core->tracker = task_tracker_new(
+		&(struct task_tracker_setup){ session->tasks, session->narrowed, spec->cmdlines });
 
-	if (session->spec && session->catalog && session->tasks && core->keeper)
+	if (session->spec && session->catalog && session->tasks && core->tracker)
 		return take_ptr(session);
 	session_free(take_ptr(session), TEARDOWN_STOP);
 	return NULL;
@@ -78,16 +78,16 @@ void session_free(struct session *session, enum teardown how)
 	for (size_t i = 0; i < core->n_saves; i++)
 		message_free(core->saves[i].firings);
 
-	parts_free(session, how);
+	sources_free(session, how);
 	if (how == TEARDOWN_STOP && core->state.fd >= 0)
 		state_forget(session->id);
 
 	sd_event_source_disable_unref(core->deadline);
 	closep(&core->ending.fd);
 	memlog_deinit(&core->state);
-	inbox_deinit(&core->inbox);
+	chunk_queue_deinit(&core->queue);
 	ring_unref(core->ring);
-	keeper_free(core->keeper);
+	task_tracker_free(core->tracker);
 	interner_deinit(&core->notes);
 	charge_release(&core->charge);
 	free(core);
@@ -155,7 +155,7 @@ static int start_sources(struct session *session, struct error *err)
 	if (policy_check_denied(session, NULL) < 0)
 		core->sensitive |= SENSITIVE_DENIED;
 	if (r == 0)
-		r = parts_start(session, err);
+		r = sources_start(session, err);
 	session->selection = NULL;
 	if (r < 0)
 		return r;
@@ -192,17 +192,18 @@ static int start_recording(struct session *session, struct error *err)
 	if (r < 0)
 		return r;
 
-	keeper_cover(core->keeper, session->scope_tids, session->n_scope_tids, !session->adopted);
+	task_tracker_cover(core->tracker, session->scope_tids, session->n_scope_tids,
+			   !session->adopted);
 	if (!session->adopted) {
 		session->start_ns = session->settled_ns = clock_boot_ns();
 		core->rotation.cursor =
 			(struct rotation_cursor){ session->start_ns, core->ring->log.end };
 	}
-	r = parts_enable(session, err);
+	r = sources_enable(session, err);
 	if (r < 0)
 		return r;
 	if (!session->adopted)
-		keeper_scan(core->keeper);
+		task_tracker_scan(core->tracker);
 	return set_deadline(session, err);
 }
 
@@ -214,7 +215,8 @@ int session_launch(struct session *session, const struct session_request *reques
 							: session_ring_bytes(session);
 	int r = session_charge(session, bytes, "the ring", err);
 	if (r == 0)
-		r = inbox_init(&core->inbox, session->daemon->loop, session_on_inbox, session, err);
+		r = chunk_queue_init(&core->queue, session->daemon->loop, session_on_chunks,
+				     session, err);
 
 	session->request = request;
 	if (r == 0 && !core->halted)
@@ -336,7 +338,7 @@ bool session_has_preset(const struct session *session, const char *preset)
 
 bool session_covers(const struct session *session, int32_t tid)
 {
-	return keeper_covers(session->core->keeper, tid);
+	return task_tracker_covers(session->core->tracker, tid);
 }
 
 int session_charge(struct session *session, uint64_t bytes, const char *what, struct error *err)

@@ -63,10 +63,10 @@ struct session {
 bool session_has_preset(const struct session *session, const char *preset);
 
 /* The state of one of its parts, or NULL. */
-void *session_part_state(const struct session *session, const struct session_part *part);
+void *session_source_state(const struct session *session, const struct source_type *part);
 
 /* While adopting: what the part's `store` hook last wrote. Otherwise empty. */
-struct reader session_stored(const struct session *session, const struct session_part *part);
+struct reader session_stored(const struct session *session, const struct source_type *part);
 
 /* Counts memory against the budget until the session ends, or refuses with the numbers. */
 _must_check_ int session_charge(struct session *session, uint64_t bytes, const char *what,

@@ -60,7 +60,7 @@ static void put_progress(struct session *session, bool all_tasks, struct buffer 
 {
 	struct session_core *core = session->core;
 	_cleanup_buffer_ struct buffer tasks = { 0 }, notes = { 0 };
-	keeper_store(core->keeper, all_tasks, &tasks, &notes);
+	task_tracker_store(core->tracker, all_tasks, &tasks, &notes);
 	out->failed |= tasks.failed || notes.failed;
 
 	Tracedd__StoredCursor cursor = stored_cursor(&core->rotation.cursor);
@@ -81,7 +81,7 @@ static void put_progress(struct session *session, bool all_tasks, struct buffer 
 	entry.held_notes = (ProtobufCBinaryData){ notes.size, notes.data };
 	entry.rotation = &rotation;
 	wire_put_fields(out, &entry.base);
-	parts_store(session, out);
+	sources_store(session, out);
 }
 
 static int store(struct session *session, struct error *err)

@@ -85,7 +85,7 @@ static void put_session(struct session *session, struct buffer *out)
 	totals.lost += core->rotation.cursor.n_dropped;
 	if (core->kind != SESSION_STREAM)
 		status_count(&notes, "saves_failed", core->n_saves_failed);
-	parts_status(session, &notes);
+	sources_status(session, &notes);
 	wire_put_fields(out, &status->base);
 	wire_end(out, begun);
 }

@@ -21,8 +21,9 @@ void session_add_gap(struct session *session, enum chunk_kind kind, int32_t cpu,
 	if (chunk_new_gap(kind, cpu, gap, &chunk, NULL) == 0)
 		session->sink->put(session->sink, chunk);
 	else
-		inbox_drop(&session->core->inbox, &(struct chunk_info){ kind, cpu, gap->from_ns,
-									gap->to_ns, .gap = *gap });
+		chunk_queue_drop(
+			&session->core->queue,
+			&(struct chunk_info){ kind, cpu, gap->from_ns, gap->to_ns, .gap = *gap });
 }
 
 static void evict(struct session *session, uint64_t keep_bytes)
@@ -43,7 +44,7 @@ static void keep_chunk(struct session *session, const struct chunk *chunk)
 		return;
 	}
 
-	inbox_drop(&core->inbox, &chunk->info);
+	chunk_queue_drop(&core->queue, &chunk->info);
 	/* Unlike a lack of memory, this will not pass. */
 	if (r == -EFBIG && core->stream)
 		output_abort(core->stream, &err);
@@ -54,16 +55,16 @@ static void keep_chunk(struct session *session, const struct chunk *chunk)
 static void take_chunks(struct session *session)
 {
 	struct session_core *core = session->core;
-	for (struct chunk *chunk = inbox_take(&core->inbox), *next; chunk; chunk = next) {
+	for (struct chunk *chunk = chunk_queue_take(&core->queue), *next; chunk; chunk = next) {
 		next = chunk->next;
-		keeper_take(core->keeper, chunk);
+		task_tracker_take(core->tracker, chunk);
 		keep_chunk(session, chunk);
 		chunk_free(chunk);
 	}
 	evict(session, session_ring_bytes(session));
 }
 
-int session_on_inbox(sd_event_source *source, int fd, uint32_t events, void *userdata)
+int session_on_chunks(sd_event_source *source, int fd, uint32_t events, void *userdata)
 {
 	take_chunks(userdata);
 	return 0;
@@ -76,7 +77,7 @@ static void prune_tasks(struct session *session)
 		return;
 	core->pruned_ns = session->settled_ns;
 
-	size_t n_exited = keeper_prune(core->keeper, session_history_start_ns(session));
+	size_t n_exited = task_tracker_prune(core->tracker, session_history_start_ns(session));
 	uint64_t bytes = task_table_count(session->tasks) * TASK_BYTES;
 	bool fits =
 		bytes <= core->tasks_charged_bytes ||
@@ -99,8 +100,9 @@ static void feed_stream(struct session *session)
 		.end_offset = core->ring->log.end,
 		.settled_ns = core->live ? session->settled_ns : 0,
 	};
-	keeper_put_mentioned(core->keeper, (struct time_range){ session->start_ns, UINT64_MAX },
-			     TASK_UNSTREAMED, &batch.meta);
+	task_tracker_put_mentioned(core->tracker,
+				   (struct time_range){ session->start_ns, UINT64_MAX },
+				   TASK_UNSTREAMED, &batch.meta);
 	if (session->settled_ns > MAX(core->clocked_ns, session->start_ns) + CLOCKS_INTERVAL_NS) {
 		Tracedd__Clocks clocks = output_read_clocks();
 		trace_put_clocks(&clocks, &batch.meta);
@@ -133,16 +135,16 @@ void session_sync(struct session *session, bool cutting)
 	core->settled_offset = core->ring->log.end;
 	uint64_t now_ns = clock_boot_ns();
 	session->cutting = cutting || core->n_saves > 0;
-	parts_call(session, flush);
+	sources_call(session, flush);
 	/* After the last flush nothing is to come, so the file may as well take all of it. */
 	session->settled_ns = core->ending.is_under_way ? clock_boot_ns() : now_ns;
 
 	take_chunks(session);
-	keeper_settle(core->keeper, session->settled_ns, session->cutting);
+	task_tracker_settle(core->tracker, session->settled_ns, session->cutting);
 	measure_rate(session);
-	parts_call(session, tick);
+	sources_call(session, tick);
 	take_chunks(session);
-	keeper_settle(core->keeper, session->settled_ns, false);
+	task_tracker_settle(core->tracker, session->settled_ns, false);
 
 	if (core->stream)
 		feed_stream(session);
@@ -194,5 +196,5 @@ void sessions_cpus_changed(struct daemon *daemon)
 {
 	for (struct session *session = daemon->sessions; session; session = session->next)
 		if (!session->core->halted)
-			parts_call(session, cpus_changed);
+			sources_call(session, cpus_changed);
 }

@@ -10,7 +10,7 @@
 
 struct status_notes;
 
-struct session_part {
+struct source_type {
 	const char *name;
 	/* Leaves *ret_state NULL where the session has no use for it. A failure refuses the
 	 * session. */

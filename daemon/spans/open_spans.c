@@ -15,7 +15,7 @@ static void put_record(const struct span_record *record, void *log)
 	span_log_put(log, record);
 }
 
-void carry_store(const struct tracker *tracker)
+void open_spans_store(const struct tracker *tracker)
 {
 	_cleanup_buffer_ struct buffer log = { 0 };
 	buffer_put(&log, &(uint32_t){ SPAN_LOG_VERSION }, sizeof(uint32_t));
@@ -64,7 +64,7 @@ static bool reopen_all(struct tracker *tracker, struct reader log)
 	return true;
 }
 
-void carry_adopt(struct tracker *tracker, struct fd_store *store)
+void open_spans_adopt(struct tracker *tracker, struct fd_store *store)
 {
 	_cleanup_close_ int fd = fd_store_take(store, STORED_NAME);
 	if (fd < 0)

@@ -1,4 +1,4 @@
-/* The tracker's books: users, their processes and threads, and the spans open in them. */
+/* What the tracker knows: users, their processes and threads, and the spans open in them. */
 #pragma once
 
 #include "common/base/id_map.h"

@@ -7,7 +7,7 @@
 #include "daemon/session/session.h"
 
 extern const struct daemon_service spans_service;
-extern const struct session_part spans_part;
+extern const struct source_type spans_source;
 
 struct span_watch;
 

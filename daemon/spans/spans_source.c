@@ -1,4 +1,4 @@
-/* The preset `spans`: turns the hub's log into one session's chunks. */
+/* The preset `spans`: turns the collector's log into one session's chunks. */
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
@@ -28,7 +28,7 @@ struct user_share {
 
 struct spans {
 	struct session *session;
-	struct hub *hub;
+	struct span_collector *collector;
 	struct subscriber subscriber;
 	struct chunk_codec *codec;
 	struct id_map shares;
@@ -163,10 +163,11 @@ static void spans_tick(void *state)
 	struct spans *spans = state;
 	buffer_deinit(&spans->recent);
 	if (spans->is_enabled) {
-		hub_collect(spans->hub, NULL, NULL);
-		size_t n_left = file_records(spans, hub_unread(spans->hub, &spans->subscriber),
-					     spans->session->settled_ns);
-		hub_consume(spans->hub, &spans->subscriber, n_left);
+		span_collector_update(spans->collector, NULL, NULL);
+		size_t n_left = file_records(
+			spans, span_collector_unread(spans->collector, &spans->subscriber),
+			spans->session->settled_ns);
+		span_collector_consume(spans->collector, &spans->subscriber, n_left);
 	} else {
 		file_records(spans, reader_over(spans->last.data, spans->last.size), UINT64_MAX);
 		buffer_deinit(&spans->last);
@@ -190,8 +191,8 @@ static void copy_record(const struct span_record *record, void *log)
 static void copy_unfiled(struct spans *spans, struct buffer *out)
 {
 	_cleanup_buffer_ struct buffer open = { 0 };
-	hub_collect(spans->hub, copy_record, &open);
-	struct reader unread = hub_unread(spans->hub, &spans->subscriber);
+	span_collector_update(spans->collector, copy_record, &open);
+	struct reader unread = span_collector_unread(spans->collector, &spans->subscriber);
 	buffer_put(out, unread.at, reader_left(&unread));
 	buffer_put(out, open.data, open.size);
 }
@@ -228,7 +229,7 @@ static void spans_unfinished(void *state, struct time_range range, struct chunk_
 static int spans_enable(void *state, struct error *err)
 {
 	struct spans *spans = state;
-	hub_subscribe(spans->hub, &spans->subscriber);
+	span_collector_subscribe(spans->collector, &spans->subscriber);
 	spans->is_enabled = true;
 	return 0;
 }
@@ -239,14 +240,14 @@ static void spans_disable(void *state)
 	if (!spans->is_enabled)
 		return;
 	copy_unfiled(spans, &spans->last);
-	hub_unsubscribe(spans->hub, &spans->subscriber);
+	span_collector_unsubscribe(spans->collector, &spans->subscriber);
 	spans->is_enabled = false;
 }
 
 static void spans_hand_over(void *state)
 {
 	const struct spans *spans = state;
-	hub_stop_reading(spans->hub);
+	span_collector_stop_reading(spans->collector);
 }
 
 static void spans_status(void *state, struct status_notes *notes)
@@ -259,7 +260,7 @@ static void spans_status(void *state, struct status_notes *notes)
 static void spans_free(void *state, enum teardown how)
 {
 	struct spans *spans = state;
-	hub_unsubscribe(spans->hub, &spans->subscriber);
+	span_collector_unsubscribe(spans->collector, &spans->subscriber);
 	id_map_foreach(slot, &spans->shares) {
 		struct user_share *share = slot->value;
 		span_writer_deinit(&share->writer);
@@ -285,10 +286,10 @@ static bool wants_spans(const struct session *session)
 
 static int spans_start(struct session *session, void **ret_state, struct error *err)
 {
-	struct hub *hub = daemon_service_state(session->daemon, &spans_service);
+	struct span_collector *collector = daemon_service_state(session->daemon, &spans_service);
 	if (!wants_spans(session))
 		return 0;
-	if (!hub) {
+	if (!collector) {
 		session_note(session, "spans are not recorded: their socket is not open, and the "
 				      "daemon's log says why");
 		return 0;
@@ -303,7 +304,7 @@ static int spans_start(struct session *session, void **ret_state, struct error *
 	uint64_t ring_bytes = spec->ring_bytes ? spec->ring_bytes : RING_DEFAULT_BYTES;
 	*spans = (struct spans){
 		.session = session,
-		.hub = hub,
+		.collector = collector,
 		.codec = take_ptr(codec),
 		.shared_bytes = *spec->name ? (double)MAX(ring_bytes, SHARED_MIN_BYTES) : 0,
 		.credited_ns = clock_boot_ns(),
@@ -312,7 +313,7 @@ static int spans_start(struct session *session, void **ret_state, struct error *
 	return 0;
 }
 
-const struct session_part spans_part = {
+const struct source_type spans_source = {
 	.name = "spans",
 	.start = spans_start,
 	.enable = spans_enable,

@@ -11,7 +11,7 @@
 
 struct span_watch {
 	struct session *session;
-	struct hub *hub;
+	struct span_collector *collector;
 	struct subscriber subscriber;
 	sd_event_source *timer;
 	uint64_t min_ns, checked_ns;
@@ -60,11 +60,11 @@ static void report_found(struct span_watch *watch)
 static int check(sd_event_source *timer, uint64_t now_us, void *userdata)
 {
 	struct span_watch *watch = userdata;
-	uint64_t now_ns = hub_collect(watch->hub, consider, watch);
-	struct reader log = hub_unread(watch->hub, &watch->subscriber);
+	uint64_t now_ns = span_collector_update(watch->collector, consider, watch);
+	struct reader log = span_collector_unread(watch->collector, &watch->subscriber);
 	for (struct span_record record; span_log_next(&log, &record);)
 		consider(&record, watch);
-	hub_consume(watch->hub, &watch->subscriber, 0);
+	span_collector_consume(watch->collector, &watch->subscriber, 0);
 	watch->checked_ns = now_ns;
 
 	report_found(watch);
@@ -75,8 +75,8 @@ int span_watch_new(struct session *session, const char *name, uint64_t min_ns,
 		   void (*on_long)(const struct span *span, void *userdata), void *userdata,
 		   struct span_watch **ret, struct error *err)
 {
-	struct hub *hub = daemon_service_state(session->daemon, &spans_service);
-	if (!hub)
+	struct span_collector *collector = daemon_service_state(session->daemon, &spans_service);
+	if (!collector)
 		return error_say(err, -ENOTCONN,
 				 "the socket for spans is not open; the daemon's log says why");
 	if (strlen(name) > SPAN_NAME_MAX)
@@ -88,7 +88,7 @@ int span_watch_new(struct session *session, const char *name, uint64_t min_ns,
 		return error_no_memory(err);
 	*watch = (struct span_watch){
 		.session = session,
-		.hub = hub,
+		.collector = collector,
 		.min_ns = min_ns,
 		.checked_ns = clock_boot_ns(),
 		.on_long = on_long,
@@ -104,7 +104,7 @@ int span_watch_new(struct session *session, const char *name, uint64_t min_ns,
 		span_watch_free(watch);
 		return error_set(err, r, "adding a timer");
 	}
-	hub_subscribe(hub, &watch->subscriber);
+	span_collector_subscribe(collector, &watch->subscriber);
 	*ret = watch;
 	return 0;
 }
@@ -114,7 +114,7 @@ void span_watch_free(struct span_watch *watch)
 	if (!watch)
 		return;
 	sd_event_source_disable_unref(watch->timer);
-	hub_unsubscribe(watch->hub, &watch->subscriber);
+	span_collector_unsubscribe(watch->collector, &watch->subscriber);
 	buffer_deinit(&watch->found);
 	free(watch);
 }

@@ -17,8 +17,8 @@
 #define LINGER_NS (5 * NS_PER_S)
 #define RESCAN_INTERVAL_NS (5 * NS_PER_S)
 
-struct keeper {
-	struct keeper_setup setup;
+struct task_tracker {
+	struct task_tracker_setup setup;
 	bool has_proc;
 	struct id_map covered; /* of a narrowed session; used as a set */
 	uint64_t settled_ns;
@@ -34,73 +34,74 @@ struct keeper {
 	unsigned n_looks;
 };
 
-struct keeper *keeper_new(const struct keeper_setup *setup)
+struct task_tracker *task_tracker_new(const struct task_tracker_setup *setup)
 {
-	struct keeper *keeper = calloc(1, sizeof(*keeper));
-	if (keeper)
-		*keeper = (struct keeper){
+	struct task_tracker *tracker = calloc(1, sizeof(*tracker));
+	if (tracker)
+		*tracker = (struct task_tracker){
 			.setup = *setup,
 			.has_proc = proc_shows_host_pids(),
 			.mentions_from_ns = UINT64_MAX,
 		};
-	return keeper;
+	return tracker;
 }
 
-void keeper_free(struct keeper *keeper)
+void task_tracker_free(struct task_tracker *tracker)
 {
-	if (!keeper)
+	if (!tracker)
 		return;
-	id_map_deinit(&keeper->covered);
-	id_map_deinit(&keeper->mentioned);
-	free(keeper->notes);
-	free(keeper);
+	id_map_deinit(&tracker->covered);
+	id_map_deinit(&tracker->mentioned);
+	free(tracker->notes);
+	free(tracker);
 }
 
-static void doubt(struct keeper *keeper, uint64_t since_ns)
+static void doubt(struct task_tracker *tracker, uint64_t since_ns)
 {
 	since_ns = MAX(since_ns, 1);
-	keeper->doubt_ns = keeper->doubt_ns ? MIN(keeper->doubt_ns, since_ns) : since_ns;
+	tracker->doubt_ns = tracker->doubt_ns ? MIN(tracker->doubt_ns, since_ns) : since_ns;
 }
 
-static void add_to_set(struct keeper *keeper, struct id_map *set, int32_t tid)
+static void add_to_set(struct task_tracker *tracker, struct id_map *set, int32_t tid)
 {
-	if (tid > 0 && !id_map_put(set, (uint64_t)tid, keeper))
-		doubt(keeper, keeper->settled_ns);
+	if (tid > 0 && !id_map_put(set, (uint64_t)tid, tracker))
+		doubt(tracker, tracker->settled_ns);
 }
 
-bool keeper_covers(const struct keeper *keeper, int32_t tid)
+bool task_tracker_covers(const struct task_tracker *tracker, int32_t tid)
 {
-	return !keeper->setup.narrowed || id_map_get(&keeper->covered, (uint64_t)tid);
+	return !tracker->setup.narrowed || id_map_get(&tracker->covered, (uint64_t)tid);
 }
 
-static struct task *look_at(struct keeper *keeper, int32_t tid, struct observation how)
+static struct task *look_at(struct task_tracker *tracker, int32_t tid, struct observation how)
 {
-	how.with_cmdline = keeper->setup.cmdlines && keeper_covers(keeper, tid);
-	struct task *task = keeper->has_proc ? observe_task(keeper->setup.table, tid, &how) : NULL;
-	if (task && task->is_bystander == keeper_covers(keeper, tid)) {
+	how.with_cmdline = tracker->setup.cmdlines && task_tracker_covers(tracker, tid);
+	struct task *task =
+		tracker->has_proc ? observe_task(tracker->setup.table, tid, &how) : NULL;
+	if (task && task->is_bystander == task_tracker_covers(tracker, tid)) {
 		task->is_bystander = !task->is_bystander;
 		task->changed = ~0U;
 	}
 	return task;
 }
 
-void keeper_cover(struct keeper *keeper, const int32_t *tids, size_t n_tids, bool look)
+void task_tracker_cover(struct task_tracker *tracker, const int32_t *tids, size_t n_tids, bool look)
 {
-	struct observation how = { .born_by_ns = UINT64_MAX, .vouched_ns = keeper->settled_ns };
+	struct observation how = { .born_by_ns = UINT64_MAX, .vouched_ns = tracker->settled_ns };
 	for (size_t i = 0; i < n_tids; i++) {
-		add_to_set(keeper, &keeper->covered, tids[i]);
-		struct task *task = look ? look_at(keeper, tids[i], how) : NULL;
+		add_to_set(tracker, &tracker->covered, tids[i]);
+		struct task *task = look ? look_at(tracker, tids[i], how) : NULL;
 		if (task)
-			observe_details(keeper->setup.table, task, keeper->setup.cmdlines);
+			observe_details(tracker->setup.table, task, tracker->setup.cmdlines);
 	}
 	if (look)
-		keeper->scanned_ns = clock_boot_ns();
+		tracker->scanned_ns = clock_boot_ns();
 }
 
-void keeper_scan(struct keeper *keeper)
+void task_tracker_scan(struct task_tracker *tracker)
 {
 	_cleanup_(tid_list_deinit) struct tid_list processes = { 0 }, threads = { 0 };
-	if (keeper->setup.narrowed || !keeper->has_proc || proc_list_processes(&processes) < 0)
+	if (tracker->setup.narrowed || !tracker->has_proc || proc_list_processes(&processes) < 0)
 		return;
 
 	struct observation how = { .born_by_ns = clock_boot_ns() };
@@ -108,34 +109,34 @@ void keeper_scan(struct keeper *keeper)
 		threads.n = 0;
 		if (proc_list_threads(processes.tids[i], &threads) == 0)
 			for (size_t j = 0; j < threads.n; j++)
-				look_at(keeper, threads.tids[j], how);
+				look_at(tracker, threads.tids[j], how);
 	}
-	keeper->scanned_ns = clock_boot_ns();
+	tracker->scanned_ns = clock_boot_ns();
 }
 
-static void hold_note(struct keeper *keeper, const struct task_note *note)
+static void hold_note(struct task_tracker *tracker, const struct task_note *note)
 {
-	if (keeper->n_notes < NOTES_MAX &&
-	    array_reserve(keeper->notes, keeper->notes_capacity, keeper->n_notes + 1))
-		keeper->notes[keeper->n_notes++] = *note;
+	if (tracker->n_notes < NOTES_MAX &&
+	    array_reserve(tracker->notes, tracker->notes_capacity, tracker->n_notes + 1))
+		tracker->notes[tracker->n_notes++] = *note;
 	else
-		doubt(keeper, note->ts_ns);
+		doubt(tracker, note->ts_ns);
 }
 
-void keeper_take(struct keeper *keeper, const struct chunk *chunk)
+void task_tracker_take(struct task_tracker *tracker, const struct chunk *chunk)
 {
 	const struct chunk_info *info = &chunk->info;
 	if (info->kind == CHUNK_FTRACE && info->gap.reason != GAP_NONE &&
 	    info->gap.reason != GAP_OFFLINE && info->gap.tid == 0)
-		doubt(keeper, info->gap.from_ns);
+		doubt(tracker, info->gap.from_ns);
 
 	for (size_t i = 0; i < chunk->n_notes; i++)
-		hold_note(keeper, &chunk->notes[i]);
+		hold_note(tracker, &chunk->notes[i]);
 	for (size_t i = 0; i < chunk->n_tids; i++)
-		add_to_set(keeper, &keeper->mentioned, chunk->tids[i]);
+		add_to_set(tracker, &tracker->mentioned, chunk->tids[i]);
 	if (chunk->n_tids > 0) {
-		keeper->mentions_from_ns = MIN(keeper->mentions_from_ns, info->start_ns);
-		keeper->mentions_to_ns = MAX(keeper->mentions_to_ns, info->end_ns);
+		tracker->mentions_from_ns = MIN(tracker->mentions_from_ns, info->start_ns);
+		tracker->mentions_to_ns = MAX(tracker->mentions_to_ns, info->end_ns);
 	}
 }
 
@@ -147,33 +148,34 @@ static void stamp(struct task *task, uint64_t from_ns, uint64_t to_ns)
 }
 
 /* A thread's process takes its name from the first thread, so that one is needed too. */
-static void mention(struct keeper *keeper, struct task *task, uint64_t from_ns, uint64_t to_ns)
+static void mention(struct task_tracker *tracker, struct task *task, uint64_t from_ns,
+		    uint64_t to_ns)
 {
 	stamp(task, from_ns, to_ns);
 	if (task->pid == 0 || task->pid == task->tid)
 		return;
 
-	struct task *leader = task_table_find(keeper->setup.table, task->pid, task->start_ns);
-	if (!leader && keeper->n_looks++ < LOOKS_MAX)
+	struct task *leader = task_table_find(tracker->setup.table, task->pid, task->start_ns);
+	if (!leader && tracker->n_looks++ < LOOKS_MAX)
 		leader = look_at(
-			keeper, task->pid,
+			tracker, task->pid,
 			(struct observation){ .born_by_ns = task->start_ns, .since_ns = from_ns });
 	if (leader)
 		stamp(leader, from_ns, to_ns);
 }
 
-void keeper_mention(struct keeper *keeper, int32_t tid, uint64_t ts_ns)
+void task_tracker_mention(struct task_tracker *tracker, int32_t tid, uint64_t ts_ns)
 {
-	struct task *task = task_table_find(keeper->setup.table, tid, ts_ns);
+	struct task *task = task_table_find(tracker->setup.table, tid, ts_ns);
 	if (task)
-		mention(keeper, task, ts_ns, ts_ns);
+		mention(tracker, task, ts_ns, ts_ns);
 }
 
 /* A scan that ran after this note has dated what it saw back to before it. */
-static void undo_early_scan(struct keeper *keeper, const struct task_note *note)
+static void undo_early_scan(struct task_tracker *tracker, const struct task_note *note)
 {
-	struct task *task = task_table_find(keeper->setup.table, note->tid, note->ts_ns);
-	if (!task || task->end_ns || !task->inspected || note->ts_ns > keeper->scanned_ns)
+	struct task *task = task_table_find(tracker->setup.table, note->tid, note->ts_ns);
+	if (!task || task->end_ns || !task->inspected || note->ts_ns > tracker->scanned_ns)
 		return;
 
 	struct task_label *first = task->names.n_labels == 1 ? &task->names.labels[0] : NULL;
@@ -191,83 +193,85 @@ static int compare_notes(const void *a, const void *b)
 	return x->ts_ns != y->ts_ns ? COMPARE(x->ts_ns, y->ts_ns) : COMPARE(x->kind, y->kind);
 }
 
-static void apply_note(struct keeper *keeper, const struct task_note *note)
+static void apply_note(struct task_tracker *tracker, const struct task_note *note)
 {
-	undo_early_scan(keeper, note);
-	if (task_table_apply(keeper->setup.table, note) < 0)
-		doubt(keeper, note->ts_ns);
+	undo_early_scan(tracker, note);
+	if (task_table_apply(tracker->setup.table, note) < 0)
+		doubt(tracker, note->ts_ns);
 	/* Under the kernel's pid filter only a recorded task's children are seen to be born. */
-	if (note->kind == TASK_NOTE_NEW && keeper->setup.narrowed)
-		add_to_set(keeper, &keeper->covered, note->tid);
+	if (note->kind == TASK_NOTE_NEW && tracker->setup.narrowed)
+		add_to_set(tracker, &tracker->covered, note->tid);
 
-	struct task *task = task_table_find(keeper->setup.table, note->tid, note->ts_ns);
+	struct task *task = task_table_find(tracker->setup.table, note->tid, note->ts_ns);
 	if (task) {
-		task->is_bystander = !keeper_covers(keeper, note->tid);
-		mention(keeper, task, note->ts_ns, note->ts_ns);
+		task->is_bystander = !task_tracker_covers(tracker, note->tid);
+		mention(tracker, task, note->ts_ns, note->ts_ns);
 	}
 }
 
 /* Most new tasks are gone by now; those that are not are worth a look, but only one. */
-static void follow_up(struct keeper *keeper, const struct task_note *note, struct id_map *seen)
+static void follow_up(struct task_tracker *tracker, const struct task_note *note,
+		      struct id_map *seen)
 {
 	if (note->kind != TASK_NOTE_NEW && note->kind != TASK_NOTE_EXEC && !note->text_is_cut)
 		return;
-	struct task *task = task_table_find(keeper->setup.table, note->tid, note->ts_ns);
-	if (!task || task->end_ns || id_map_get(seen, (uint64_t)task->tid) || !keeper->has_proc ||
-	    keeper->n_looks++ >= LOOKS_MAX)
+	struct task *task = task_table_find(tracker->setup.table, note->tid, note->ts_ns);
+	if (!task || task->end_ns || id_map_get(seen, (uint64_t)task->tid) || !tracker->has_proc ||
+	    tracker->n_looks++ >= LOOKS_MAX)
 		return;
-	observe_details(keeper->setup.table, task, keeper->setup.cmdlines);
-	add_to_set(keeper, seen, task->tid);
+	observe_details(tracker->setup.table, task, tracker->setup.cmdlines);
+	add_to_set(tracker, seen, task->tid);
 }
 
-static void apply_notes(struct keeper *keeper)
+static void apply_notes(struct task_tracker *tracker)
 {
-	if (keeper->n_notes == 0)
+	if (tracker->n_notes == 0)
 		return;
-	qsort(keeper->notes, keeper->n_notes, sizeof(*keeper->notes), compare_notes);
+	qsort(tracker->notes, tracker->n_notes, sizeof(*tracker->notes), compare_notes);
 
 	size_t n = 0;
-	for (; n < keeper->n_notes && keeper->notes[n].ts_ns < keeper->settled_ns; n++)
-		apply_note(keeper, &keeper->notes[n]);
+	for (; n < tracker->n_notes && tracker->notes[n].ts_ns < tracker->settled_ns; n++)
+		apply_note(tracker, &tracker->notes[n]);
 	_cleanup_(id_map_deinit) struct id_map seen = { 0 };
 	for (size_t i = 0; i < n; i++)
-		follow_up(keeper, &keeper->notes[i], &seen);
+		follow_up(tracker, &tracker->notes[i], &seen);
 
-	keeper->n_notes -= n;
-	memmove(keeper->notes, keeper->notes + n, keeper->n_notes * sizeof(*keeper->notes));
-	if (keeper->n_notes == 0) {
-		free(take_ptr(keeper->notes));
-		keeper->notes_capacity = 0;
+	tracker->n_notes -= n;
+	memmove(tracker->notes, tracker->notes + n, tracker->n_notes * sizeof(*tracker->notes));
+	if (tracker->n_notes == 0) {
+		free(take_ptr(tracker->notes));
+		tracker->notes_capacity = 0;
 	}
 }
 
-static bool birth_is_held(const struct keeper *keeper, int32_t tid)
+static bool birth_is_held(const struct task_tracker *tracker, int32_t tid)
 {
-	for (size_t i = 0; i < keeper->n_notes; i++)
-		if (keeper->notes[i].tid == tid && keeper->notes[i].kind == TASK_NOTE_NEW)
+	for (size_t i = 0; i < tracker->n_notes; i++)
+		if (tracker->notes[i].tid == tid && tracker->notes[i].kind == TASK_NOTE_NEW)
 			return true;
 	return false;
 }
 
-static void resolve_mention(struct keeper *keeper, int32_t tid)
+static void resolve_mention(struct task_tracker *tracker, int32_t tid)
 {
-	uint64_t from_ns = keeper->mentions_from_ns, to_ns = keeper->mentions_to_ns;
-	struct task *task = task_table_find(keeper->setup.table, tid, UINT64_MAX);
+	uint64_t from_ns = tracker->mentions_from_ns, to_ns = tracker->mentions_to_ns;
+	struct task *task = task_table_find(tracker->setup.table, tid, UINT64_MAX);
 
 	/* No event tells us of a task outside a narrowed session, so each mention checks on it. */
 	bool unknown = !task || (task->end_ns && task->end_ns + LINGER_NS < from_ns);
-	bool doubtful = !unknown && !keeper_covers(keeper, tid);
+	bool doubtful = !unknown && !task_tracker_covers(tracker, tid);
 	/* A kernel thread keeps its name, and its id is not reused within seconds. */
 	if (doubtful && task->is_kthread && task->last_mention_ns + LINGER_NS > to_ns)
 		doubtful = false;
-	if ((unknown || doubtful) && !birth_is_held(keeper, tid) && keeper->n_looks++ < LOOKS_MAX) {
+	if ((unknown || doubtful) && !birth_is_held(tracker, tid) &&
+	    tracker->n_looks++ < LOOKS_MAX) {
 		struct observation how = { to_ns, from_ns, task ? task->last_mention_ns : 0 };
-		task = look_at(keeper, tid, how) ?: task;
+		task = look_at(tracker, tid, how) ?: task;
 	}
 
 	for (; task; task = task->earlier) {
 		if (task->start_ns <= to_ns && task->end_ns != task->start_ns)
-			mention(keeper, task, from_ns, to_ns);
+			mention(tracker, task, from_ns, to_ns);
 		if (task->start_ns + LINGER_NS < from_ns)
 			break;
 	}
@@ -283,42 +287,42 @@ static bool list_living(struct task *task, void *userdata)
 /*
  * After a gap: who has exited unseen, and who has another name? Newcomers are met when mentioned.
  */
-static void recheck(struct keeper *keeper)
+static void recheck(struct task_tracker *tracker)
 {
 	_cleanup_(tid_list_deinit) struct tid_list living = { 0 };
-	task_table_visit(keeper->setup.table, list_living, &living);
+	task_table_visit(tracker->setup.table, list_living, &living);
 
-	struct observation how = { keeper->settled_ns, keeper->doubt_ns, keeper->doubt_ns };
+	struct observation how = { tracker->settled_ns, tracker->doubt_ns, tracker->doubt_ns };
 	for (size_t i = 0; i < living.n; i++) {
 		struct task *task =
-			task_table_find(keeper->setup.table, living.tids[i], UINT64_MAX);
-		if (!look_at(keeper, task->tid, how) && !task->end_ns) {
+			task_table_find(tracker->setup.table, living.tids[i], UINT64_MAX);
+		if (!look_at(tracker, task->tid, how) && !task->end_ns) {
 			task->end_ns = clock_boot_ns();
 			task->changed = ~0U;
 		}
 	}
-	keeper->doubt_ns = 0;
-	keeper->rechecked_ns = clock_boot_ns();
+	tracker->doubt_ns = 0;
+	tracker->rechecked_ns = clock_boot_ns();
 }
 
-void keeper_settle(struct keeper *keeper, uint64_t settled_ns, bool thorough)
+void task_tracker_settle(struct task_tracker *tracker, uint64_t settled_ns, bool thorough)
 {
-	keeper->settled_ns = settled_ns;
-	keeper->n_looks = 0;
-	apply_notes(keeper);
-	if (keeper->doubt_ns && keeper->has_proc &&
-	    (thorough || settled_ns >= keeper->rechecked_ns + RESCAN_INTERVAL_NS))
-		recheck(keeper);
+	tracker->settled_ns = settled_ns;
+	tracker->n_looks = 0;
+	apply_notes(tracker);
+	if (tracker->doubt_ns && tracker->has_proc &&
+	    (thorough || settled_ns >= tracker->rechecked_ns + RESCAN_INTERVAL_NS))
+		recheck(tracker);
 
-	id_map_foreach(slot, &keeper->mentioned)
-		resolve_mention(keeper, (int32_t)slot->id);
-	id_map_deinit(&keeper->mentioned);
-	keeper->mentions_from_ns = UINT64_MAX;
-	keeper->mentions_to_ns = 0;
+	id_map_foreach(slot, &tracker->mentioned)
+		resolve_mention(tracker, (int32_t)slot->id);
+	id_map_deinit(&tracker->mentioned);
+	tracker->mentions_from_ns = UINT64_MAX;
+	tracker->mentions_to_ns = 0;
 }
 
 struct pruning {
-	struct keeper *keeper;
+	struct task_tracker *tracker;
 	uint64_t horizon_ns;
 	size_t n_exited;
 };
@@ -326,25 +330,25 @@ struct pruning {
 static bool keep_if_needed(struct task *task, void *userdata)
 {
 	struct pruning *pruning = userdata;
-	struct keeper *keeper = pruning->keeper;
-	bool followed = keeper_covers(keeper, task->tid);
+	struct task_tracker *tracker = pruning->tracker;
+	bool followed = task_tracker_covers(tracker, task->tid);
 	if (!task->end_ns && followed)
 		return true;
-	if (task->end_ns && task->end_ns + LINGER_NS > keeper->settled_ns)
+	if (task->end_ns && task->end_ns + LINGER_NS > tracker->settled_ns)
 		return true;
 
-	if (task->end_ns && task_table_find(keeper->setup.table, task->tid, UINT64_MAX) == task)
-		id_map_remove(&keeper->covered, (uint64_t)task->tid);
+	if (task->end_ns && task_table_find(tracker->setup.table, task->tid, UINT64_MAX) == task)
+		id_map_remove(&tracker->covered, (uint64_t)task->tid);
 	bool needed = task->last_mention_ns && task->last_mention_ns >= pruning->horizon_ns;
 	pruning->n_exited += needed;
 	return needed;
 }
 
-size_t keeper_prune(struct keeper *keeper, uint64_t horizon_ns)
+size_t task_tracker_prune(struct task_tracker *tracker, uint64_t horizon_ns)
 {
-	struct pruning pruning = { .keeper = keeper, .horizon_ns = horizon_ns };
-	task_table_visit(keeper->setup.table, keep_if_needed, &pruning);
-	task_table_forget(keeper->setup.table, clock_minus(horizon_ns, LINGER_NS));
+	struct pruning pruning = { .tracker = tracker, .horizon_ns = horizon_ns };
+	task_table_visit(tracker->setup.table, keep_if_needed, &pruning);
+	task_table_forget(tracker->setup.table, clock_minus(horizon_ns, LINGER_NS));
 	return pruning.n_exited;
 }
 
@@ -369,36 +373,38 @@ static bool put_task(struct task *task, void *userdata)
 	return true;
 }
 
-void keeper_put_mentioned(struct keeper *keeper, struct time_range range, unsigned changed,
-			  struct buffer *out)
+void task_tracker_put_mentioned(struct task_tracker *tracker, struct time_range range,
+				unsigned changed, struct buffer *out)
 {
-	task_table_visit(keeper->setup.table, put_task, &(struct putting){ range, changed, out });
+	task_table_visit(tracker->setup.table, put_task, &(struct putting){ range, changed, out });
 }
 
-void keeper_store(struct keeper *keeper, bool all, struct buffer *tasks, struct buffer *notes)
+void task_tracker_store(struct task_tracker *tracker, bool all, struct buffer *tasks,
+			struct buffer *notes)
 {
-	keeper_put_mentioned(keeper, (struct time_range){ 0 }, all ? 0 : TASK_UNSTORED, tasks);
-	buffer_put(notes, keeper->notes, keeper->n_notes * sizeof(*keeper->notes));
+	task_tracker_put_mentioned(tracker, (struct time_range){ 0 }, all ? 0 : TASK_UNSTORED,
+				   tasks);
+	buffer_put(notes, tracker->notes, tracker->n_notes * sizeof(*tracker->notes));
 }
 
 /* Mentions are not stored, so a task counts as mentioned all its life. */
 static bool resume_task(struct task *task, void *userdata)
 {
-	const struct keeper *keeper = userdata;
+	const struct task_tracker *tracker = userdata;
 	task->inspected = true;
-	stamp(task, task->start_ns, task->end_ns ? task->end_ns + LINGER_NS : keeper->settled_ns);
+	stamp(task, task->start_ns, task->end_ns ? task->end_ns + LINGER_NS : tracker->settled_ns);
 	return true;
 }
 
-void keeper_resume(struct keeper *keeper, struct reader notes, uint64_t settled_ns)
+void task_tracker_resume(struct task_tracker *tracker, struct reader notes, uint64_t settled_ns)
 {
-	keeper->settled_ns = settled_ns;
-	task_table_visit(keeper->setup.table, resume_task, keeper);
+	tracker->settled_ns = settled_ns;
+	task_table_visit(tracker->setup.table, resume_task, tracker);
 
 	struct task_note note;
 	for (const void *bytes; (bytes = reader_bytes(&notes, sizeof(note)));) {
 		memcpy(&note, bytes, sizeof(note));
 		note.text[sizeof(note.text) - 1] = '\0';
-		hold_note(keeper, &note);
+		hold_note(tracker, &note);
 	}
 }

@@ -10,11 +10,11 @@
 
 /* The numbers that outlive the daemon, in their stored order. */
 static const size_t stored_offsets[] = {
-	offsetof(struct gate, from_ns),	       offsetof(struct gate, to_ns),
-	offsetof(struct gate, quiet_until_ns), offsetof(struct gate, hour),
-	offsetof(struct gate, n_fired),	       offsetof(struct gate, n_merged),
-	offsetof(struct gate, n_suppressed),   offsetof(struct gate, n_saved),
-	offsetof(struct gate, n_failed),
+	offsetof(struct save_limiter, from_ns),	       offsetof(struct save_limiter, to_ns),
+	offsetof(struct save_limiter, quiet_until_ns), offsetof(struct save_limiter, hour),
+	offsetof(struct save_limiter, n_fired),	       offsetof(struct save_limiter, n_merged),
+	offsetof(struct save_limiter, n_suppressed),   offsetof(struct save_limiter, n_saved),
+	offsetof(struct save_limiter, n_failed),
 };
 
 static uint64_t add_time(uint64_t a_ns, uint64_t b_ns)
@@ -22,31 +22,31 @@ static uint64_t add_time(uint64_t a_ns, uint64_t b_ns)
 	return a_ns + MIN(b_ns, UINT64_MAX - a_ns);
 }
 
-void gate_deinit(struct gate *gate)
+void save_limiter_deinit(struct save_limiter *limiter)
 {
-	free(take_ptr(gate->firings));
-	gate->n_firings = gate->capacity = 0;
+	free(take_ptr(limiter->firings));
+	limiter->n_firings = limiter->capacity = 0;
 }
 
-static uint64_t saves_in_last_day(struct gate *gate, uint64_t now_ns)
+static uint64_t saves_in_last_day(struct save_limiter *limiter, uint64_t now_ns)
 {
 	uint64_t hour = now_ns / NS_PER_HOUR;
-	for (uint64_t i = 1; i <= GATE_HOURS && gate->hour + i <= hour; i++)
-		gate->saves_in_hour[(gate->hour + i) % GATE_HOURS] = 0;
-	gate->hour = MAX(gate->hour, hour);
+	for (uint64_t i = 1; i <= SAVE_LIMITER_HOURS && limiter->hour + i <= hour; i++)
+		limiter->saves_in_hour[(limiter->hour + i) % SAVE_LIMITER_HOURS] = 0;
+	limiter->hour = MAX(limiter->hour, hour);
 
 	uint64_t sum = 0;
-	array_foreach(count, gate->saves_in_hour)
+	array_foreach(count, limiter->saves_in_hour)
 		sum += *count;
 	return sum;
 }
 
-static bool append(struct gate *gate, const struct firing *firing)
+static bool append(struct save_limiter *limiter, const struct firing *firing)
 {
-	if (gate->n_firings == GATE_FIRINGS_MAX ||
-	    !array_reserve(gate->firings, gate->capacity, gate->n_firings + 1))
+	if (limiter->n_firings == SAVE_FIRINGS_MAX ||
+	    !array_reserve(limiter->firings, limiter->capacity, limiter->n_firings + 1))
 		return false;
-	gate->firings[gate->n_firings++] = *firing;
+	limiter->firings[limiter->n_firings++] = *firing;
 	return true;
 }
 
@@ -57,11 +57,12 @@ static bool adds_nothing_to(const struct firing *firing, const struct firing *ke
 				     : text_equal(firing->detail, kept->detail));
 }
 
-static void merge(struct gate *gate, const struct firing *firing)
+static void merge(struct save_limiter *limiter, const struct firing *firing)
 {
 	struct firing *mildest = NULL;
 	size_t n_of_rule = 0;
-	for (struct firing *kept = gate->firings; kept < gate->firings + gate->n_firings; kept++) {
+	for (struct firing *kept = limiter->firings; kept < limiter->firings + limiter->n_firings;
+	     kept++) {
 		if (!text_equal(kept->rule, firing->rule))
 			continue;
 		if (adds_nothing_to(firing, kept))
@@ -69,62 +70,62 @@ static void merge(struct gate *gate, const struct firing *firing)
 		if (n_of_rule++ > 0 && (!mildest || kept->value_ns < mildest->value_ns))
 			mildest = kept;
 	}
-	if (n_of_rule < GATE_FIRINGS_PER_RULE)
-		append(gate, firing);
+	if (n_of_rule < SAVE_FIRINGS_PER_RULE)
+		append(limiter, firing);
 	else if (firing->value_ns > mildest->value_ns)
 		*mildest = *firing;
 }
 
-static enum verdict decide(struct gate *gate, const struct firing *firing)
+static enum verdict decide(struct save_limiter *limiter, const struct firing *firing)
 {
 	uint64_t cause_ns = firing->value_ns > 0 ? add_time(firing->value_ns, LEAD_IN_NS) : 0;
-	uint64_t from_ns = clock_minus(firing->ts_ns, MAX(gate->before_ns, cause_ns));
-	if (gate->n_firings > 0) {
-		merge(gate, firing);
-		gate->from_ns = MIN(gate->from_ns, from_ns);
-		gate->to_ns = MAX(gate->to_ns, add_time(firing->ts_ns, 1));
+	uint64_t from_ns = clock_minus(firing->ts_ns, MAX(limiter->before_ns, cause_ns));
+	if (limiter->n_firings > 0) {
+		merge(limiter, firing);
+		limiter->from_ns = MIN(limiter->from_ns, from_ns);
+		limiter->to_ns = MAX(limiter->to_ns, add_time(firing->ts_ns, 1));
 		return VERDICT_MERGED;
 	}
 
-	if (firing->ts_ns < gate->quiet_until_ns)
+	if (firing->ts_ns < limiter->quiet_until_ns)
 		return VERDICT_COOLDOWN;
-	if (saves_in_last_day(gate, firing->ts_ns) >= gate->saves_per_day)
+	if (saves_in_last_day(limiter, firing->ts_ns) >= limiter->saves_per_day)
 		return VERDICT_CAPPED;
-	if (!append(gate, firing))
+	if (!append(limiter, firing))
 		return VERDICT_NO_MEMORY;
-	gate->from_ns = from_ns;
-	gate->to_ns = add_time(firing->ts_ns, gate->after_ns);
+	limiter->from_ns = from_ns;
+	limiter->to_ns = add_time(firing->ts_ns, limiter->after_ns);
 	return VERDICT_OPENED;
 }
 
-enum verdict gate_offer(struct gate *gate, const struct firing *firing)
+enum verdict save_limiter_offer(struct save_limiter *limiter, const struct firing *firing)
 {
-	enum verdict verdict = decide(gate, firing);
-	gate->n_fired++;
+	enum verdict verdict = decide(limiter, firing);
+	limiter->n_fired++;
 	if (verdict == VERDICT_MERGED)
-		gate->n_merged++;
+		limiter->n_merged++;
 	else if (verdict != VERDICT_OPENED)
-		gate->n_suppressed++;
+		limiter->n_suppressed++;
 	return verdict;
 }
 
-void gate_count_unseen(struct gate *gate, uint64_t n)
+void save_limiter_count_unseen(struct save_limiter *limiter, uint64_t n)
 {
-	gate->n_fired += n;
-	*(gate->n_firings > 0 ? &gate->n_merged : &gate->n_suppressed) += n;
+	limiter->n_fired += n;
+	*(limiter->n_firings > 0 ? &limiter->n_merged : &limiter->n_suppressed) += n;
 }
 
-void gate_close(struct gate *gate, bool saved)
+void save_limiter_close(struct save_limiter *limiter, bool saved)
 {
-	gate_deinit(gate);
-	gate->quiet_until_ns = add_time(gate->to_ns, gate->cooldown_ns);
+	save_limiter_deinit(limiter);
+	limiter->quiet_until_ns = add_time(limiter->to_ns, limiter->cooldown_ns);
 	if (!saved) {
-		gate->n_failed++;
+		limiter->n_failed++;
 		return;
 	}
-	gate->n_saved++;
-	saves_in_last_day(gate, gate->to_ns);
-	gate->saves_in_hour[gate->hour % GATE_HOURS]++;
+	limiter->n_saved++;
+	saves_in_last_day(limiter, limiter->to_ns);
+	limiter->saves_in_hour[limiter->hour % SAVE_LIMITER_HOURS]++;
 }
 
 static void store_number(struct buffer *out, uint64_t number)
@@ -138,16 +139,16 @@ static void store_text(struct buffer *out, const char *text)
 	buffer_put_text(out, text);
 }
 
-void gate_store(const struct gate *gate, struct buffer *out)
+void save_limiter_store(const struct save_limiter *limiter, struct buffer *out)
 {
 	store_number(out, STORED_VERSION);
 	array_foreach(offset, stored_offsets)
-		buffer_put(out, (const char *)gate + *offset, sizeof(uint64_t));
-	array_foreach(count, gate->saves_in_hour)
+		buffer_put(out, (const char *)limiter + *offset, sizeof(uint64_t));
+	array_foreach(count, limiter->saves_in_hour)
 		store_number(out, *count);
 
-	for (const struct firing *f = gate->firings; f && f < gate->firings + gate->n_firings;
-	     f++) {
+	for (const struct firing *f = limiter->firings;
+	     f && f < limiter->firings + limiter->n_firings; f++) {
 		store_number(out, f->ts_ns);
 		store_number(out, f->value_ns);
 		store_number(out, (uint64_t)f->tid);
@@ -170,7 +171,7 @@ static bool load_text(struct reader *stored, char *to, size_t to_bytes)
 	return bytes;
 }
 
-static bool load_firing(struct gate *gate, struct reader *stored)
+static bool load_firing(struct save_limiter *limiter, struct reader *stored)
 {
 	struct firing f = { 0 };
 	f.ts_ns = reader_u64(stored);
@@ -181,13 +182,13 @@ static bool load_firing(struct gate *gate, struct reader *stored)
 	       load_text(stored, f.detail, sizeof(f.detail)) &&
 	       load_text(stored, f.comm, sizeof(f.comm)) &&
 	       load_text(stored, f.unit, sizeof(f.unit)) &&
-	       load_text(stored, f.span_id, sizeof(f.span_id)) && append(gate, &f);
+	       load_text(stored, f.span_id, sizeof(f.span_id)) && append(limiter, &f);
 }
 
-bool gate_load(struct gate *gate, struct reader stored)
+bool save_limiter_load(struct save_limiter *limiter, struct reader stored)
 {
-	assert(!gate->firings);
-	struct gate loaded = *gate;
+	assert(!limiter->firings);
+	struct save_limiter loaded = *limiter;
 	bool ok = reader_u64(&stored) == STORED_VERSION;
 	array_foreach(offset, stored_offsets) {
 		uint64_t number = reader_u64(&stored);
@@ -199,9 +200,9 @@ bool gate_load(struct gate *gate, struct reader stored)
 		ok = load_firing(&loaded, &stored);
 
 	if (!ok || reader_failed(&stored) || loaded.from_ns > loaded.to_ns) {
-		gate_deinit(&loaded);
+		save_limiter_deinit(&loaded);
 		return false;
 	}
-	*gate = loaded;
+	*limiter = loaded;
 	return true;
 }

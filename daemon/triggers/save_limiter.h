@@ -10,10 +10,10 @@
 #include "daemon/triggers/firing.h"
 
 /* A trace lists the first and the worst firings of each rule, and the rest are only counted. */
-#define GATE_FIRINGS_PER_RULE 8
-#define GATE_FIRINGS_MAX (GATE_FIRINGS_PER_RULE * (RULES_MAX + 1))
+#define SAVE_FIRINGS_PER_RULE 8
+#define SAVE_FIRINGS_MAX (SAVE_FIRINGS_PER_RULE * (RULES_MAX + 1))
 /* This hour and the 24 before it, so that no stretch of a day exceeds the cap. */
-#define GATE_HOURS 25
+#define SAVE_LIMITER_HOURS 25
 
 enum verdict {
 	VERDICT_OPENED,
@@ -24,7 +24,7 @@ enum verdict {
 };
 
 /* Zero it and set the first four. */
-struct gate {
+struct save_limiter {
 	uint64_t before_ns, after_ns, cooldown_ns;
 	uint32_t saves_per_day;
 
@@ -34,20 +34,20 @@ struct gate {
 
 	uint64_t quiet_until_ns;
 	uint64_t hour; /* the latest, counted from boot */
-	uint32_t saves_in_hour[GATE_HOURS];
+	uint32_t saves_in_hour[SAVE_LIMITER_HOURS];
 
 	uint64_t n_fired, n_merged, n_suppressed, n_saved, n_failed;
 };
 
-void gate_deinit(struct gate *gate);
+void save_limiter_deinit(struct save_limiter *limiter);
 
-enum verdict gate_offer(struct gate *gate, const struct firing *firing);
+enum verdict save_limiter_offer(struct save_limiter *limiter, const struct firing *firing);
 /* Counts firings of which nothing else is known, since a watcher's queue was full. */
-void gate_count_unseen(struct gate *gate, uint64_t n);
+void save_limiter_count_unseen(struct save_limiter *limiter, uint64_t n);
 
 /* Ends the pending trace. One that could not be saved starts the cooldown all the same. */
-void gate_close(struct gate *gate, bool saved);
+void save_limiter_close(struct save_limiter *limiter, bool saved);
 
-void gate_store(const struct gate *gate, struct buffer *out);
-/* False for damaged bytes, which leave the gate as it was. */
-_must_check_ bool gate_load(struct gate *gate, struct reader stored);
+void save_limiter_store(const struct save_limiter *limiter, struct buffer *out);
+/* False for damaged bytes, which leave the limiter as it was. */
+_must_check_ bool save_limiter_load(struct save_limiter *limiter, struct reader stored);

@@ -31,7 +31,7 @@ struct triggers {
 	struct watcher watchers[RULES_MAX];
 	size_t n_watchers;
 
-	struct gate gate;
+	struct save_limiter limiter;
 	sd_event_source *timer; /* on while a trace is pending */
 	bool is_ending, disabled;
 	struct log_limit log_limit;
@@ -39,13 +39,13 @@ struct triggers {
 
 static void arm_timer(struct triggers *triggers)
 {
-	sd_event_source_set_time(triggers->timer, triggers->gate.to_ns / NS_PER_US + 1);
+	sd_event_source_set_time(triggers->timer, triggers->limiter.to_ns / NS_PER_US + 1);
 	sd_event_source_set_enabled(triggers->timer, SD_EVENT_ONESHOT);
 }
 
 static enum verdict offer(struct triggers *triggers, const struct firing *firing)
 {
-	enum verdict verdict = gate_offer(&triggers->gate, firing);
+	enum verdict verdict = save_limiter_offer(&triggers->limiter, firing);
 	if (verdict == VERDICT_OPENED)
 		arm_timer(triggers);
 	return verdict;
@@ -62,7 +62,7 @@ static void host_overflow(struct watch_host *host, uint64_t n)
 {
 	/* A narrowed session must not learn how often other tasks fire. */
 	if (!host->session->narrowed)
-		gate_count_unseen(&container_of(host, struct triggers, host)->gate, n);
+		save_limiter_count_unseen(&container_of(host, struct triggers, host)->limiter, n);
 }
 
 static void triggers_poll(void *state)
@@ -102,14 +102,14 @@ static char *keep_utf8(struct interner *texts, const char *text, bool *ok)
 
 static int save_pending(struct triggers *triggers, struct error *err)
 {
-	struct gate *gate = &triggers->gate;
+	struct save_limiter *limiter = &triggers->limiter;
 	struct session *session = triggers->host.session;
 	_cleanup_(interner_deinit) struct interner texts = { 0 };
-	Tracedd__Firing messages[GATE_FIRINGS_MAX], *list[GATE_FIRINGS_MAX];
+	Tracedd__Firing messages[SAVE_FIRINGS_MAX], *list[SAVE_FIRINGS_MAX];
 	bool ok = true;
 
-	for (size_t i = 0; i < gate->n_firings; i++) {
-		struct firing *firing = &gate->firings[i];
+	for (size_t i = 0; i < limiter->n_firings; i++) {
+		struct firing *firing = &limiter->firings[i];
 		name_victim(session->tasks, firing);
 		Tracedd__Firing *message = list[i] = &messages[i];
 		tracedd__firing__init(message);
@@ -125,19 +125,20 @@ static int save_pending(struct triggers *triggers, struct error *err)
 	}
 	if (!ok)
 		return error_no_memory(err);
-	struct time_range range = { gate->from_ns, gate->to_ns };
-	return session_save(session, range, list, gate->n_firings, err);
+	struct time_range range = { limiter->from_ns, limiter->to_ns };
+	return session_save(session, range, list, limiter->n_firings, err);
 }
 
 static void close_pending(struct triggers *triggers)
 {
 	struct error err;
-	triggers->gate.to_ns = MIN(triggers->gate.to_ns, clock_boot_ns());
+	triggers->limiter.to_ns = MIN(triggers->limiter.to_ns, clock_boot_ns());
 	int r = save_pending(triggers, &err);
 	if (r < 0)
 		log_limited(&triggers->log_limit, "Session %s: could not save a trace for %s: %s",
-			    triggers->host.session->name, triggers->gate.firings[0].rule, err.text);
-	gate_close(&triggers->gate, r >= 0);
+			    triggers->host.session->name, triggers->limiter.firings[0].rule,
+			    err.text);
+	save_limiter_close(&triggers->limiter, r >= 0);
 	sd_event_source_set_enabled(triggers->timer, SD_EVENT_OFF);
 }
 
@@ -150,7 +151,7 @@ static int on_due(sd_event_source *source, uint64_t now_us, void *userdata)
 
 int triggers_fire_manual(struct session *session, const char *reason, struct error *err)
 {
-	struct triggers *triggers = session_part_state(session, &triggers_part);
+	struct triggers *triggers = session_source_state(session, &triggers_source);
 	if (!triggers || triggers->disabled)
 		return error_say(err, -EINVAL, "only a running, named session can be triggered");
 	if (reason && strlen(reason) >= FIRING_DETAIL_BYTES)
@@ -168,13 +169,13 @@ int triggers_fire_manual(struct session *session, const char *reason, struct err
 			       "no trace is saved: the cooldown of %s lasts another %s; "
 			       "'tracectl snapshot' has none",
 			       session->name,
-			       format_time(triggers->gate.quiet_until_ns - firing.ts_ns).text);
+			       format_time(triggers->limiter.quiet_until_ns - firing.ts_ns).text);
 		return 1;
 	case VERDICT_CAPPED:
 		error_describe(err, -EDQUOT, false,
 			       "no trace is saved: %s has reached its cap of %u a day; "
 			       "'tracectl snapshot' has none",
-			       session->name, triggers->gate.saves_per_day);
+			       session->name, triggers->limiter.saves_per_day);
 		return 1;
 	default:
 		return error_no_memory(err);
@@ -242,7 +243,7 @@ static int triggers_enable(void *state, struct error *err)
 		if (r < 0)
 			return r;
 	}
-	if (triggers->gate.n_firings > 0)
+	if (triggers->limiter.n_firings > 0)
 		arm_timer(triggers);
 	return 0;
 }
@@ -260,7 +261,7 @@ static void triggers_tick(void *state)
 	if (!triggers->is_ending)
 		return;
 	triggers->disabled = true;
-	if (triggers->gate.n_firings > 0)
+	if (triggers->limiter.n_firings > 0)
 		close_pending(triggers);
 }
 
@@ -275,17 +276,17 @@ static void triggers_cpus_changed(void *state)
 static void triggers_status(void *state, struct status_notes *notes)
 {
 	const struct triggers *triggers = state;
-	status_count(notes, "firings", triggers->gate.n_fired);
-	status_count(notes, "firings_merged", triggers->gate.n_merged);
-	status_count(notes, "firings_suppressed", triggers->gate.n_suppressed);
-	status_count(notes, "trigger_saves", triggers->gate.n_saved);
-	status_count(notes, "trigger_saves_failed", triggers->gate.n_failed);
+	status_count(notes, "firings", triggers->limiter.n_fired);
+	status_count(notes, "firings_merged", triggers->limiter.n_merged);
+	status_count(notes, "firings_suppressed", triggers->limiter.n_suppressed);
+	status_count(notes, "trigger_saves", triggers->limiter.n_saved);
+	status_count(notes, "trigger_saves_failed", triggers->limiter.n_failed);
 	status_count(notes, "rules_unserved", triggers->n_rules_unserved);
 }
 
 static void triggers_store(void *state, struct buffer *out)
 {
-	gate_store(&((struct triggers *)state)->gate, out);
+	save_limiter_store(&((struct triggers *)state)->limiter, out);
 }
 
 static void triggers_free(void *state, enum teardown how)
@@ -294,7 +295,7 @@ static void triggers_free(void *state, enum teardown how)
 	for (size_t i = 0; i < triggers->n_watchers; i++)
 		triggers->watchers[i].type->free(triggers->watchers[i].state);
 	sd_event_source_disable_unref(triggers->timer);
-	gate_deinit(&triggers->gate);
+	save_limiter_deinit(&triggers->limiter);
 	free(triggers->rules);
 	free(triggers);
 }
@@ -308,14 +309,14 @@ static int triggers_start(struct session *session, void **ret_state, struct erro
 	if (!triggers)
 		return error_no_memory(err);
 	triggers->host = (struct watch_host){ session, host_fire, host_overflow };
-	triggers->gate = (struct gate){
+	triggers->limiter = (struct save_limiter){
 		.before_ns = spec->before_ns ?: DEFAULT_BEFORE_NS,
 		.after_ns = spec->after_ns ?: DEFAULT_AFTER_NS,
 		.cooldown_ns = spec->cooldown_ns ?: DEFAULT_COOLDOWN_NS,
 		.saves_per_day = spec->max_saves_per_day ?: DEFAULT_SAVES_PER_DAY,
 	};
-	struct reader stored = session_stored(session, &triggers_part);
-	if (reader_left(&stored) > 0 && !gate_load(&triggers->gate, stored))
+	struct reader stored = session_stored(session, &triggers_source);
+	if (reader_left(&stored) > 0 && !save_limiter_load(&triggers->limiter, stored))
 		log_warning("Session %s: the triggers' stored state is damaged; their cooldown and "
 			    "counts start afresh",
 			    session->name);
@@ -332,7 +333,7 @@ static int triggers_start(struct session *session, void **ret_state, struct erro
 	return 0;
 }
 
-const struct session_part triggers_part = {
+const struct source_type triggers_source = {
 	.name = "triggers",
 	.start = triggers_start,
 	.enable = triggers_enable,

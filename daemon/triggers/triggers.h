@@ -8,7 +8,7 @@
 #include "common/control/rule.h"
 #include "daemon/session/session.h"
 
-extern const struct session_part triggers_part;
+extern const struct source_type triggers_source;
 
 /* Returns 0 if a trace will be saved, and 1, with the reason in `err`, if it is suppressed. */
 _must_check_ int triggers_fire_manual(struct session *session, const char *reason,

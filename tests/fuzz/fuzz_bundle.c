@@ -19,23 +19,23 @@ static void read_as_ours(struct reader packets)
 		read_or_abort(catalog, &rewritten, info.n_events);
 }
 
-static void read_as_foreign(struct reader packets)
+static void read_as_perfetto(struct reader packets)
 {
 	_cleanup_(catalog_freep) struct catalog *catalog = catalog_new();
 	_cleanup_(chunk_codec_freep) struct chunk_codec *codec = chunk_codec_new();
 	struct checking_sink sink = { .sink.put = check_chunk, .catalog = catalog };
-	_cleanup_(foreign_reader_freep) struct foreign_reader *reader =
-		foreign_reader_new(catalog, TRACEDD__COMPRESSION__COMPRESSION_NONE, &sink.sink);
+	_cleanup_(perfetto_ftrace_freep) struct perfetto_ftrace *reader =
+		perfetto_ftrace_new(catalog, TRACEDD__COMPRESSION__COMPRESSION_NONE, &sink.sink);
 
 	for (struct reader packet; packet_next(&packets, &packet);)
-		if (foreign_reader_add_packet(reader, codec, packet, NULL) < 0)
+		if (perfetto_ftrace_add_packet(reader, codec, packet, NULL) < 0)
 			break;
-	foreign_reader_finish(reader, codec);
+	perfetto_ftrace_finish(reader, codec);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	read_as_ours(reader_over(data, size));
-	read_as_foreign(reader_over(data, size));
+	read_as_perfetto(reader_over(data, size));
 	return 0;
 }

@@ -47,8 +47,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
 	struct reader input = reader_over(bytes, size);
 	bool with_dwarf = reader_u64(&input) & 1;
-	struct lane lane = { .kind = LANE_SAMPLES };
-	buffer_put(&lane.records, input.at, reader_left(&input));
+	struct record_queue queue = { .kind = QUEUE_SAMPLES };
+	buffer_put(&queue.records, input.at, reader_left(&input));
 
 	Tracedd__StackSource source = TRACEDD__STACK_SOURCE__INIT;
 	struct chunk_sink sink = { drop_chunk };
@@ -59,11 +59,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	if (resolver_new(&setup, &processes, &resolver, NULL) < 0)
 		abort();
 
-	struct lane_round round = { 0 };
-	lane_round_plan(&round, &lane, UINT64_MAX);
+	struct merge_round round = { 0 };
+	merge_round_plan(&round, &queue, UINT64_MAX);
 	for (size_t i = 0; i < round.n_entries; i++) {
 		struct perf_record record;
-		if (perf_record_parse(lane_round_take(&round, i), with_dwarf, &record))
+		if (perf_record_parse(merge_round_take(&round, i), with_dwarf, &record))
 			handle(resolver, &processes, &record);
 	}
 	resolver_seal(resolver);
@@ -71,6 +71,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	resolver_free(resolver);
 	processes_deinit(&processes);
 	free(round.entries);
-	buffer_deinit(&lane.records);
+	buffer_deinit(&queue.records);
 	return 0;
 }

@@ -5,11 +5,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
-	_cleanup_(gate_deinit) struct gate gate = { .after_ns = 1, .saves_per_day = 3 };
-	if (gate_load(&gate, reader_over(bytes, size))) {
+	_cleanup_(save_limiter_deinit) struct save_limiter limiter = { .after_ns = 1,
+								       .saves_per_day = 3 };
+	if (save_limiter_load(&limiter, reader_over(bytes, size))) {
 		struct firing firing = { .ts_ns = NS_PER_S, .value_ns = 1, .rule = "manual" };
-		gate_offer(&gate, &firing);
-		gate_close(&gate, true);
+		save_limiter_offer(&limiter, &firing);
+		save_limiter_close(&limiter, true);
 	}
 	return 0;
 }

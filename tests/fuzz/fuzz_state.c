@@ -14,8 +14,8 @@ static void load(const struct memlog *log)
 	if (daemon.spool && ring_new(&ring, &err) == 0 &&
 	    session_load(&daemon, log, ring->log.fd, &session, &last, &err) == 0) {
 		_cleanup_buffer_ struct buffer packets = { 0 }, notes = { 0 };
-		keeper_prune(session->core->keeper, session_history_start_ns(session));
-		keeper_store(session->core->keeper, true, &packets, &notes);
+		task_tracker_prune(session->core->tracker, session_history_start_ns(session));
+		task_tracker_store(session->core->tracker, true, &packets, &notes);
 		catalog_put_packets(session->catalog, &packets);
 	}
 	session_free(session, TEARDOWN_HAND_OVER);

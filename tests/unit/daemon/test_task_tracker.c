@@ -14,14 +14,15 @@
 
 struct fixture {
 	struct task_table *table;
-	struct keeper *keeper;
+	struct task_tracker *tracker;
 };
 
 static int set_up(void **state)
 {
 	static struct fixture fixture;
 	fixture.table = task_table_new();
-	fixture.keeper = keeper_new(&(struct keeper_setup){ fixture.table, .narrowed = true });
+	fixture.tracker =
+		task_tracker_new(&(struct task_tracker_setup){ fixture.table, .narrowed = true });
 	*state = &fixture;
 	return 0;
 }
@@ -29,7 +30,7 @@ static int set_up(void **state)
 static int tear_down(void **state)
 {
 	struct fixture *fixture = *state;
-	keeper_free(fixture->keeper);
+	task_tracker_free(fixture->tracker);
 	task_table_free(fixture->table);
 	return 0;
 }
@@ -44,7 +45,7 @@ static void take_note(struct fixture *fixture, enum task_note_kind kind, uint64_
 			       .n_notes = 1,
 			       .tids = &tid,
 			       .n_tids = 1 };
-	keeper_take(fixture->keeper, &chunk);
+	task_tracker_take(fixture->tracker, &chunk);
 }
 
 static const char *name_at(const struct fixture *fixture, int32_t tid, uint64_t ts_ns)
@@ -80,14 +81,14 @@ static void notes_of_different_cpus_apply_in_time_order(void **state)
 	struct fixture *fixture = *state;
 	take_note(fixture, TASK_NOTE_RENAME, 300, CHILD, "late");
 	take_note(fixture, TASK_NOTE_RENAME, 200, CHILD, "renamed");
-	keeper_settle(fixture->keeper, 50, true);
+	task_tracker_settle(fixture->tracker, 50, true);
 	take_note(fixture, TASK_NOTE_NEW, 100, CHILD, "born");
-	keeper_settle(fixture->keeper, 1000, true);
+	task_tracker_settle(fixture->tracker, 1000, true);
 
 	assert_string_equal(name_at(fixture, CHILD, 150), "born");
 	assert_string_equal(name_at(fixture, CHILD, 250), "renamed");
 	assert_string_equal(name_at(fixture, CHILD, 350), "late");
-	assert_true(keeper_covers(fixture->keeper, CHILD));
+	assert_true(task_tracker_covers(fixture->tracker, CHILD));
 }
 
 static void an_exited_task_stays_while_a_chunk_mentions_it(void **state)
@@ -95,11 +96,11 @@ static void an_exited_task_stays_while_a_chunk_mentions_it(void **state)
 	struct fixture *fixture = *state;
 	take_note(fixture, TASK_NOTE_NEW, NS_PER_S, CHILD, "brief");
 	take_note(fixture, TASK_NOTE_EXIT, 2 * NS_PER_S, CHILD, "brief");
-	keeper_settle(fixture->keeper, 100 * NS_PER_S, true);
+	task_tracker_settle(fixture->tracker, 100 * NS_PER_S, true);
 
-	assert_int_equal(keeper_prune(fixture->keeper, 2 * NS_PER_S), 1);
+	assert_int_equal(task_tracker_prune(fixture->tracker, 2 * NS_PER_S), 1);
 	assert_string_equal(name_at(fixture, CHILD, 2 * NS_PER_S), "brief");
-	assert_int_equal(keeper_prune(fixture->keeper, 3 * NS_PER_S), 0);
+	assert_int_equal(task_tracker_prune(fixture->tracker, 3 * NS_PER_S), 0);
 	assert_null(task_table_find(fixture->table, CHILD, UINT64_MAX));
 }
 
@@ -111,12 +112,13 @@ static void a_rename_in_a_gap_gives_no_wrong_name(void **state)
 
 	int32_t self = gettid();
 	prctl(PR_SET_NAME, "before");
-	keeper_cover(fixture->keeper, &self, 1, true);
+	task_tracker_cover(fixture->tracker, &self, 1, true);
 	struct gap gap = { GAP_OVERRUN, 0, clock_boot_ns() };
 	prctl(PR_SET_NAME, "after");
 	gap.to_ns = clock_boot_ns();
-	keeper_take(fixture->keeper, &(struct chunk){ .info = { CHUNK_FTRACE, .gap = gap } });
-	keeper_settle(fixture->keeper, clock_boot_ns(), true);
+	task_tracker_take(fixture->tracker,
+			  &(struct chunk){ .info = { CHUNK_FTRACE, .gap = gap } });
+	task_tracker_settle(fixture->tracker, clock_boot_ns(), true);
 
 	assert_string_equal(name_at(fixture, self, gap.from_ns - 1), "before");
 	assert_string_equal(name_at(fixture, self, gap.to_ns), "unknown");

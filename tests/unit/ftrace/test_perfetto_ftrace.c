@@ -6,7 +6,7 @@
 
 struct fixture {
 	struct rig *rig;
-	struct foreign_reader *reader;
+	struct perfetto_ftrace *reader;
 	struct buffer bundle, packet;
 };
 
@@ -14,15 +14,15 @@ static int set_up(void **state)
 {
 	struct fixture *f = *state = calloc(1, sizeof(*f));
 	f->rig = rig_new((struct rig_options){ 0 });
-	f->reader = foreign_reader_new(f->rig->catalog, TRACEDD__COMPRESSION__COMPRESSION_ZSTD,
-				       &f->rig->sink);
+	f->reader = perfetto_ftrace_new(f->rig->catalog, TRACEDD__COMPRESSION__COMPRESSION_ZSTD,
+					&f->rig->sink);
 	return 0;
 }
 
 static int tear_down(void **state)
 {
 	struct fixture *f = *state;
-	foreign_reader_free(f->reader);
+	perfetto_ftrace_free(f->reader);
 	rig_free(f->rig);
 	buffer_deinit(&f->bundle);
 	buffer_deinit(&f->packet);
@@ -34,8 +34,8 @@ static int send_packet(struct fixture *f, struct error *err)
 {
 	wire_put_uint(&f->bundle, 1, RIG_CPU);
 	wire_put_bytes(&f->packet, 1, f->bundle.data, f->bundle.size);
-	int r = foreign_reader_add_packet(f->reader, f->rig->codec,
-					  reader_over(f->packet.data, f->packet.size), err);
+	int r = perfetto_ftrace_add_packet(f->reader, f->rig->codec,
+					   reader_over(f->packet.data, f->packet.size), err);
 	buffer_clear(&f->bundle);
 	buffer_clear(&f->packet);
 	return r;
@@ -43,7 +43,7 @@ static int send_packet(struct fixture *f, struct error *err)
 
 static const char *read_all(struct fixture *f)
 {
-	foreign_reader_finish(f->reader, f->rig->codec);
+	perfetto_ftrace_finish(f->reader, f->rig->codec);
 	return rig_text(f->rig);
 }
 
@@ -119,7 +119,7 @@ static void typed_events_get_their_symbols_and_late_fields(void **state)
 		"100 tid=7 flags=0/0 workqueue/workqueue_execute_start work=1 function=\"run\"\n"
 		"101 tid=7 flags=0/0 raw_syscalls/sys_exit id=1\n"
 		"102 tid=7 flags=0/0 raw_syscalls/sys_exit id=2 ret=3\n");
-	assert_int_equal(foreign_reader_count_unknown(f->reader), 1);
+	assert_int_equal(perfetto_ftrace_count_unknown(f->reader), 1);
 }
 
 static void both_generic_forms_are_read_on_the_boot_clock(void **state)

@@ -106,40 +106,40 @@ static void the_tail_stays_when_the_copies_are_full(void **state)
 	assert_int_equal(reader_u32(&bytes), RECORD_RING_FULL);
 }
 
-static void rounds_merge_the_lanes_in_time_order(void **state)
+static void rounds_merge_the_queues_in_time_order(void **state)
 {
 	enum {
-		N_LANES = 3,
+		N_QUEUES = 3,
 		N_RECORDS = 600
 	};
-	struct fake_ring *fakes[N_LANES];
-	struct lane lanes[N_LANES] = { 0 };
-	for (size_t i = 0; i < N_LANES; i++) {
+	struct fake_ring *fakes[N_QUEUES];
+	struct record_queue queues[N_QUEUES] = { 0 };
+	for (size_t i = 0; i < N_QUEUES; i++) {
 		fakes[i] = fake_ring_new(0);
-		lanes[i].ring = perf_ring_new_over(&fakes[i]->page, KIB);
-		lanes[i].next = i + 1 < N_LANES ? &lanes[i + 1] : NULL;
+		queues[i].ring = perf_ring_new_over(&fakes[i]->page, KIB);
+		queues[i].next = i + 1 < N_QUEUES ? &queues[i + 1] : NULL;
 	}
 	uint64_t seed = 1;
 	for (uint64_t time_ns = 1; time_ns <= N_RECORDS; time_ns++)
-		write_sample(fakes[random_next(&seed) % N_LANES], time_ns, 64);
+		write_sample(fakes[random_next(&seed) % N_QUEUES], time_ns, 64);
 
-	struct lane_round round = { 0 };
+	struct merge_round round = { 0 };
 	for (uint64_t next_ns = 1, until_ns = 0; next_ns <= N_RECORDS;) {
-		array_foreach(lane, lanes) {
-			lane_compact(lane);
-			assert_true(perf_ring_take(lane->ring, &lane->records));
+		array_foreach(queue, queues) {
+			record_queue_compact(queue);
+			assert_true(perf_ring_take(queue->ring, &queue->records));
 		}
 		until_ns += random_next(&seed) % 50;
-		lane_round_plan(&round, lanes, until_ns);
+		merge_round_plan(&round, queues, until_ns);
 		for (size_t i = 0; i < round.n_entries; i++)
-			check_sample(lane_round_take(&round, i), next_ns++, 64);
+			check_sample(merge_round_take(&round, i), next_ns++, 64);
 		assert_int_equal(next_ns - 1, MIN(until_ns, N_RECORDS));
 	}
 
 	free(round.entries);
-	for (size_t i = 0; i < N_LANES; i++) {
-		perf_ring_free(lanes[i].ring);
-		buffer_deinit(&lanes[i].records);
+	for (size_t i = 0; i < N_QUEUES; i++) {
+		perf_ring_free(queues[i].ring);
+		buffer_deinit(&queues[i].records);
 		free(fakes[i]);
 	}
 }
@@ -148,20 +148,20 @@ static void a_header_that_makes_no_sense_ends_only_that_delivery(void **state)
 {
 	_cleanup_free_ struct fake_ring *fake = fake_ring_new(0);
 	_cleanup_(perf_ring_freep) struct perf_ring *ring = perf_ring_new_over(&fake->page, KIB);
-	struct lane lane = { .ring = ring };
-	struct lane_round round = { 0 };
+	struct record_queue queue = { .ring = ring };
+	struct merge_round round = { 0 };
 	for (uint64_t time_ns = 1; time_ns <= 2; time_ns++) {
 		write_sample(fake, time_ns, 64);
 		write_word(fake, 0);
-		lane_compact(&lane);
-		assert_true(perf_ring_take(ring, &lane.records));
-		lane_round_plan(&round, &lane, UINT64_MAX);
-		assert_true(lane.is_damaged);
+		record_queue_compact(&queue);
+		assert_true(perf_ring_take(ring, &queue.records));
+		merge_round_plan(&round, &queue, UINT64_MAX);
+		assert_true(queue.is_damaged);
 		assert_int_equal(round.n_entries, 1);
-		check_sample(lane_round_take(&round, 0), time_ns, 64);
+		check_sample(merge_round_take(&round, 0), time_ns, 64);
 	}
 	free(round.entries);
-	buffer_deinit(&lane.records);
+	buffer_deinit(&queue.records);
 }
 
 int main(void)
@@ -169,7 +169,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_record_that_wraps_comes_out_whole),
 		cmocka_unit_test(the_tail_stays_when_the_copies_are_full),
-		cmocka_unit_test(rounds_merge_the_lanes_in_time_order),
+		cmocka_unit_test(rounds_merge_the_queues_in_time_order),
 		cmocka_unit_test(a_header_that_makes_no_sense_ends_only_that_delivery),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -4,106 +4,107 @@
 
 #define SECONDS(n) ((n)*NS_PER_S)
 #define DAY_NS SECONDS(86400)
-#define _cleanup_gate_ _cleanup_(gate_deinit)
+#define _cleanup_limiter_ _cleanup_(save_limiter_deinit)
 
-static const struct gate fresh = {
+static const struct save_limiter fresh = {
 	.before_ns = SECONDS(10),
 	.after_ns = SECONDS(2),
 	.cooldown_ns = SECONDS(60),
 	.saves_per_day = 5,
 };
 
-static enum verdict fire(struct gate *gate, uint64_t ts_ns, int32_t tid, uint64_t value_ns)
+static enum verdict fire(struct save_limiter *limiter, uint64_t ts_ns, int32_t tid,
+			 uint64_t value_ns)
 {
 	struct firing firing = {
 		.ts_ns = ts_ns, .value_ns = value_ns, .tid = tid, .rule = "runq:1s"
 	};
-	return gate_offer(gate, &firing);
+	return save_limiter_offer(limiter, &firing);
 }
 
 static void overlapping_firings_merge_and_the_cooldown_follows(void **state)
 {
-	_cleanup_gate_ struct gate gate = fresh;
-	assert_int_equal(fire(&gate, SECONDS(100), 1, SECONDS(1)), VERDICT_OPENED);
-	assert_int_equal(gate.from_ns, SECONDS(90));
-	assert_int_equal(fire(&gate, SECONDS(101), 2, SECONDS(31)), VERDICT_MERGED);
-	assert_in_range(gate.from_ns, SECONDS(69), SECONDS(70) - 1);
-	assert_int_equal(gate.to_ns, SECONDS(102));
+	_cleanup_limiter_ struct save_limiter limiter = fresh;
+	assert_int_equal(fire(&limiter, SECONDS(100), 1, SECONDS(1)), VERDICT_OPENED);
+	assert_int_equal(limiter.from_ns, SECONDS(90));
+	assert_int_equal(fire(&limiter, SECONDS(101), 2, SECONDS(31)), VERDICT_MERGED);
+	assert_in_range(limiter.from_ns, SECONDS(69), SECONDS(70) - 1);
+	assert_int_equal(limiter.to_ns, SECONDS(102));
 
-	gate_close(&gate, true);
-	assert_int_equal(fire(&gate, SECONDS(161), 1, 1), VERDICT_COOLDOWN);
-	assert_int_equal(fire(&gate, SECONDS(162), 1, 1), VERDICT_OPENED);
+	save_limiter_close(&limiter, true);
+	assert_int_equal(fire(&limiter, SECONDS(161), 1, 1), VERDICT_COOLDOWN);
+	assert_int_equal(fire(&limiter, SECONDS(162), 1, 1), VERDICT_OPENED);
 }
 
 static void a_storm_leaves_the_first_and_the_worst_of_each_rule(void **state)
 {
-	_cleanup_gate_ struct gate gate = fresh;
+	_cleanup_limiter_ struct save_limiter limiter = fresh;
 	for (int32_t i = 1; i <= 1000; i++)
-		fire(&gate, SECONDS(100), i, (uint64_t)i);
+		fire(&limiter, SECONDS(100), i, (uint64_t)i);
 	struct firing other = { .ts_ns = SECONDS(101), .rule = "manual" };
-	gate_offer(&gate, &other);
-	gate_offer(&gate, &other);
+	save_limiter_offer(&limiter, &other);
+	save_limiter_offer(&limiter, &other);
 
-	assert_int_equal(gate.n_firings, GATE_FIRINGS_PER_RULE + 1);
-	assert_int_equal(gate.firings[0].tid, 1);
-	for (size_t i = 1; i < GATE_FIRINGS_PER_RULE; i++)
-		assert_true(gate.firings[i].tid > 1001 - GATE_FIRINGS_PER_RULE);
-	assert_int_equal(gate.n_merged, 1001);
+	assert_int_equal(limiter.n_firings, SAVE_FIRINGS_PER_RULE + 1);
+	assert_int_equal(limiter.firings[0].tid, 1);
+	for (size_t i = 1; i < SAVE_FIRINGS_PER_RULE; i++)
+		assert_true(limiter.firings[i].tid > 1001 - SAVE_FIRINGS_PER_RULE);
+	assert_int_equal(limiter.n_merged, 1001);
 }
 
-static void restart(struct gate *gate)
+static void restart(struct save_limiter *limiter)
 {
 	_cleanup_buffer_ struct buffer stored = { 0 };
-	gate_store(gate, &stored);
-	gate_deinit(gate);
-	*gate = fresh;
-	assert_true(gate_load(gate, reader_over(stored.data, stored.size)));
+	save_limiter_store(limiter, &stored);
+	save_limiter_deinit(limiter);
+	*limiter = fresh;
+	assert_true(save_limiter_load(limiter, reader_over(stored.data, stored.size)));
 }
 
 static void no_day_exceeds_the_cap_whatever_the_restarts(void **state)
 {
-	_cleanup_gate_ struct gate gate = fresh;
+	_cleanup_limiter_ struct save_limiter limiter = fresh;
 	uint64_t seed = 6, now_ns = 0, saves_ns[1000];
 	size_t n_saves = 0;
 	while (now_ns < 30 * DAY_NS) {
 		now_ns += random_next(&seed) % SECONDS(random_next(&seed) % 50 ? 100 : 20000);
-		if (gate.n_firings > 0 && now_ns >= gate.to_ns) {
-			saves_ns[n_saves++] = gate.to_ns;
-			gate_close(&gate, true);
+		if (limiter.n_firings > 0 && now_ns >= limiter.to_ns) {
+			saves_ns[n_saves++] = limiter.to_ns;
+			save_limiter_close(&limiter, true);
 		}
-		fire(&gate, now_ns, 1, 1);
+		fire(&limiter, now_ns, 1, 1);
 		if (random_next(&seed) % 10 == 0)
-			restart(&gate);
+			restart(&limiter);
 	}
 
 	for (size_t i = fresh.saves_per_day; i < n_saves; i++)
 		assert_true(saves_ns[i] - saves_ns[i - fresh.saves_per_day] >= DAY_NS);
 	assert_true(n_saves >= 25 * fresh.saves_per_day);
-	assert_int_equal(gate.n_fired,
-			 n_saves + (gate.n_firings > 0) + gate.n_merged + gate.n_suppressed);
+	assert_int_equal(limiter.n_fired, n_saves + (limiter.n_firings > 0) + limiter.n_merged +
+						  limiter.n_suppressed);
 }
 
 static void a_failed_save_costs_no_part_of_the_cap(void **state)
 {
-	_cleanup_gate_ struct gate gate = fresh;
+	_cleanup_limiter_ struct save_limiter limiter = fresh;
 	for (uint64_t i = 0; i < 2 * fresh.saves_per_day; i++) {
-		assert_int_equal(fire(&gate, SECONDS(100 * i), 1, 1), VERDICT_OPENED);
-		gate_close(&gate, false);
+		assert_int_equal(fire(&limiter, SECONDS(100 * i), 1, 1), VERDICT_OPENED);
+		save_limiter_close(&limiter, false);
 	}
-	assert_int_equal(gate.n_failed, 2 * fresh.saves_per_day);
+	assert_int_equal(limiter.n_failed, 2 * fresh.saves_per_day);
 }
 
 static void stored_state_that_is_cut_short_is_ignored(void **state)
 {
-	_cleanup_gate_ struct gate gate = fresh, next = fresh;
-	fire(&gate, SECONDS(100), 7, 1);
+	_cleanup_limiter_ struct save_limiter limiter = fresh, next = fresh;
+	fire(&limiter, SECONDS(100), 7, 1);
 	_cleanup_buffer_ struct buffer stored = { 0 };
-	gate_store(&gate, &stored);
+	save_limiter_store(&limiter, &stored);
 
-	assert_false(gate_load(&next, reader_over(stored.data, stored.size - 1)));
+	assert_false(save_limiter_load(&next, reader_over(stored.data, stored.size - 1)));
 	assert_int_equal(next.n_fired, 0);
-	assert_true(gate_load(&next, reader_over(stored.data, stored.size)));
-	assert_memory_equal(next.firings, gate.firings, sizeof(struct firing));
+	assert_true(save_limiter_load(&next, reader_over(stored.data, stored.size)));
+	assert_memory_equal(next.firings, limiter.firings, sizeof(struct firing));
 }
 
 int main(void)
