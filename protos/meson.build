@@ -7,6 +7,7 @@ proto_names = [
   'records',
   'session',
   'stacks',
+  'stalls',
   'state',
 ]
 

@@ -77,6 +77,10 @@ static int name_sample(struct rewrite *rewrite, struct stack_sample *sample, str
 
 	sample->stack = name_stack(rewrite, sample->stack);
 	sample->waker_stack = name_stack(rewrite, sample->waker_stack);
+	sample->syscall = stack_set_add_text(&rewrite->writer.set,
+					     stack_set_text(&rewrite->recorded, sample->syscall));
+	sample->object =
+		stack_set_copy_object(&rewrite->writer.set, &rewrite->recorded, sample->object);
 	rewrite->writer.sequence = rewrite->reader.sequence;
 	rewrite->writer.machine = rewrite->reader.machine;
 	stack_writer_add(&rewrite->writer, sample);

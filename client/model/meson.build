@@ -2,6 +2,7 @@ client_sources += files(
   'activity.c',
   'adapter.c',
   'damage.c',
+  'evidence.c',
   'fact.c',
   'fact_stream.c',
   'gaps.c',

@@ -70,6 +70,7 @@ const char *chunk_kind_name(enum chunk_kind kind)
 		[CHUNK_META] = "meta",	     [CHUNK_FTRACE] = "ftrace",
 		[CHUNK_SAMPLES] = "samples", [CHUNK_OFF_CPU] = "off-cpu",
 		[CHUNK_SPANS] = "spans",     [CHUNK_COUNTERS] = "counters",
+		[CHUNK_STALLS] = "stalls",
 	};
 	return (size_t)kind < ARRAY_SIZE(names) ? names[kind] : "unknown";
 }

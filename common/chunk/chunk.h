@@ -24,6 +24,7 @@ enum chunk_kind {
 	CHUNK_OFF_CPU = 3,
 	CHUNK_SPANS = 4,
 	CHUNK_COUNTERS = 5,
+	CHUNK_STALLS = 6, /* incidents, and readings of cgroups and disks */
 };
 
 enum gap_reason {

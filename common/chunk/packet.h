@@ -38,6 +38,8 @@ enum packet_field {
 	PACKET_INDEX = 20004,
 	PACKET_FOOTER = 20005,
 	PACKET_TASK = 20006,
+
+	PACKET_STALL_EVIDENCE = 20050, /* protos/stalls.proto */
 };
 
 /* The sequence of packets that need one but use no interned data. */

@@ -1,1 +1,1 @@
-common_sources += files('stack_reader.c', 'stack_set.c', 'stack_writer.c')
+common_sources += files('stack_reader.c', 'stack_set.c', 'stack_writer.c', 'wait_object.c')

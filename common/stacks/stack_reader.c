@@ -18,13 +18,14 @@ void stack_reader_deinit(struct stack_reader *reader)
 	free(reader->modules.ids);
 	free(reader->frames.ids);
 	free(reader->stacks.ids);
+	free(reader->objects.ids);
 	*reader = (struct stack_reader){ 0 };
 }
 
 static void forget_iids(struct stack_reader *reader)
 {
 	reader->texts.n_ids = reader->modules.n_ids = 0;
-	reader->frames.n_ids = reader->stacks.n_ids = 0;
+	reader->frames.n_ids = reader->stacks.n_ids = reader->objects.n_ids = 0;
 }
 
 void stack_reader_start(struct stack_reader *reader, struct reader packets, struct stack_set *set)
@@ -162,6 +163,31 @@ static bool read_stack(struct stack_reader *reader, struct reader item)
 					       stack_set_add_stack(reader->set, frames, n_frames));
 }
 
+static bool read_object(struct stack_reader *reader, struct reader item)
+{
+	struct wait_object object = { 0 };
+	uint64_t iid = 0;
+	for (struct wire_field field; wire_next(&item, &field);) {
+		if (field.tag == ITEM_IID)
+			iid = field.value;
+		else if (field.tag == OBJECT_FIELD_KIND)
+			object.kind = (uint32_t)MIN(field.value, OBJECT_OTHER);
+		else if (field.tag == OBJECT_FIELD_ID)
+			object.id = field.value;
+		else if (field.tag == OBJECT_FIELD_PEER_ID)
+			object.peer_id = field.value;
+		else if (field.tag == OBJECT_FIELD_OTHER_PID)
+			object.other_pid = (int32_t)field.value;
+		else if (field.tag == OBJECT_FIELD_FLAGS)
+			object.flags = (uint32_t)field.value;
+		else if (field.tag - OBJECT_FIELD_TEXTS < OBJECT_TEXTS)
+			object.texts[field.tag - OBJECT_FIELD_TEXTS] =
+				look_up(&reader->texts, field.value, &item);
+	}
+	return !reader_failed(&item) &&
+	       define(reader, &reader->objects, iid, stack_set_add_object(reader->set, &object));
+}
+
 static bool read_interned(struct stack_reader *reader, struct reader interned)
 {
 	struct module_parts parts = { 0 };
@@ -190,6 +216,9 @@ static bool read_interned(struct stack_reader *reader, struct reader interned)
 			break;
 		case INTERNED_STACK:
 			good = read_stack(reader, field.bytes);
+			break;
+		case INTERNED_OBJECT:
+			good = read_object(reader, field.bytes);
 			break;
 		}
 	}
@@ -236,6 +265,24 @@ static bool read_sample(const struct stack_reader *reader, struct reader r,
 			break;
 		case SAMPLE_WAKER_STACK:
 			sample->waker_stack = look_up(&reader->stacks, field.value, &r);
+			break;
+		case SAMPLE_WAKER_CONTEXT:
+			sample->waker_context = field.value <= WAKER_IN_HARDIRQ ? field.value : 0;
+			break;
+		case SAMPLE_STATE:
+			sample->state = field.value <= SLEEP_IDLE ? field.value : SLEEP_UNKNOWN;
+			break;
+		case SAMPLE_IOWAIT:
+			sample->in_iowait = field.value != 0;
+			break;
+		case SAMPLE_SYSCALL:
+			sample->syscall = look_up(&reader->texts, field.value, &r);
+			break;
+		case SAMPLE_OBJECT:
+			sample->object = look_up(&reader->objects, field.value, &r);
+			break;
+		case SAMPLE_STANDS_FOR:
+			sample->stands_for_ns = field.value;
 			break;
 		}
 	}

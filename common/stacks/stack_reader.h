@@ -22,7 +22,7 @@ struct stack_reader {
 
 	struct stack_set *set;
 	struct reader packets;
-	struct iid_table texts, modules, frames, stacks;
+	struct iid_table texts, modules, frames, stacks, objects;
 };
 
 void stack_reader_deinit(struct stack_reader *reader);

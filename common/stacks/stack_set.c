@@ -8,13 +8,14 @@ void stack_set_deinit(struct stack_set *set)
 	interner_deinit(&set->modules);
 	interner_deinit(&set->frames);
 	interner_deinit(&set->stacks);
+	interner_deinit(&set->objects);
 	set->failed = false;
 }
 
 size_t stack_set_size_bytes(const struct stack_set *set)
 {
 	return set->texts.size_bytes + set->modules.size_bytes + set->frames.size_bytes +
-	       set->stacks.size_bytes;
+	       set->stacks.size_bytes + set->objects.size_bytes;
 }
 
 static uint32_t add(struct stack_set *set, struct interner *kind, const void *bytes, size_t size)
@@ -47,6 +48,21 @@ uint32_t stack_set_add_stack(struct stack_set *set, const uint32_t *frames, size
 {
 	assert(n_frames <= STACK_DEPTH_MAX);
 	return n_frames ? add(set, &set->stacks, frames, n_frames * sizeof(*frames)) : 0;
+}
+
+uint32_t stack_set_add_object(struct stack_set *set, const struct wait_object *object)
+{
+	return object->kind ? add(set, &set->objects, object, sizeof(*object)) : 0;
+}
+
+uint32_t stack_set_copy_object(struct stack_set *set, const struct stack_set *from, uint32_t id)
+{
+	if (!id)
+		return 0;
+	struct wait_object object = *stack_set_object(from, id);
+	array_foreach(text, object.texts)
+		*text = stack_set_add_text(set, stack_set_text(from, *text));
+	return stack_set_add_object(set, &object);
 }
 
 const char *module_name(const struct module *module)

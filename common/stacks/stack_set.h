@@ -8,6 +8,7 @@
 
 #include "common/base/interner.h"
 #include "common/elf/build_id.h"
+#include "common/stacks/wait_object.h"
 
 /* With inlined frames. */
 #define STACK_DEPTH_MAX 2048
@@ -27,6 +28,24 @@ enum waker_kind {
 	WAKER_TASK = 1,
 	WAKER_INTERRUPT = 2,
 	WAKER_PENDING = 3, /* still waiting when the recording ended */
+};
+
+/* Where the waker's code ran. A send over loopback is WAKER_TASK in WAKER_IN_SOFTIRQ. */
+enum waker_context {
+	WAKER_IN_UNKNOWN = 0,
+	WAKER_IN_TASK = 1,
+	WAKER_IN_SOFTIRQ = 2,
+	WAKER_IN_HARDIRQ = 3,
+};
+
+enum sleep_state {
+	SLEEP_UNKNOWN = 0,
+	SLEEP_INTERRUPTIBLE = 1, /* S */
+	SLEEP_UNINTERRUPTIBLE = 2, /* D */
+	SLEEP_STOPPED = 3, /* T */
+	SLEEP_TRACED = 4, /* t */
+	SLEEP_RT_LOCK = 5, /* on a spinlock of PREEMPT_RT */
+	SLEEP_IDLE = 6, /* I: uninterruptible, but no load */
 };
 
 /* Why a stack stops short. These are Perfetto's StackUnwindError numbers. */
@@ -79,10 +98,19 @@ struct stack_sample {
 	enum waker_kind waker;
 	int32_t waker_pid, waker_tid;
 	uint32_t waker_stack;
+	enum waker_context waker_context;
+
+	/* The rest is of waits, and 0 where it is unknown. */
+	enum sleep_state state;
+	bool in_iowait;
+	uint32_t syscall; /* a text */
+	uint32_t object;
+	/* Of a short wait that was picked as a sample: the time asleep that it stands for. */
+	uint64_t stands_for_ns;
 };
 
 struct stack_set {
-	struct interner texts, modules, frames, stacks;
+	struct interner texts, modules, frames, stacks, objects;
 	bool failed;
 };
 
@@ -95,6 +123,7 @@ uint32_t stack_set_add_text(struct stack_set *set, const char *text);
 uint32_t stack_set_add_module(struct stack_set *set, const struct module *module, const char *path);
 uint32_t stack_set_add_frame(struct stack_set *set, const struct frame *frame);
 uint32_t stack_set_add_stack(struct stack_set *set, const uint32_t *frames, size_t n_frames);
+uint32_t stack_set_add_object(struct stack_set *set, const struct wait_object *object);
 
 /* What these return stays where it is until deinit. */
 static inline const char *stack_set_text(const struct stack_set *set, uint32_t id)
@@ -120,6 +149,11 @@ static inline struct stack stack_set_stack(const struct stack_set *set, uint32_t
 	return (struct stack){ (const void *)item->bytes, item->size / sizeof(uint32_t) };
 }
 
+static inline const struct wait_object *stack_set_object(const struct stack_set *set, uint32_t id)
+{
+	return id ? (const void *)set->objects.items[id - 1]->bytes : NULL;
+}
+
 /* Only of a module that a set holds. */
 static inline const char *module_path(const struct module *module)
 {
@@ -132,7 +166,10 @@ const char *module_name(const struct module *module);
 /* Adds another set's frame, with its module and texts. */
 uint32_t stack_set_copy_frame(struct stack_set *set, const struct stack_set *from, uint32_t id);
 
-/* Adds all of another set. Gives a heap array from its stack numbers to ours, or NULL. */
+/* Adds another set's object, with its texts. 0 stays 0. */
+uint32_t stack_set_copy_object(struct stack_set *set, const struct stack_set *from, uint32_t id);
+
+/* Adds all stacks of another set. Gives a heap array from its stack numbers to ours, or NULL. */
 uint32_t *stack_set_merge(struct stack_set *set, const struct stack_set *from);
 
 /* An order that depends only on what the stacks say, not on their numbers. */

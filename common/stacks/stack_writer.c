@@ -4,7 +4,7 @@
 #include "common/stacks/tags.h"
 
 /* Holds a sample's fields, or a frame's, each at its longest. */
-#define MESSAGE_MAX_BYTES 192
+#define MESSAGE_MAX_BYTES 256
 
 void stack_writer_deinit(struct stack_writer *writer)
 {
@@ -44,6 +44,12 @@ void stack_writer_add(struct stack_writer *writer, const struct stack_sample *sa
 	at = store_unless_zero(at, SAMPLE_WAKER_TID, (uint32_t)sample->waker_tid);
 	at = store_unless_zero(at, SAMPLE_WAKER_PID, (uint32_t)sample->waker_pid);
 	at = store_unless_zero(at, SAMPLE_WAKER_STACK, sample->waker_stack);
+	at = store_unless_zero(at, SAMPLE_WAKER_CONTEXT, sample->waker_context);
+	at = store_unless_zero(at, SAMPLE_STATE, sample->state);
+	at = store_unless_zero(at, SAMPLE_IOWAIT, sample->in_iowait);
+	at = store_unless_zero(at, SAMPLE_SYSCALL, sample->syscall);
+	at = store_unless_zero(at, SAMPLE_OBJECT, sample->object);
+	at = store_unless_zero(at, SAMPLE_STANDS_FOR, sample->stands_for_ns);
 	at = store_unless_zero(at, SAMPLE_STACK, sample->stack);
 	at = store_unless_zero(at, SAMPLE_TOTAL, sample->cpu_total);
 	size_t body_bytes = (size_t)(at - body);
@@ -123,6 +129,19 @@ static void put_stack(struct buffer *out, uint32_t iid, struct stack stack)
 	wire_put_bytes(out, INTERNED_STACK, body, (size_t)(at - body));
 }
 
+static void put_object(struct buffer *out, uint32_t iid, const struct wait_object *object)
+{
+	uint8_t body[MESSAGE_MAX_BYTES], *at = store_field(body, ITEM_IID, iid);
+	at = store_field(at, OBJECT_FIELD_KIND, object->kind);
+	at = store_unless_zero(at, OBJECT_FIELD_ID, object->id);
+	at = store_unless_zero(at, OBJECT_FIELD_PEER_ID, object->peer_id);
+	at = store_unless_zero(at, OBJECT_FIELD_OTHER_PID, (uint32_t)object->other_pid);
+	at = store_unless_zero(at, OBJECT_FIELD_FLAGS, object->flags);
+	for (uint32_t i = 0; i < OBJECT_TEXTS; i++)
+		at = store_unless_zero(at, OBJECT_FIELD_TEXTS + i, object->texts[i]);
+	wire_put_bytes(out, INTERNED_OBJECT, body, (size_t)(at - body));
+}
+
 /* The set has one table of texts, where Perfetto has one for names and one for source files. */
 static void put_texts(struct buffer *out, const struct stack_set *set)
 {
@@ -177,6 +196,8 @@ static void put_opening(struct buffer *out, const struct stack_writer *writer)
 		put_frame(out, id, stack_set_frame(set, id));
 	for (uint32_t id = 1; id <= set->stacks.n_items; id++)
 		put_stack(out, id, stack_set_stack(set, id));
+	for (uint32_t id = 1; id <= set->objects.n_items; id++)
+		put_object(out, id, stack_set_object(set, id));
 	wire_end(out, interned);
 	wire_end(out, packet);
 }
