@@ -6,14 +6,17 @@ import pytest
 
 pytest.register_assert_rewrite("lib")
 
-from guest.harness.image import KERNELS  # noqa: E402
+from guest.harness.matrix import KERNELS  # noqa: E402
 from lib.native import Daemon, Tracectl  # noqa: E402
 from lib.workloads import compile_workload  # noqa: E402
 
 
 def pytest_addoption(parser):
     parser.addoption("--kernel", action="append", choices=KERNELS,
-                     help="run the guest tests on this kernel only")
+                     help="run the guest tests on this kernel, and on no unnamed one")
+    parser.addoption("--brief", action="store_true",
+                     help="but for the main kernel, run only the smoke tests and those that name "
+                          "their kernels; the default without --kernel")
 
 
 def pytest_configure():

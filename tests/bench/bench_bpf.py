@@ -5,8 +5,8 @@ import statistics
 
 from bench import measure
 from guest.harness.guest import Guest
-from guest.harness.image import KERNELS
 from guest.harness.machine import Hardware
+from guest.harness.matrix import KERNELS
 
 INSTRUCTION_BYTES = 8
 NO_EVENTS = "[Session]\nPreset=none\n"

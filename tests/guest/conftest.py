@@ -8,8 +8,8 @@ import pytest
 from _pytest.runner import runtestprotocol
 
 from guest.harness.guest import Guest
-from guest.harness.image import KERNELS
 from guest.harness.machine import Hardware, MachineError
+from guest.harness.matrix import KERNELS, MAIN_KERNEL
 
 FAILED = pytest.StashKey[bool]()
 FROZEN_CONSOLE = pytest.StashKey[str]()
@@ -47,6 +47,7 @@ def kind_of_guest(item):
     options = {name: value for name, value in wishes(item).items()
                if name not in ("kernels", "disposable")}
     installed = options.pop("installed", True)
+    options["extra_packages"] = tuple(options.get("extra_packages", ()))
     return Hardware(item.callspec.params["guest"], **options), installed
 
 
@@ -56,12 +57,19 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("guest", kernels, indirect=True)
 
 
+def is_chosen(config, item):
+    kernel, named = item.callspec.params["guest"], config.getoption("kernel")
+    if named and kernel not in named:
+        return False
+    if named and not config.getoption("brief"):
+        return True
+    return kernel == MAIN_KERNEL or "kernels" in wishes(item) or item.get_closest_marker("smoke")
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    chosen = config.getoption("kernel") or KERNELS
     native = [item for item in items if "guest" not in item.fixturenames]
-    guests = [item for item in items
-              if "guest" in item.fixturenames and item.callspec.params["guest"] in chosen]
+    guests = [item for item in items if "guest" in item.fixturenames and is_chosen(config, item)]
     items[:] = native + sorted(guests, key=kind_of_guest)
 
 
@@ -110,5 +118,7 @@ def guest(request, guest_pool, tmp_path):
     machine.host_dir = tmp_path
     yield machine
     disposable = wishes(request.node).get("disposable") or not installed
-    if disposable or request.node.stash.get(FAILED, False):
+    findings = "" if machine.froze() else machine.sanitizer_findings()
+    if disposable or findings or request.node.stash.get(FAILED, False):
         guest_pool.discard()
+    assert not findings, findings

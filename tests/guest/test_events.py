@@ -6,9 +6,7 @@ import re
 
 import pytest
 
-from guest.harness.install import suits_a_guest
 from lib import trace_processor
-from lib.paths import BUILD, SOURCE
 from lib.trace_cmd import Recording, by_cpu
 from lib.tracks import assert_perfetto_draws_tracks
 
@@ -115,12 +113,11 @@ def test_all_events_agree_with_trace_cmd_and_the_kernel(guest, tracectl):
             assert_perfetto_draws_tracks(trace)
 
 
-@pytest.mark.guest(disposable=True)
+@pytest.mark.guest(kernels=["6.1", "6.12"], disposable=True)
 def test_nearly_all_tables_resolve(guest):
     guest.run("modprobe -a btrfs xfs kvm fuse", check=False)
-    build = BUILD if suits_a_guest(BUILD) else SOURCE / "build-release"
-    program = guest.workload("count_tables", str(build / "libcommon.a"), "-lbpf", "-lprotobuf-c",
-                             "-lm", "-lgcov")  # The last is for `./dev coverage`.
+    program = guest.workload("count_tables", str(guest.build.make("libcommon.a")), "-lbpf",
+                             "-lprotobuf-c", "-lm", "-lgcov")  # The last is for `./dev coverage`.
     formats = "/sys/kernel/tracing/events/*/*/format"
     rows = [line.split() for line in guest.run(f"{program} {formats}").stdout.splitlines()]
     resolved = sum(int(row[3]) for row in rows)

@@ -4,7 +4,6 @@ import signal
 
 import pytest
 
-from guest.harness.install import built_for_guest
 
 OFF, ARMED, LEARNING = 0, 1, 2
 
@@ -14,7 +13,7 @@ class Faulty:
         self.guest = guest
         board = guest.put("board", bytes(32))
         guest.run("mkdir state")
-        program = guest.put("tracedd-faults", built_for_guest("tests/faults/tracedd-faults"))
+        program = guest.put("tracedd-faults", guest.build.make("tests/faults/tracedd-faults"))
         self.daemon = guest.spawn([program, "--socket", "socket", "--state-dir", "state",
                                    "--config", guest.put("tracedd.conf", "[Daemon]\n")],
                                   env={"TRACEDD_FAULTS": board})

@@ -13,7 +13,7 @@ def test_clock_keeps_the_hosts_time(guest):
         now = float(guest.run(["date", "+%s.%N"]).stdout)
         assert before - 2 < now < time.time() + 2
         time.sleep(0.5)
-    assert guest.read("/proc/sys/kernel/osrelease").startswith(f"{guest.kernel}.")
+    assert guest.read("/proc/sys/kernel/osrelease").startswith("%d.%d." % guest.version)
 
 
 def test_reset_undoes_a_test(guest):

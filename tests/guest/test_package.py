@@ -71,7 +71,7 @@ def unit_state(guest, question, unit="tracedd"):
     return guest.systemctl(question, unit, check=False).stdout.strip()
 
 
-@pytest.mark.guest(installed=False)
+@pytest.mark.guest(kernels=["6.12"], installed=False)
 def test_deb_installs_records_upgrades_and_purges(debs, guest, tracectl):
     guest.run(["dpkg", "-i", guest.put("first.deb", debs[0])])
     assert unit_state(guest, "is-enabled") == "enabled"
@@ -108,7 +108,7 @@ def test_deb_installs_records_upgrades_and_purges(debs, guest, tracectl):
                      "/usr/{include,libexec,share} -name '*trace[dc][dt]*'").stdout == ""
 
 
-@pytest.mark.guest(installed=False)
+@pytest.mark.guest(kernels=["6.12"], installed=False)
 def test_fresh_clone_records_under_another_prefix(clone_archive, guest, tracectl):
     guest.unpack(clone_archive)
     program = f"{PREFIX}/bin/tracectl"

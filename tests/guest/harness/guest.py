@@ -7,13 +7,14 @@ import signal
 import time
 from pathlib import Path
 
-from lib.paths import BUILD
 from lib.process import TIMEOUT_S, Result, wait_for
 from lib.workloads import compile_workload
 
-from . import coverage
-from .install import build_option, installed_archive
+from . import coverage, sanitizers
+from .install import guest_build
 from .machine import Machine, MachineError
+from .matrix import KERNELS
+from .toolchain import toolchain
 
 SCRATCH = "/scratch"
 RESET = "/usr/local/lib/test-reset"
@@ -64,12 +65,18 @@ class Guest:
 
     def __init__(self, hardware, installed):
         self.kernel = hardware.kernel
+        self.version = tuple(map(int, KERNELS[self.kernel].series.split(".")))  # as (6, 12)
+        self.system = hardware.system
+        self.build = guest_build(self.system) if installed else None
         self.cpus = hardware.cpus
         self.host_dir = None  # where fetch() puts files; set for each test
         self._serial = itertools.count()
         self._journal_since = time.time()
-        self._counts_coverage = installed and build_option(BUILD, "b_coverage")
-        archive = installed_archive() if installed else None
+        self._counts_coverage = installed and self.build.option("b_coverage")
+        self.sanitized = installed and "address" in self.build.option("b_sanitize")
+        self._environment = ((coverage.ENVIRONMENT if self._counts_coverage else {})
+                             | (sanitizers.ENVIRONMENT if self.sanitized else {}))
+        archive = self.build.archive if installed else None
         self._machine = Machine.resume(hardware)
         try:
             if installed:
@@ -84,6 +91,8 @@ class Guest:
         self.unpack(archive)
         if self._counts_coverage:
             coverage.prepare(self)
+        if self.sanitized:
+            sanitizers.prepare(self)
         self.run("systemd-sysusers && "
                  "systemd-tmpfiles --create --prefix=/var/lib/tracedd --prefix=/run/tracedd && "
                  f"{RESET} save")
@@ -109,7 +118,7 @@ class Guest:
         """Starts a list of arguments, or a string as a bash script, and returns its Process."""
         argv = ["bash", "-c", command] if isinstance(command, str) else list(map(str, command))
         stdin = input.encode() if isinstance(input, str) else input
-        env = (coverage.ENVIRONMENT if self._counts_coverage else {}) | (env or {})
+        env = self._environment | (env or {})
         reply, _ = self._machine.call("spawn", stdin, argv=argv, env=env, cwd=cwd, user=user)
         return Process(self._machine, argv, reply["pid"])
 
@@ -150,6 +159,7 @@ class Guest:
 
     def workload(self, name, *flags, **options):
         """Compiles tests/workloads/NAME.c on the host. Returns the program's path in the guest."""
+        options.setdefault("compiler", toolchain(self.system).c_compiler)
         return self.put(name, compile_workload(name, *flags, **options))
 
     def wait_for(self, condition, what=None, timeout=TIMEOUT_S):
@@ -158,6 +168,9 @@ class Guest:
             return wait_for(condition, what or "the condition", timeout, interval=0.2)
         return self.wait_for(lambda: self.run(condition, check=False).returncode == 0,
                              what or str(condition), timeout)
+
+    def sanitizer_findings(self):
+        return sanitizers.findings(self) if self.sanitized else ""
 
     def journal(self, unit="tracedd", output="cat"):
         """What a unit (or a glob, or with None the whole system) logged during this test."""

@@ -1,4 +1,4 @@
-"""The disk image and the initramfs, and the cache that keeps them between runs and checkouts."""
+"""Disks, kernels and the initramfs, and the cache that keeps them between runs and checkouts."""
 
 import contextlib
 import fcntl
@@ -8,9 +8,10 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from .matrix import KERNELS
+
 HERE = Path(__file__).parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tracedd"
-KERNELS = ("6.1", "6.12")
 
 
 def digest(*parts):
@@ -37,27 +38,41 @@ def cached(folder, fill):
     return folder
 
 
-def disk_image():
-    """The folder that build-image made for the current list of packages."""
-    lines = (HERE / "packages.txt").read_text().splitlines()
-    packages = sorted(line for line in lines if line and not line.startswith("#"))
+def run_script(*command):
+    done = subprocess.run(command, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    if done.returncode:
+        raise RuntimeError(f"preparing a guest failed:\n{done.stdout[-4000:]}")
+
+
+def debian(kind, system, packages):
+    """The folder that build-image made of these packages."""
     script = HERE / "build-image"
-
-    def build(folder):
-        sudo = ["sudo", "--preserve-env=TRACEDD_MIRROR"] if os.geteuid() else []
-        owner = f"{os.getuid()}:{os.getgid()}"
-        done = subprocess.run([*sudo, script, folder, owner, *packages], text=True,
-                              stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-        if done.returncode:
-            raise RuntimeError(f"building the guest image failed:\n{done.stdout[-4000:]}")
-
-    return cached(CACHE / f"image-{digest(packages, script.read_bytes())}", build)
+    arguments = [kind, system.suite, system.architecture, *sorted(set(packages))]
+    sudo = ["sudo", "--preserve-env=TRACEDD_MIRROR"] if os.geteuid() else []
+    owner = f"{os.getuid()}:{os.getgid()}"
+    name = f"{kind}-{system.suite}-{system.architecture}-{digest(arguments, script.read_bytes())}"
+    return cached(CACHE / name, lambda folder: run_script(*sudo, script, folder, owner, *arguments))
 
 
-def initramfs(image, kernel):
+def disk_image(system, extra_packages=()):
+    """The folder with a guest's root.img."""
+    lines = (HERE / "packages.txt").read_text().splitlines()
+    packages = [line for line in lines if line and not line.startswith("#")]
+    return debian("disk", system, [*packages, *extra_packages])
+
+
+def kernel_files(name):
+    """The folder that fetch-kernel made for a row of KERNELS."""
+    script = HERE / "fetch-kernel"
+    kernel = KERNELS[name]
+    arguments = [kernel.suite, kernel.system.architecture, kernel.series, kernel.flavour]
+    return cached(CACHE / f"kernel-{name}-{digest(arguments, script.read_bytes())}",
+                  lambda folder: run_script(script, folder, *arguments))
+
+
+def initramfs(disk, kernel):
     """An uncompressed cpio archive in the "newc" format."""
-    files = [HERE / "init", HERE / "agent.py", image / "busybox"]
-    files += sorted((image / kernel).glob("*.ko"))
+    files = [HERE / "init", HERE / "agent.py", disk / "busybox", *sorted(kernel.glob("*.ko"))]
     entries = [(path.name, path.read_bytes()) for path in files] + [("TRAILER!!!", b"")]
     archive = bytearray()
     for inode, (name, data) in enumerate(entries, 1):

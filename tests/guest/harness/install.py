@@ -2,12 +2,16 @@
 
 import functools
 import json
+import os
+import shutil
 import tempfile
 
 from lib.paths import BUILD, SOURCE
 from lib.process import run
 
-from .image import locked
+from .image import digest, locked
+from .matrix import BOOKWORM
+from .toolchain import toolchain
 
 BUILD_TIMEOUT_S = 1800
 
@@ -22,38 +26,59 @@ def build_option(build, name):
     return next((option["value"] for option in options if option["name"] == name), None)
 
 
-def suits_a_guest(build):
-    return (build_option(build, "prefix") in ("/usr", "/usr/local")
-            and build_option(build, "b_sanitize") == "none")
-
-
-def pack(build):
-    with tempfile.TemporaryDirectory() as root:
-        run("meson", "install", "-C", build, "--no-rebuild", "--quiet", "--destdir", root)
+def pack(build, prefix=()):
+    with tempfile.TemporaryDirectory(dir=build) as root:
+        run(*prefix, "meson", "install", "-C", build, "--no-rebuild", "--quiet", "--destdir", root)
         return run("tar", "-c", "--owner=0", "--group=0", "-C", root, ".").stdout_bytes
 
 
-def guest_build():
-    """The tested build, or a twin if a guest cannot use that."""
-    return BUILD if suits_a_guest(BUILD) else SOURCE / "build-release"
+class GuestBuild:
+    """The tested build, or for another system a twin of it that is quick to compile."""
 
+    def __init__(self, system):
+        self.folder = BUILD if system == BOOKWORM else BUILD.with_name(
+            f"build-{system.suite}-{system.architecture}")
+        self._tools = toolchain(system)
+        self._prefix = self._tools.command(self.folder)
+        self._lock = self.folder.with_name(f"{self.folder.name}.lock")
+        with locked(self._lock):
+            if system != BOOKWORM:
+                self._configure_twin()
+            self._ninja("build.ninja")
 
-def built_for_guest(target):
-    """Builds a program that is not installed, and returns its path."""
-    build = guest_build()
-    with locked(build / "guest.lock"):
-        run("ninja", "-C", build, "-j2", target, timeout=BUILD_TIMEOUT_S)
-    return build / target
+    def _configure_twin(self):
+        options = ["--prefix=/usr", "--werror", "-Doptimization=0", "-Dtests=false",
+                   *self._tools.meson_options()]
+        stamp = self.folder / f"configured-{digest(self._prefix, options)}"
+        if not stamp.exists():
+            shutil.rmtree(self.folder, ignore_errors=True)
+            self.folder.mkdir()
+            run(*self._prefix, "meson", "setup", *options, self.folder, SOURCE,
+                timeout=BUILD_TIMEOUT_S)
+            stamp.touch()
 
+    def _ninja(self, *targets):
+        run(*self._prefix, "ninja", "-C", self.folder, f"-j{os.cpu_count()}", *targets,
+            timeout=BUILD_TIMEOUT_S)
 
-@functools.cache
-def installed_archive():
-    build = guest_build()
-    with locked(build / "guest.lock"):
-        if not suits_a_guest(build):
-            run("meson", "setup", "--prefix=/usr", "-Dtests=false", build, SOURCE)
-        run("ninja", "-C", build, "build.ninja")
-        targets = [name.removeprefix(f"{build}/") for target in introspect(build, "targets")
+    def option(self, name):
+        return build_option(self.folder, name)
+
+    def make(self, target):
+        """Builds a file that is not installed, and returns its path."""
+        with locked(self._lock):
+            self._ninja(target)
+        return self.folder / target
+
+    @functools.cached_property
+    def archive(self):
+        assert self.option("prefix") in ("/usr", "/usr/local"), "a guest needs --prefix=/usr"
+        targets = [name.removeprefix(f"{self.folder}/")
+                   for target in introspect(self.folder, "targets")
                    if target["installed"] for name in target["filename"]]
-        run("ninja", "-C", build, "-j2", "build.ninja", *targets, timeout=BUILD_TIMEOUT_S)
-        return pack(build)
+        with locked(self._lock):
+            self._ninja(*targets)
+            return pack(self.folder, self._prefix)
+
+
+guest_build = functools.cache(GuestBuild)

@@ -19,18 +19,26 @@ import time
 from pathlib import Path
 
 from . import agent, image
+from .matrix import KERNELS
 
 MAX_RUNNING = 2 * os.cpu_count()  # for all test runs of this user together
 BOOT_TIMEOUT_S = 600
 REPLY_TIMEOUT_S = 120
-# Emulating wide vectors, five-level paging and speculation mitigations only costs time.
-CPU_MODEL = "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+cx16,+rdrand,+rdtscp"
 # At level 5 the console shows the stacks that follow a lock-up.
-KERNEL_ARGS = "console=ttyS0 quiet loglevel=5 panic=-1 mitigations=off tsc=reliable no_timer_check"
+KERNEL_ARGS = "quiet loglevel=5 panic=-1 mitigations=off"
+# Emulating wide vectors, five-level paging, pointer authentication and speculation mitigations
+# only costs time.
+BOARDS = {
+    "amd64": (["qemu-system-x86_64", "-cpu",
+               "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+cx16,+rdrand,+rdtscp"],
+              "console=ttyS0 tsc=reliable no_timer_check"),
+    "arm64": (["qemu-system-aarch64", "-machine", "virt,gic-version=3", "-cpu", "cortex-a72"],
+              "console=ttyAMA0"),
+}
 # Fills the page cache before the state is saved, and checks that the clock is the fast one.
 WARM_UP = """
-systemctl is-system-running --wait
-grep -qx tsc /sys/devices/system/clocksource/clocksource0/current_clocksource
+systemctl is-system-running --wait || { systemctl --failed; exit 1; }
+grep -qxE 'tsc|arch_sys_counter' /sys/devices/system/clocksource/clocksource0/current_clocksource
 journalctl -n 1; tar --version; setpriv --version; systemd-sysusers --version; sync
 """
 
@@ -46,6 +54,11 @@ class Hardware:
     memory_mb: int = 2048
     kernel_args: str = ""
     parallel: bool = True
+    extra_packages: tuple = ()
+
+    @property
+    def system(self):
+        return KERNELS[self.kernel].system
 
 
 @functools.cache
@@ -62,13 +75,17 @@ def hold_slot():
         time.sleep(0.2)
 
 
-def machine_options(hardware):
+def qemu_command(hardware):
+    board, board_args = BOARDS[hardware.system.architecture]
+    kernel = image.kernel_files(hardware.kernel)
     return [
-        "-nodefaults", "-display", "none", "-no-reboot", "-nic", "none",
-        "-accel", f"tcg,thread={'multi' if hardware.parallel else 'single'}", "-cpu", CPU_MODEL,
+        *board, "-nodefaults", "-display", "none", "-no-reboot", "-nic", "none",
+        "-accel", f"tcg,thread={'multi' if hardware.parallel else 'single'}",
         "-smp", str(hardware.cpus), "-m", str(hardware.memory_mb),
-        "-append", f"{KERNEL_ARGS} {hardware.kernel_args}",
-        "-device", "virtio-blk-pci,drive=root",
+        "-kernel", f"{kernel}/vmlinuz",
+        "-append", f"{KERNEL_ARGS} {board_args} {hardware.kernel_args}",
+        "-drive", f"id=modules,if=none,format=raw,readonly=on,file={kernel}/modules.img",
+        "-device", "virtio-blk-pci,drive=root", "-device", "virtio-blk-pci,drive=modules",
         "-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=agent",
     ]
 
@@ -83,8 +100,8 @@ class Machine:
         self._monitor, monitor_end = socket.socketpair()
         command = [
             # QEMU dies with the test run, however that ends.
-            "setpriv", "--pdeathsig", "KILL", "qemu-system-x86_64", *machine_options(hardware),
-            "-kernel", state.parent / hardware.kernel / "vmlinuz", "-initrd", state / "initramfs",
+            "setpriv", "--pdeathsig", "KILL", *qemu_command(hardware),
+            "-initrd", state / "initramfs",
             "-drive", f"id=root,if=none,format=qcow2,file={state}/disk,{drive_options}",
             "-chardev", f"socket,id=agent,fd={agent_end.fileno()}",
             "-chardev", f"socket,id=monitor,fd={monitor_end.fileno()}",
@@ -177,10 +194,11 @@ class Machine:
 
 def saved_state(hardware):
     """The folder with the memory and the disk of a machine that has just booted."""
-    disk = image.disk_image()
+    disk = image.disk_image(hardware.system, hardware.extra_packages)
+    command = qemu_command(hardware)
     hold_slot()  # before the state's lock, which other holders of slots may be waiting for
-    initramfs = image.initramfs(disk, hardware.kernel)
-    qemu = subprocess.check_output(["qemu-system-x86_64", "--version"])
+    initramfs = image.initramfs(disk, image.kernel_files(hardware.kernel))
+    qemu = subprocess.check_output([command[0], "--version"])
 
     def boot(folder):
         (folder / "initramfs").write_bytes(initramfs)
@@ -199,5 +217,5 @@ def saved_state(hardware):
         finally:
             machine.close()
 
-    key = image.digest(machine_options(hardware), initramfs, WARM_UP, qemu)
+    key = image.digest(command, initramfs, WARM_UP, qemu)
     return image.cached(disk / f"state-{hardware.kernel}-{key}", boot)
