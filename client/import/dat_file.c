@@ -5,6 +5,8 @@
 
 #include "common/base/cpu_set.h"
 #include "common/base/text.h"
+#include "common/chunk/packet.h"
+#include "common/trace/file_kind.h"
 
 #define MAGIC "\x17\x08\x44tracing"
 #define SECTION_IS_PACKED 1
@@ -380,17 +382,27 @@ static int read_v7(struct parser *p, struct dat_input *in)
 	return 0;
 }
 
+static int refuse_other_file(struct dat_input *in, char first_byte)
+{
+	const char *advice = file_kind_advice(in->fd);
+	if (!advice && first_byte == WIRE_KEY(TRACE_PACKET, WIRE_BYTES))
+		advice =
+			"it looks like a trace of tracedd or Perfetto, which needs no import; give "
+			"it to `tracectl info` or any other command as it is";
+	return error_say(in->err, -EBADMSG, "%s",
+			 advice
+				 ?: "it is not a trace.dat: trace-cmd's signature is missing at "
+				    "offset 0; give the file that `trace-cmd record` wrote");
+}
+
 static int read_start(struct parser *p, struct dat_input *in)
 {
 	char magic[sizeof(MAGIC) - 1] = { 0 }, version[16];
 	dat_input_read(in, magic, MIN(sizeof(magic), in->end));
 	if (in->code < 0)
 		return in->code;
-	if (memcmp(magic, "\x28\xb5\x2f\xfd", 4) == 0 || memcmp(magic, "\x1f\x8b", 2) == 0)
-		return error_say(in->err, -EBADMSG, "it is compressed as a whole; unpack it first");
 	if (memcmp(magic, MAGIC, sizeof(magic)) != 0)
-		return error_say(in->err, -EBADMSG,
-				 "not a trace.dat: trace-cmd's signature is missing at offset 0");
+		return refuse_other_file(in, magic[0]);
 
 	dat_input_string(in, version, sizeof(version));
 	bool is_big_endian = dat_input_uint(in, 1);
@@ -470,6 +482,8 @@ int dat_file_open(int fd, struct dat_file **ret, struct error *err)
 	struct stat status;
 	if (fstat(fd, &status) < 0)
 		return error_set(err, -errno, "examining it");
+	if (S_ISDIR(status.st_mode))
+		return error_say(err, -EISDIR, "it is a directory; name the trace.dat in it");
 	if (!S_ISREG(status.st_mode))
 		return error_say(err, -ESPIPE,
 				 "not a regular file; a trace.dat is not read in order, so save it "

@@ -8,6 +8,7 @@
 #include "common/base/cpu_set.h"
 #include "common/base/interner.h"
 #include "common/base/text.h"
+#include "common/trace/buffer_merge.h"
 
 #define NOTES_MAX 16
 
@@ -119,8 +120,8 @@ static int select_streams(struct import *import, const char *instance, struct er
 	if (n_kept > 0 &&
 	    !text_equal(file->streams[0].instance, file->streams[n_kept - 1].instance))
 		add_note(import,
-			 "the instances %.500s are merged, so an event that two recorded appears "
-			 "twice; --instance takes only one",
+			 "the instances %.500s are merged, and an event that several recorded is "
+			 "kept once; --instance takes only one",
 			 buffer_text(&instances));
 	return 0;
 }
@@ -204,8 +205,8 @@ static int survey_streams(struct import *import, struct error *err)
 	import->start_ns = UINT64_MAX;
 	for (size_t i = 0; i < import->file->n_streams && r >= 0; i++) {
 		task_discovery_start_stream(import->discovery);
-		r = replay_stream(&replay, &import->file->streams[i], NULL, false,
-				  &import->counts[i], err);
+		r = replay_stream(&replay, &import->file->streams[i], NULL, &import->counts[i],
+				  err);
 	}
 	import->start_ns = MIN(import->start_ns, import->end_ns);
 	buffer_deinit(&survey.plain);
@@ -247,7 +248,12 @@ static void note_clocks(struct import *import)
 	}
 
 	if (other)
-		add_note(import, "the instances' clocks, %s and %s, do not line up", first, other);
+		add_note(
+			import,
+			"the instances' clocks, %s and %s, do not line up, so times between them "
+			"are "
+			"wrong and their common events may appear twice; --instance takes only one",
+			first, other);
 	if (first && file->tsc_multiplier == 0 &&
 	    (strstr(first, "counter") || text_equal(first, "uptime") ||
 	     text_equal(first, "x86-tsc") || text_equal(first, "ppc-tb")))
@@ -371,9 +377,54 @@ static int write_meta(struct import *import, const struct catalog *catalog,
 	return r < 0 ? r : trace_writer_add_meta(writer, packets.data, packets.size, err);
 }
 
-static int write_chunk(void *writer, const struct chunk *chunk, struct error *err)
+/* The chunks of a CPU that several instances recorded go through the merge. */
+struct destination {
+	struct trace_writer *writer;
+	struct buffer_merge *merge;
+	struct cpu_set merged_cpus;
+	size_t stream;
+};
+
+static int write_chunk(void *userdata, const struct chunk *chunk, struct error *err)
 {
-	return trace_writer_add(writer, &chunk->info, chunk->bytes, chunk->size, err);
+	struct destination *to = userdata;
+	if (cpu_set_has(&to->merged_cpus, (unsigned)chunk->info.cpu))
+		return buffer_merge_add(to->merge, to->stream, chunk, err);
+	return trace_writer_add(to->writer, &chunk->info, chunk->bytes, chunk->size, err);
+}
+
+static int write_events(struct import *import, const struct decoder *decoder,
+			Tracedd__Compression compression, struct trace_writer *writer,
+			struct error *err)
+{
+	const struct dat_file *file = import->file;
+	_cleanup_(buffer_merge_freep) struct buffer_merge *merge = buffer_merge_new();
+	if (!merge)
+		return error_no_memory(err);
+	struct destination to = { .writer = writer, .merge = merge };
+	struct cpu_set seen = { 0 };
+	for (size_t i = 0; i < file->n_streams; i++) {
+		uint32_t cpu = file->streams[i].cpu;
+		cpu_set_add(cpu_set_has(&seen, cpu) ? &to.merged_cpus : &seen, cpu);
+	}
+
+	struct replay replay = {
+		.file = file,
+		.plans = decoder->plans,
+		.codec = import->codec,
+		.compression = compression,
+		.start_ns = import->start_ns,
+		.handle = write_chunk,
+		.userdata = &to,
+	};
+	for (; to.stream < file->n_streams; to.stream++) {
+		struct replay_counts counts;
+		int r = replay_stream(&replay, &file->streams[to.stream],
+				      &import->counts[to.stream], &counts, err);
+		if (r < 0)
+			return r;
+	}
+	return buffer_merge_write(merge, decoder->catalog, compression, writer, err);
 }
 
 int import_write(struct import *import, int fd, Tracedd__Compression compression,
@@ -386,24 +437,8 @@ int import_write(struct import *import, int fd, Tracedd__Compression compression
 		r = start_trace(import, fd, compression, &writer, err);
 	if (r >= 0)
 		r = write_meta(import, decoder.catalog, writer, err);
-
-	struct replay replay = {
-		.file = import->file,
-		.plans = decoder.plans,
-		.codec = import->codec,
-		.compression = compression,
-		.start_ns = import->start_ns,
-		.handle = write_chunk,
-		.userdata = writer,
-	};
-	struct cpu_set seen = { 0 };
-	for (size_t i = 0; i < import->file->n_streams && r >= 0; i++) {
-		const struct dat_stream *stream = &import->file->streams[i];
-		struct replay_counts counts;
-		r = replay_stream(&replay, stream, &import->counts[i],
-				  cpu_set_has(&seen, stream->cpu), &counts, err);
-		cpu_set_add(&seen, stream->cpu);
-	}
+	if (r >= 0)
+		r = write_events(import, &decoder, compression, writer, err);
 	if (r < 0)
 		return r;
 

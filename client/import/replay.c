@@ -79,8 +79,7 @@ static int put_final_gap(struct run *run, uint64_t n_lost)
 }
 
 int replay_stream(const struct replay *replay, const struct dat_stream *stream,
-		  const struct replay_counts *earlier, bool resumed, struct replay_counts *ret,
-		  struct error *err)
+		  const struct replay_counts *earlier, struct replay_counts *ret, struct error *err)
 {
 	struct run run = { .sink.put = put_chunk, .replay = replay, .stream = stream, .err = err };
 	if (earlier && stream->n_overrun > earlier->n_lost_stored)
@@ -94,7 +93,6 @@ int replay_stream(const struct replay *replay, const struct dat_stream *stream,
 			.sink = &run.sink,
 			.page_bytes = stream->page_bytes,
 			.since_ns = replay->start_ns,
-			.resumed = resumed,
 			.count_lost = count_lost,
 			.convert_time = convert_time,
 			.userdata = &run,

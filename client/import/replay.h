@@ -25,8 +25,8 @@ struct replay {
 
 /*
  * With `earlier`, the counts from a previous replay of the stream, the loss that only the kernel's
- * statistics know of is reported too. `resumed` says that another stream had the same CPU.
+ * statistics know of is reported too.
  */
 _must_check_ int replay_stream(const struct replay *replay, const struct dat_stream *stream,
-			       const struct replay_counts *earlier, bool resumed,
-			       struct replay_counts *ret, struct error *err);
+			       const struct replay_counts *earlier, struct replay_counts *ret,
+			       struct error *err);

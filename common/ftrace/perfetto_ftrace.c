@@ -19,6 +19,7 @@ enum {
 struct perfetto_cpu {
 	struct chunker chunker;
 	uint64_t last_ns;
+	bool follows_drop; /* of packets, some of which may have been this CPU's */
 
 	/* The task that the last switch ran. */
 	bool has_running;
@@ -35,6 +36,7 @@ struct perfetto_ftrace {
 	struct bundle_reader bundle;
 	uint64_t raw_to_boot_ns; /* by the latest clock snapshot */
 	uint64_t n_unknown;
+	bool keeps_wakings;
 };
 
 /* The three streams of the bundle being read, each at the time of its next event. */
@@ -71,6 +73,11 @@ void perfetto_ftrace_free(struct perfetto_ftrace *reader)
 	perfetto_types_deinit(&reader->types);
 	bundle_reader_deinit(&reader->bundle);
 	free(reader);
+}
+
+void perfetto_ftrace_keep_wakings(struct perfetto_ftrace *reader)
+{
+	reader->keeps_wakings = true;
 }
 
 void perfetto_ftrace_finish(struct perfetto_ftrace *reader, struct chunk_codec *codec)
@@ -151,14 +158,14 @@ static int read_waking(struct perfetto_ftrace *reader, const struct perfetto_cpu
 	if (r < 0)
 		return r;
 
-	event->tid = cpu->tid;
+	event->tid = cpu->has_running ? cpu->tid : EVENT_TID_UNKNOWN;
 	/* Recorders before v35 leave this column out. */
 	event->flags = (uint8_t)reader_varint(&bundle->columns[COLUMN_WAKING_FLAGS]);
 	take_name(bundle, COLUMN_WAKING_NAME, value_with_tag(reader, event, WAKING_COMM));
 	take_integer(bundle, COLUMN_WAKING_TID, value_with_tag(reader, event, WAKING_PID));
 	take_integer(bundle, COLUMN_WAKING_PRIO, value_with_tag(reader, event, WAKING_PRIO));
 	take_integer(bundle, COLUMN_WAKING_CPU, value_with_tag(reader, event, WAKING_TARGET_CPU));
-	return cpu->has_running;
+	return cpu->has_running || reader->keeps_wakings;
 }
 
 static int read_whole(struct perfetto_ftrace *reader, const struct whole_event *whole,
@@ -269,7 +276,7 @@ static void add_loss(const struct streams *streams)
 	};
 	if (to_ns)
 		chunker_add_gap(&cpu->chunker, streams->codec, gap);
-	cpu->has_running = false;
+	cpu->has_running = cpu->follows_drop = false;
 }
 
 static int add_bundle(struct perfetto_ftrace *reader, struct chunk_codec *codec, struct error *err)
@@ -286,7 +293,7 @@ static int add_bundle(struct perfetto_ftrace *reader, struct chunk_codec *codec,
 	next_whole(bundle, &streams.whole);
 
 	int r = read_preamble(reader, &streams.to_boot_ns, err);
-	if (r >= 0 && bundle->follows_loss)
+	if (r >= 0 && (bundle->follows_loss || streams.cpu->follows_drop))
 		add_loss(&streams);
 	while (r >= 0 && earliest_ns(&streams) != NO_MORE)
 		r = take_earliest(reader, &streams, err);
@@ -316,6 +323,12 @@ int perfetto_ftrace_add_packet(struct perfetto_ftrace *reader, struct chunk_code
 	struct wire_field field;
 	if (packet_find(packet, PACKET_CLOCK_SNAPSHOT, &field))
 		follow_clocks(reader, field.bytes);
+
+	/* The recorder's own buffer overflowed. Every sequence begins with this mark, too. */
+	if (packet_find(packet, PACKET_PREVIOUS_DROPPED, &field) && field.value)
+		array_foreach(cpu, reader->cpus)
+			if (*cpu)
+				(*cpu)->follows_drop = true;
 
 	int r = bundle_reader_start(&reader->bundle, packet, NULL);
 	if (r < 0)

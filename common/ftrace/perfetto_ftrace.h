@@ -19,8 +19,14 @@ void perfetto_ftrace_free(struct perfetto_ftrace *reader);
 DEFINE_CLEANUP(struct perfetto_ftrace *, perfetto_ftrace_free);
 
 /*
- * Takes the fields of one TracePacket, in file order and already decompressed. Give it every
- * packet: it follows the clock snapshots, and ignores what is not about ftrace.
+ * For one of several data sources, since another may have the switches: a compact waking whose
+ * waker is unknown is kept, with EVENT_TID_UNKNOWN.
+ */
+void perfetto_ftrace_keep_wakings(struct perfetto_ftrace *reader);
+
+/*
+ * Takes the fields of one TracePacket, in file order and already decompressed. Give it the
+ * packets of one data source, and the clock snapshots. It ignores what is not about ftrace.
  */
 _must_check_ int perfetto_ftrace_add_packet(struct perfetto_ftrace *reader,
 					    struct chunk_codec *codec, struct reader packet,

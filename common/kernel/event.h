@@ -35,6 +35,9 @@ struct event_type {
 #define EVENT_IN_HARDIRQ 0x08
 #define EVENT_IN_SOFTIRQ 0x10
 
+/* Only on the way through an import: the input does not say whose the event is. */
+#define EVENT_TID_UNKNOWN (-1)
+
 struct value {
 	enum value_kind kind;
 	union {

@@ -6,6 +6,9 @@
 
 #include "common/base/error.h"
 
+/* An empty one, in TMPDIR or /var/tmp. */
+_must_check_ int temporary_file_open(struct error *err);
+
 /* Converts a trace of Perfetto's own recorder. For any other file it says what to do instead. */
 _must_check_ int input_convert_perfetto(int fd, uint64_t file_bytes, struct error *err);
 

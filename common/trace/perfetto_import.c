@@ -3,84 +3,82 @@
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/ftrace/perfetto_ftrace.h"
+#include "common/trace/buffer_merge.h"
 #include "common/trace/perfetto_packets.h"
+#include "common/trace/perfetto_survey.h"
 #include "common/trace/perfetto_tasks.h"
 #include "common/trace/trace_layout.h"
-#include "common/trace/trace_writer.h"
-#include "protos/perfetto.pb-c.h"
 
-/* The recorder writes its clocks and system information first. */
-#define OPENING_PACKETS_MAX 1000
+#define COMPRESSION TRACEDD__COMPRESSION__COMPRESSION_ZSTD
+
+/* An ftrace data source, which has a sequence of packets to itself. */
+struct data_source {
+	struct chunk_sink sink;
+	struct import *import;
+	uint64_t sequence;
+	struct perfetto_ftrace *events;
+};
 
 struct import {
-	struct chunk_sink sink;
+	struct perfetto_survey survey;
 	struct trace_writer *writer;
 	struct catalog *catalog;
-	struct perfetto_ftrace *events;
+	struct data_source sources[MERGE_BUFFERS_PER_CPU_MAX];
+	size_t n_sources;
+	struct buffer_merge *merge; /* if there are several sources */
+	struct buffer clocks; /* the packet of the latest snapshot */
 	struct perfetto_tasks tasks;
 	uint64_t last_ns;
-	int result; /* of the sink */
+	int result; /* of the sinks */
 	struct error *err;
 };
 
 static void import_deinit(struct import *import)
 {
-	perfetto_ftrace_free(import->events);
+	for (size_t i = 0; i < import->n_sources; i++)
+		perfetto_ftrace_free(import->sources[i].events);
+	buffer_merge_free(import->merge);
+	buffer_deinit(&import->clocks);
 	catalog_free(import->catalog);
 	trace_writer_free(import->writer);
 	perfetto_tasks_deinit(&import->tasks);
+	perfetto_survey_deinit(&import->survey);
 }
 
-static bool is_of_first_machine(struct reader packet)
+static size_t list_notes(const struct perfetto_survey *survey, char *notes[static 3])
 {
-	struct wire_field field;
-	return !packet_find(packet, PACKET_MACHINE_ID, &field) || field.value == 0;
+	size_t n = 0;
+	if (survey->left_out)
+		notes[n++] = survey->left_out;
+	if (survey->has_several_sources)
+		notes[n++] =
+			"the ftrace data sources are merged, and an event that several of them "
+			"recorded is kept once";
+	if (survey->has_compact_events)
+		notes[n++] = "each CPU's first switch and the wakings before it are left out, "
+			     "because the recorder does not say which task was running";
+	return n;
 }
 
-static int read_opening(int fd, uint64_t file_bytes, Tracedd__Clocks *clocks,
-			Perfetto__SystemInfo **system, struct error *err)
+static int start_writing(struct import *import, int output_fd, struct error *err)
 {
-	_cleanup_(perfetto_packets_deinit) struct perfetto_packets packets = { fd, file_bytes };
-	bool has_clocks = false;
-	for (size_t n = 0; n < OPENING_PACKETS_MAX && !(has_clocks && *system); n++) {
-		struct reader packet;
-		struct wire_field field;
-		int r = perfetto_packets_next(&packets, &packet, err);
-		if (r <= 0)
-			return r == -EBADMSG && !has_clocks ? -ENOMSG : r;
-		if (!is_of_first_machine(packet))
-			continue;
-		if (!has_clocks && packet_find(packet, PACKET_CLOCK_SNAPSHOT, &field))
-			has_clocks = trace_get_clocks(field.bytes, clocks);
-		if (!*system && packet_find(packet, PACKET_SYSTEM_INFO, &field))
-			*system = perfetto__system_info__unpack(NULL, reader_left(&field.bytes),
-								field.bytes.at);
-	}
-	return 0;
-}
-
-static int start_writing(struct import *import, int fd, uint64_t file_bytes, int output_fd,
-			 struct error *err)
-{
-	Tracedd__Clocks clocks = TRACEDD__CLOCKS__INIT;
-	_cleanup_message_ Perfetto__SystemInfo *system = NULL;
-	int r = read_opening(fd, file_bytes, &clocks, &system, err);
-	if (r < 0)
-		return r;
-
+	const Perfetto__SystemInfo *system = import->survey.system;
+	char *notes[3];
 	Tracedd__Host host = TRACEDD__HOST__INIT;
 	Tracedd__Header header = TRACEDD__HEADER__INIT;
 	header.tracer = "perfetto";
 	header.reason = "import";
 	header.host = &host;
-	header.clocks = &clocks;
+	header.clocks = &import->survey.clocks;
+	header.notes = notes;
+	header.n_notes = list_notes(&import->survey, notes);
+	host.n_cpus = import->survey.n_cpus;
 	if (system) {
 		char *version = system->tracing_service_version;
 		header.tracer_version = version && text_after(version, "Perfetto ")
 						? version + strlen("Perfetto ")
 						: version;
 		host.hostname = system->machine_name;
-		host.n_cpus = system->num_cpus;
 		host.page_bytes = system->page_size;
 	}
 	if (system && system->utsname) {
@@ -93,38 +91,102 @@ static int start_writing(struct import *import, int fd, uint64_t file_bytes, int
 
 static void take_chunk(struct chunk_sink *sink, struct chunk *chunk)
 {
-	struct import *import = container_of(sink, struct import, sink);
-	perfetto_tasks_add_notes(&import->tasks, chunk->notes, chunk->n_notes);
-	if (import->result >= 0)
+	const struct data_source *source = container_of(sink, struct data_source, sink);
+	struct import *import = source->import;
+	perfetto_tasks_add_chunk(&import->tasks, chunk);
+	if (import->result >= 0 && import->merge)
+		import->result =
+			buffer_merge_add(import->merge, source->sequence, chunk, import->err);
+	else if (import->result >= 0)
 		import->result = trace_writer_add(import->writer, &chunk->info, chunk->bytes,
 						  chunk->size, import->err);
 	chunk_free(chunk);
 }
 
-static int take_packet(struct import *import, struct reader packet, struct error *err)
+static int give_packet(struct data_source *source, struct reader packet, struct error *err)
 {
-	if (!is_of_first_machine(packet))
-		return 0;
-	struct wire_field field, time;
-	if (packet_find(packet, PACKET_PROCESS_TREE, &field)) {
-		if (packet_find(packet, PACKET_TIMESTAMP, &time))
-			import->last_ns = time.value;
-		perfetto_tasks_add_tree(&import->tasks, import->last_ns, field.bytes);
-	}
-	int r = perfetto_ftrace_add_packet(import->events, trace_writer_codec(import->writer),
+	struct import *import = source->import;
+	int r = perfetto_ftrace_add_packet(source->events, trace_writer_codec(import->writer),
 					   packet, err);
 	return r < 0 ? r : import->result;
+}
+
+static int add_source(struct import *import, uint64_t sequence, struct error *err)
+{
+	if (import->n_sources == ARRAY_SIZE(import->sources))
+		return error_say(err, -E2BIG, "it has more than %zu ftrace data sources",
+				 import->n_sources);
+	struct data_source *source = &import->sources[import->n_sources];
+	*source = (struct data_source){ { take_chunk }, import, sequence };
+	source->events = perfetto_ftrace_new(import->catalog, COMPRESSION, &source->sink);
+	if (!source->events || import->clocks.failed)
+		return error_no_memory(err);
+	import->n_sources++;
+	if (import->merge)
+		perfetto_ftrace_keep_wakings(source->events);
+	return give_packet(source, reader_over(import->clocks.data, import->clocks.size), err);
+}
+
+static int take_clocks(struct import *import, struct reader snapshot, struct error *err)
+{
+	struct buffer *packet = &import->clocks;
+	buffer_clear(packet);
+	wire_put_bytes(packet, PACKET_CLOCK_SNAPSHOT, snapshot.at, reader_left(&snapshot));
+	int r = packet->failed ? error_no_memory(err) : 0;
+	for (size_t i = 0; i < import->n_sources && r >= 0; i++)
+		r = give_packet(&import->sources[i], reader_over(packet->data, packet->size), err);
+	return r;
+}
+
+static int take_packet(struct import *import, struct reader packet, struct error *err)
+{
+	if (perfetto_packet_number(packet, PACKET_MACHINE_ID) != 0)
+		return 0;
+	struct wire_field field;
+	if (packet_find(packet, PACKET_CLOCK_SNAPSHOT, &field))
+		return take_clocks(import, field.bytes, err);
+	if (packet_find(packet, PACKET_PROCESS_TREE, &field)) {
+		import->last_ns =
+			perfetto_packet_number(packet, PACKET_TIMESTAMP) ?: import->last_ns;
+		perfetto_tasks_add_tree(&import->tasks, import->last_ns, field.bytes);
+	}
+
+	uint64_t sequence = perfetto_packet_number(packet, PACKET_SEQUENCE_ID);
+	size_t at = 0;
+	while (at < import->n_sources && import->sources[at].sequence != sequence)
+		at++;
+	if (at == import->n_sources && !packet_find(packet, PACKET_FTRACE_EVENTS, &field))
+		return 0;
+	int r = at == import->n_sources ? add_source(import, sequence, err) : 0;
+	return r < 0 ? r : give_packet(&import->sources[at], packet, err);
+}
+
+static bool has_switches(const struct catalog *catalog)
+{
+	for (size_t i = 0; i < catalog_count(catalog); i++)
+		if (text_equal(catalog_type(catalog, i)->full_name, "sched/sched_switch"))
+			return true;
+	return false;
 }
 
 /* A trace that was cut short gets no footer, and so reads as one. */
 static int finish(struct import *import, bool truncated, struct error *err)
 {
-	perfetto_ftrace_finish(import->events, trace_writer_codec(import->writer));
+	uint64_t n_unknown = 0;
+	for (size_t i = 0; i < import->n_sources; i++) {
+		struct perfetto_ftrace *events = import->sources[i].events;
+		perfetto_ftrace_finish(events, trace_writer_codec(import->writer));
+		n_unknown += perfetto_ftrace_count_unknown(events);
+	}
+	if (import->result >= 0 && import->merge)
+		import->result = buffer_merge_write(import->merge, import->catalog, COMPRESSION,
+						    import->writer, err);
 	if (import->result < 0)
 		return import->result;
 	if (trace_writer_totals(import->writer)->n_events == 0)
 		return -ENOMSG;
-	uint64_t n_unknown = perfetto_ftrace_count_unknown(import->events);
+	if (import->survey.left_out)
+		log_warning("%s", import->survey.left_out);
 	if (n_unknown)
 		log_warning(
 			"%llu events of Perfetto's trace are of unknown types, and are left out",
@@ -132,7 +194,8 @@ static int finish(struct import *import, bool truncated, struct error *err)
 
 	_cleanup_buffer_ struct buffer meta = { 0 };
 	catalog_put_packets(import->catalog, &meta);
-	int r = perfetto_tasks_put_packets(&import->tasks, &meta, err);
+	int r = perfetto_tasks_put_packets(&import->tasks, has_switches(import->catalog), &meta,
+					   err);
 	if (r >= 0)
 		r = trace_writer_add_meta(import->writer, meta.data, meta.size, err);
 	if (r < 0)
@@ -144,15 +207,16 @@ static int finish(struct import *import, bool truncated, struct error *err)
 
 int perfetto_import(int fd, uint64_t file_bytes, int output_fd, struct error *err)
 {
-	_cleanup_(import_deinit) struct import import = { .sink.put = take_chunk, .err = err };
-	int r = start_writing(&import, fd, file_bytes, output_fd, err);
+	_cleanup_(import_deinit) struct import import = { .err = err };
+	int r = perfetto_survey_init(&import.survey, fd, file_bytes, err);
+	if (r >= 0)
+		r = start_writing(&import, output_fd, err);
 	if (r < 0)
 		return r;
 	import.catalog = catalog_new();
-	if (import.catalog)
-		import.events = perfetto_ftrace_new(
-			import.catalog, TRACEDD__COMPRESSION__COMPRESSION_ZSTD, &import.sink);
-	if (!import.events)
+	if (import.survey.has_several_sources)
+		import.merge = buffer_merge_new();
+	if (!import.catalog || (import.survey.has_several_sources && !import.merge))
 		return error_no_memory(err);
 
 	_cleanup_(perfetto_packets_deinit) struct perfetto_packets packets = { fd, file_bytes };

@@ -1,6 +1,6 @@
 /*
  * Turns a trace of Perfetto's own recorder into a file of ours: its ftrace events, tasks, clocks
- * and kernel version. Its other data, and further machines, are left out.
+ * and kernel version. Its other data, and further machines, are left out, and a note says so.
  */
 #pragma once
 

@@ -13,11 +13,13 @@ struct task_fact {
 	int32_t pid, ppid, ns_pid;
 	uint32_t uid;
 	bool is_kthread;
+	char program[TASK_COMM_BYTES]; /* from the command line */
 };
 
 void perfetto_tasks_deinit(struct perfetto_tasks *tasks)
 {
 	free(tasks->facts);
+	id_map_deinit(&tasks->mentioned);
 	*tasks = (struct perfetto_tasks){ 0 };
 }
 
@@ -31,11 +33,20 @@ static void add_fact(struct perfetto_tasks *tasks, struct task_fact *fact)
 		tasks->failed = true;
 }
 
-void perfetto_tasks_add_notes(struct perfetto_tasks *tasks, const struct task_note *notes,
-			      size_t n_notes)
+void perfetto_tasks_add_chunk(struct perfetto_tasks *tasks, const struct chunk *chunk)
 {
-	for (size_t i = 0; i < n_notes; i++)
-		add_fact(tasks, &(struct task_fact){ .note = notes[i] });
+	for (size_t i = 0; i < chunk->n_notes; i++)
+		add_fact(tasks, &(struct task_fact){ .note = chunk->notes[i] });
+	for (size_t i = 0; i < chunk->n_tids && !tasks->failed; i++)
+		tasks->failed = tasks->mentioned.n_used >= PERFETTO_TASK_FACTS_MAX ||
+				!id_map_put(&tasks->mentioned, (uint32_t)chunk->tids[i], tasks);
+}
+
+/* A kernel thread's name may have a slash, but does not begin as a path does. */
+static const char *program_name(const char *first_argument)
+{
+	const char *slash = strrchr(first_argument, '/');
+	return slash && strchr("/.", *first_argument) ? slash + 1 : first_argument;
 }
 
 void perfetto_tasks_add_tree(struct perfetto_tasks *tasks, uint64_t ts_ns, struct reader bytes)
@@ -54,6 +65,8 @@ void perfetto_tasks_add_tree(struct perfetto_tasks *tasks, uint64_t ts_ns, struc
 		};
 		if (process->cmdline_is_comm && process->n_cmdline)
 			text_copy(fact.note.text, TASK_COMM_BYTES, process->cmdline[0]);
+		else if (process->n_cmdline)
+			text_copy(fact.program, TASK_COMM_BYTES, program_name(process->cmdline[0]));
 		add_fact(tasks, &fact);
 	}
 	for (size_t i = 0; tree && i < tree->n_threads; i++) {
@@ -112,13 +125,22 @@ static void find_process(struct task_table *table, const struct task_note *note)
 		task->pid = creator->pid;
 }
 
+static int name_after_program(struct task_table *table, const struct task_fact *fact)
+{
+	struct task *task = task_table_find(table, fact->note.tid, fact->note.ts_ns);
+	if (!task || task->names.n_labels > 0 || !fact->program[0])
+		return 0;
+	return task_table_set_name(table, task, task->start_ns, fact->program);
+}
+
 static bool put_task(struct task *task, void *out)
 {
 	task_put_packets(task, 0, out);
 	return true;
 }
 
-int perfetto_tasks_put_packets(struct perfetto_tasks *tasks, struct buffer *out, struct error *err)
+int perfetto_tasks_put_packets(struct perfetto_tasks *tasks, bool events_name, struct buffer *out,
+			       struct error *err)
 {
 	_cleanup_(task_table_freep) struct task_table *table = task_table_new();
 	if (!table || tasks->failed)
@@ -129,8 +151,13 @@ int perfetto_tasks_put_packets(struct perfetto_tasks *tasks, struct buffer *out,
 	for (size_t i = 0; i < tasks->n_facts; i++)
 		if (apply_fact(table, &tasks->facts[i]) < 0)
 			return error_no_memory(err);
-	for (size_t i = 0; i < tasks->n_facts; i++)
-		find_process(table, &tasks->facts[i].note);
+	for (size_t i = 0; i < tasks->n_facts; i++) {
+		const struct task_fact *fact = &tasks->facts[i];
+		find_process(table, &fact->note);
+		if (!(events_name && id_map_get(&tasks->mentioned, (uint32_t)fact->note.tid)) &&
+		    name_after_program(table, fact) < 0)
+			return error_no_memory(err);
+	}
 
 	task_table_visit(table, put_task, out);
 	return out->failed ? error_no_memory(err) : 0;

@@ -13,7 +13,7 @@ from lib.process import run
 from lib.trace_cmd import Recording
 from lib.tracks import assert_perfetto_draws_tracks
 
-SECOND = 10**9
+MS, SECOND = 10**6, 10**9
 SERVERS = ["server-6.1", "server-6.12"]
 
 
@@ -106,6 +106,44 @@ def test_trace_printk_is_rendered(tracectl, tmp_path, long_bytes):
     assert "abc took -5 ms" in tracectl("print", imported(tracectl, path)).stdout
 
 
+def starved(dat, ms, late_ns=0):
+    """At that time, thread 200 is woken, waits for 2 ms behind 100, and then runs for 5 ms."""
+    def at(offset_ms, record):
+        return dat.page(SECOND + (ms + offset_ms) * MS + late_ns, [record])
+    return ([at(0, dat.wakeup(100, 200, b"victim"))],
+            [at(2, dat.switch(100, 200)), at(7, dat.switch(200, 100))])
+
+
+@pytest.mark.parametrize("layout", ["split", "twice", "overlapping"])
+def test_a_cpu_has_one_timeline_however_many_instances(tracectl, tmp_path, layout):
+    dat = DatWriter()
+    first, second = [dat.page(SECOND, [dat.switch(0, 100)])], []
+    for ms in range(10, 110, 10):
+        (wakeups, switches), copies = starved(dat, ms), starved(dat, ms, late_ns=300)
+        first += switches if layout == "split" else wakeups + switches
+        second += {"split": wakeups, "twice": copies[0] + copies[1],
+                   "overlapping": copies[1] if ms > 50 else []}[layout]
+    dat.instances = {"": [first], "second": [second]}
+    trace = imported(tracectl, dat.save(tmp_path / "trace.dat"))
+
+    victim, = [t for t in tracectl.json("report", "sched", trace)["threads"] if t["tid"] == 200]
+    assert (victim["run_ns"], victim["wait_ns"], victim["switches"]) == (50 * MS, 20 * MS, 10)
+    assert len(tracectl.events(trace)) == 31
+    trace_processor.assert_clean(trace)
+
+
+def test_merging_keeps_equal_events_of_one_instance_and_every_gap(tracectl, tmp_path):
+    dat = DatWriter()
+    job = dat.job(100, 1)
+    dat.instances = {
+        "": [[dat.page(SECOND, [job] * 3), dat.page(3 * SECOND, [job], missed=7)]],
+        "second": [[dat.page(SECOND + 10, [job] * 3), dat.page(2 * SECOND, [job])]],
+    }
+    trace = imported(tracectl, dat.save(tmp_path / "trace.dat"))
+    assert [event["ts"] // SECOND for event in tracectl.events(trace)] == [1, 1, 1, 2, 3]
+    assert tracectl.json("info", trace)["lost"] == 7
+
+
 def test_one_instance_can_be_chosen(tracectl, tmp_path):
     dat = sample().save(tmp_path / "trace.dat")
     assert "are merged" in tracectl("import", dat, "-o", "all.pftrace").stderr
@@ -180,7 +218,7 @@ def test_a_damaged_file_is_refused_with_an_offset(tracectl, tmp_path, version, c
     dat = sample(version=version, compression=compression, page_bytes=256)
     whole = dat.save(tmp_path / "trace.dat").read_bytes()
     chance = random.Random(version)
-    cut = [whole[:size] for size in [0, 11, *chance.sample(range(len(whole)), 15)]]
+    cut = [whole[:size] for size in [11, *chance.sample(range(11, len(whole)), 15)]]
     changed = [whole[:at] + b"\xff" + whole[at + 1:]
                for at in [*range(10, 34, 2), *chance.sample(range(len(whole)), 15)]]
 

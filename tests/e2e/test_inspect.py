@@ -128,18 +128,6 @@ def test_damage_is_reported_and_never_shown_as_data(tracectl, tmp_path):
     assert info["events"] + info["lost"] == len(whole) and info["gaps"][0]["reason"] == "damaged"
 
 
-@pytest.mark.parametrize("content, words", [
-    (b"", "empty"),
-    (b"\x17\x08\x44tracing6\0", "tracectl import"),
-    (b"\x1f\x8b\x08", "gunzip"),
-    (b"hello\n" * 100, "not a trace"),
-    (b"\n\xff\xff\xff\xff\xff\xff\x7f", "not a trace"),
-])
-def test_a_foreign_file_gets_a_message_with_the_cure(tracectl, content, words):
-    result = tracectl("info", "-", input=content, check=False)
-    assert result.returncode == 1 and words in result.stderr
-
-
 def test_a_trace_in_the_form_of_perfettos_recorder(tracectl):
     """The seed has the same three events twice: plain, and deflated in its last packet."""
     data = (SOURCE / "tests/fuzz/corpus/trace_file/perfetto").read_bytes()

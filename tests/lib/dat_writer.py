@@ -55,6 +55,12 @@ class DatWriter:
     def wakeup(self, tid, woken, name):
         return struct.pack("<HBBi16siii", 21, 0, 0, tid, name, woken, 120, 0)
 
+    def switch(self, tid, next_tid):
+        """Thread 200 goes to sleep; any other stays runnable."""
+        return (struct.pack("<HBBi16sii", 22, 0, 0, tid, b"t%d" % tid, tid, 120) +
+                self.long(int(tid == 200)) +
+                struct.pack("<16sii", b"t%d" % next_tid, next_tid, 120))
+
     def bprint(self, tid):
         return (struct.pack("<HBBi", 6, 0, 0, tid) + self.long(0xc0100000) +
                 self.long(0xc0200010) + b"abc\0" + self.long(-5))
@@ -84,14 +90,19 @@ class DatWriter:
         wakeup = format_text("sched_wakeup", 21, [("char comm[16]", 16), ("int pid", 4),
                                                   ("int prio", 4), ("int target_cpu", 4)],
                              '"comm=%s pid=%d", REC->comm, REC->pid')
+        switch = format_text(
+            "sched_switch", 22,
+            [("char prev_comm[16]", 16), ("int prev_pid", 4), ("int prev_prio", 4),
+             ("long prev_state", n), ("char next_comm[16]", 16), ("int next_pid", 4),
+             ("int next_prio", 4)], '"prev_pid=%d", REC->prev_pid')
 
-        def group(text):
-            return struct.pack("<I", 1) + sized("Q", text.encode())
+        def group(*texts):
+            return struct.pack("<I", len(texts)) + b"".join(sized("Q", t.encode()) for t in texts)
 
         return [b"header_page\0" + sized("Q", header_page.encode()) +
                 b"header_event\0" + sized("Q", HEADER_EVENT),
                 group(bprint),
-                struct.pack("<I", 2) + b"demo\0" + group(job) + b"sched\0" + group(wakeup),
+                struct.pack("<I", 2) + b"demo\0" + group(job) + b"sched\0" + group(wakeup, switch),
                 sized("I", KALLSYMS), sized("I", PRINTK), sized("Q", self.cmdlines)]
 
     def packed(self, plain):
