@@ -1,1 +1,1 @@
-daemon_sources += files('configured.c', 'run.c')
+daemon_sources += files('run.c')

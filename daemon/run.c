@@ -8,7 +8,6 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "daemon/config/config.h"
-#include "daemon/configured.h"
 #include "daemon/control/server.h"
 #include "daemon/core/budget.h"
 #include "daemon/core/fd_store.h"
@@ -16,29 +15,34 @@
 #include "daemon/core/services.h"
 #include "daemon/drain/drain.h"
 #include "daemon/ftrace/tracefs.h"
-#include "daemon/session/lifecycle.h"
+#include "daemon/metrics/metrics.h"
+#include "daemon/perf/binary_store.h"
+#include "daemon/session/configured.h"
+#include "daemon/session/session.h"
+#include "daemon/spans/spans.h"
+#include "daemon/triggers/on_save.h"
 
 /* Above the workload, or a busy machine is the one that loses events. */
 #define NICE (-10)
 #define HEAP_KEPT_BYTES (8 * MIB)
 #define TRIM_INTERVAL_NS (30 * NS_PER_S)
 #define TICK_ACCURACY_US 1000
-#define FIRST_TICK_US 100000
 /* How long a stop waits for files being written, and then for their threads to give up. */
 #define OUTPUTS_GRACE_NS (20 * NS_PER_S)
 #define OUTPUTS_ABORT_NS (5 * NS_PER_S)
 #define WAIT_STEP_US 100000
 
-void daemon_stop(struct daemon *daemon, enum teardown how)
-{
-	if (!daemon->is_stopping)
-		daemon->teardown = how;
-	daemon->is_stopping = true;
-}
+/* They start in this order, before any session, and are freed in the opposite one. */
+static const struct daemon_service *const services[] = {
+	&binary_store_service,
+	&spans_service,
+	&on_save_service,
+	&metrics_service,
+};
 
-void daemon_tick_soon(struct daemon *daemon)
+static Tracedd__Status *read_status(struct daemon *daemon)
 {
-	sd_event_source_set_time_relative(daemon->tick, FIRST_TICK_US);
+	return sessions_status(daemon, "", 0);
 }
 
 /* Writing a file or starting a session takes megabytes for a moment. */
@@ -128,7 +132,8 @@ static int start_loop(struct daemon *daemon, struct error *err)
 			r = sd_event_add_signal(daemon->loop, NULL, *number, on_signal, daemon);
 	if (r >= 0)
 		r = sd_event_add_time_relative(daemon->loop, &daemon->tick, CLOCK_MONOTONIC,
-					       FIRST_TICK_US, TICK_ACCURACY_US, on_tick, daemon);
+					       DAEMON_FIRST_TICK_US, TICK_ACCURACY_US, on_tick,
+					       daemon);
 	/* However many clients knock, the tick comes first. */
 	if (r >= 0)
 		r = sd_event_source_set_priority(daemon->tick, SD_EVENT_PRIORITY_IMPORTANT);
@@ -179,7 +184,8 @@ static int start_machinery(struct daemon *daemon, int private_fd, struct error *
 
 	struct drain_setup drain = { daemon->online_cpus, daemon->config->use_io_uring };
 	r = drain_new(&drain, &daemon->drain, err);
-	return r < 0 ? r : services_start(daemon, err);
+	daemon->read_status = read_status;
+	return r < 0 ? r : services_start(daemon, services, ARRAY_SIZE(services), err);
 }
 
 /* Returns an exit status. */
@@ -225,17 +231,12 @@ static void finish_outputs(struct daemon *daemon)
 static void end_sessions(struct daemon *daemon)
 {
 	control_stop_accepting(daemon->control);
-	for (struct session *session = daemon->sessions, *next; session; session = next) {
-		next = session->next;
-		if (daemon->teardown == TEARDOWN_STOP || !session->name[0])
-			session_retire(session, TO_FILES_BEGUN);
-	}
+	sessions_shut_down(daemon);
 	finish_outputs(daemon);
 	if (daemon->teardown == TEARDOWN_STOP)
 		return;
 
-	for (struct session *session = daemon->sessions; session; session = session->next)
-		session_hand_over(session);
+	sessions_hand_over(daemon);
 	await_outputs(daemon, OUTPUTS_ABORT_NS);
 }
 

@@ -5,7 +5,7 @@
 
 #include "common/base/log.h"
 #include "common/control/frame.h"
-#include "daemon/session/lifecycle.h"
+#include "daemon/session/session.h"
 
 #define WARNINGS_MAX 80
 

@@ -6,7 +6,6 @@
 #include "common/base/text.h"
 #include "common/control/session_options.h"
 #include "daemon/control/connection.h"
-#include "daemon/triggers/triggers.h"
 
 #define DEFAULT_SESSION "flight"
 /* "-10min" is read a moment after it was typed. */
@@ -16,7 +15,7 @@ static void audit(const struct connection *connection, const char *action,
 		  const struct session *session)
 {
 	_cleanup_buffer_ struct buffer selection = { 0 }, field = { 0 };
-	session_spec_describe(session->spec, &selection);
+	session_spec_describe(session_spec(session), &selection);
 	buffer_put_text(&field, "TRACEDD_SELECTION=");
 	text_put_escaped(&field, selection.data, selection.size);
 
@@ -26,11 +25,12 @@ static void audit(const struct connection *connection, const char *action,
 		getpwuid_r(connection->user, &entry, scratch, sizeof(scratch), &user);
 	snprintf(uid, sizeof(uid), "TRACEDD_UID=%u", connection->user);
 	snprintf(what, sizeof(what), "TRACEDD_ACTION=%s", action);
-	snprintf(name, sizeof(name), "TRACEDD_SESSION=%s", session->name);
+	snprintf(name, sizeof(name), "TRACEDD_SESSION=%s", session_name(session));
 	log_structured(LOG_INFO, (const char *[]){ uid, what, name, buffer_text(&field), NULL },
-		       "%s%s%s by %s (uid %u, pid %d): %s", action, session->name[0] ? " " : "",
-		       session->name, user ? user->pw_name : "an unnamed user", connection->user,
-		       connection->pid, buffer_text(&selection));
+		       "%s%s%s by %s (uid %u, pid %d): %s", action,
+		       session_name(session)[0] ? " " : "", session_name(session),
+		       user ? user->pw_name : "an unnamed user", connection->user, connection->pid,
+		       buffer_text(&selection));
 }
 
 static void pass_notes(struct connection *connection, const struct session *session)
@@ -109,8 +109,8 @@ static int start_session(struct connection *connection, struct session_request *
 		daemon_tick_soon(connection->daemon);
 
 	Tracedd__Started started = TRACEDD__STARTED__INIT;
-	started.name = session->name;
-	started.marker_path = session->marker_path;
+	started.name = (char *)session_name(session);
+	started.marker_path = (char *)session_marker_path(session);
 	pass_notes(connection, session);
 	connection_answer(connection, RESPONSE(STARTED, started, &started), -1);
 	return 0;
@@ -175,7 +175,7 @@ static int handle_stop(struct connection *connection, const Tracedd__Request *re
 		return r;
 	if (!session_is_managed_by(session, connection->user))
 		return error_say(err, -EPERM, "only root may stop the configured session '%s'",
-				 session->name);
+				 session_name(session));
 
 	enum session_destination destination = request->stop->discard	  ? TO_NOWHERE
 					       : connection->in.n_fds > 0 ? TO_DESCRIPTOR
@@ -222,9 +222,9 @@ static int handle_snapshot(struct connection *connection, const Tracedd__Request
 	range.from_ns =
 		resolve_when(asked->from, ring, range.to_ns > ring.from_ns ? ring.from_ns : 0);
 	connection->asked_from_ns = asked->from ? MAX(range.from_ns, 1) : 0;
-	if (range.to_ns <= session->start_ns)
+	if (range.to_ns <= session_start_ns(session))
 		return error_say(err, -ERANGE, "that time is before the session started, %s ago",
-				 format_time(clock_boot_ns() - session->start_ns).text);
+				 format_time(clock_boot_ns() - session_start_ns(session)).text);
 	if (range.from_ns > range.to_ns)
 		return error_say(err, -ERANGE, "--from must be in the past, and before --to");
 
@@ -239,7 +239,7 @@ static int handle_trigger(struct connection *connection, const Tracedd__Request 
 	struct session *session;
 	int r = request_find_session(connection, request->trigger->name, &session, err);
 	if (r == 0)
-		r = triggers_fire_manual(session, request->trigger->reason, err);
+		r = session_trigger(session, request->trigger->reason, err);
 	if (r < 0)
 		return r;
 

@@ -6,8 +6,9 @@
 #include "common/base/buffer.h"
 #include "common/base/cpu_set.h"
 #include "daemon/core/settings.h"
+#include "protos/control.pb-c.h"
 
-struct session;
+#define DAEMON_FIRST_TICK_US 100000
 
 enum teardown {
 	TEARDOWN_STOP, /* for good: leave nothing behind */
@@ -39,7 +40,11 @@ struct daemon {
 	bool is_stopping;
 	enum teardown teardown;
 
-	void **services; /* the state of each daemon_service */
+	struct service_slot *services;
+	size_t n_services;
+	/* Each session's status, as root would see it, for message_free(). NULL if memory is out.
+	 */
+	Tracedd__Status *(*read_status)(struct daemon *daemon);
 };
 
 /* Something that runs for the daemon's whole life, beside the sessions. Hooks may be NULL. */

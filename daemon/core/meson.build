@@ -1,5 +1,5 @@
 daemon_sources += files(
-  'budget.c',
+  'budget.c', 'daemon.c',
   'exposition.c',
   'fd_store.c',
   'hotplug.c',

@@ -1,62 +1,70 @@
 #include "daemon/core/services.h"
 
 #include "common/base/log.h"
-#include "daemon/metrics/metrics.h"
-#include "daemon/perf/binary_store.h"
-#include "daemon/spans/spans.h"
-#include "daemon/triggers/on_save.h"
 
-static const struct daemon_service *const services[] = {
-	&binary_store_service, &spans_service, &on_save_service, &metrics_service, NULL,
+struct service_slot {
+	const struct daemon_service *type;
+	void *state; /* NULL if it is not running */
 };
 
-int services_start(struct daemon *daemon, struct error *err)
+int services_start(struct daemon *daemon, const struct daemon_service *const *types, size_t n_types,
+		   struct error *err)
 {
-	daemon->services = calloc(ARRAY_SIZE(services), sizeof(*daemon->services));
+	daemon->services = calloc(n_types, sizeof(*daemon->services));
 	if (!daemon->services)
 		return error_no_memory(err);
 
-	for (size_t i = 0; services[i]; i++) {
+	daemon->n_services = n_types;
+	for (size_t i = 0; i < n_types; i++) {
 		struct error why;
-		if (services[i]->start(daemon, &daemon->services[i], &why) < 0)
-			log_warning("running without %s: %s", services[i]->name, why.text);
+		daemon->services[i].type = types[i];
+		if (types[i]->start(daemon, &daemon->services[i].state, &why) < 0)
+			log_warning("running without %s: %s", types[i]->name, why.text);
 	}
 	return 0;
 }
 
 void *daemon_service_state(const struct daemon *daemon, const struct daemon_service *service)
 {
-	for (size_t i = 0; services[i]; i++)
-		if (services[i] == service)
-			return daemon->services[i];
+	for (size_t i = 0; i < daemon->n_services; i++)
+		if (daemon->services[i].type == service)
+			return daemon->services[i].state;
 	return NULL;
 }
 
 void services_reloaded(struct daemon *daemon)
 {
-	for (size_t i = 0; services[i]; i++)
-		if (daemon->services[i] && services[i]->reloaded)
-			services[i]->reloaded(daemon->services[i]);
+	for (size_t i = 0; i < daemon->n_services; i++) {
+		const struct service_slot *slot = &daemon->services[i];
+		if (slot->state && slot->type->reloaded)
+			slot->type->reloaded(slot->state);
+	}
 }
 
 void services_saved(struct daemon *daemon, const char *id, const char *path, const char *reason)
 {
-	for (size_t i = 0; services[i]; i++)
-		if (daemon->services[i] && services[i]->saved)
-			services[i]->saved(daemon->services[i], id, path, reason);
+	for (size_t i = 0; i < daemon->n_services; i++) {
+		const struct service_slot *slot = &daemon->services[i];
+		if (slot->state && slot->type->saved)
+			slot->type->saved(slot->state, id, path, reason);
+	}
 }
 
 void services_metrics(struct daemon *daemon, struct buffer *out)
 {
-	for (size_t i = 0; services[i]; i++)
-		if (daemon->services[i] && services[i]->metrics)
-			services[i]->metrics(daemon->services[i], out);
+	for (size_t i = 0; i < daemon->n_services; i++) {
+		const struct service_slot *slot = &daemon->services[i];
+		if (slot->state && slot->type->metrics)
+			slot->type->metrics(slot->state, out);
+	}
 }
 
 void services_free(struct daemon *daemon, enum teardown how)
 {
-	for (size_t i = ARRAY_SIZE(services) - 1; daemon->services && i-- > 0;)
-		if (daemon->services[i] && services[i]->free)
-			services[i]->free(take_ptr(daemon->services[i]), how);
+	while (daemon->n_services > 0) {
+		const struct service_slot *slot = &daemon->services[--daemon->n_services];
+		if (slot->state && slot->type->free)
+			slot->type->free(slot->state, how);
+	}
 	free(take_ptr(daemon->services));
 }

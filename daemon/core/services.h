@@ -3,7 +3,9 @@
 
 #include "daemon/core/daemon.h"
 
-_must_check_ int services_start(struct daemon *daemon, struct error *err);
+/* They start in this order, and are freed in the opposite one. */
+_must_check_ int services_start(struct daemon *daemon, const struct daemon_service *const *types,
+				size_t n_types, struct error *err);
 void services_reloaded(struct daemon *daemon);
 void services_saved(struct daemon *daemon, const char *id, const char *path, const char *reason);
 void services_metrics(struct daemon *daemon, struct buffer *out);

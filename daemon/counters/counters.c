@@ -6,7 +6,7 @@
 #include "common/base/file.h"
 #include "common/base/text.h"
 #include "common/chunk/packet.h"
-#include "daemon/session/session.h"
+#include "daemon/source/source.h"
 
 #define INTERVAL_NS NS_PER_S
 #define FILE_MAX_BYTES (1 * MIB)
@@ -42,7 +42,7 @@ static const struct keyed pressure_files[] = {
 };
 
 struct counters {
-	struct session *session;
+	const struct source_context *context;
 	struct chunk_codec *codec;
 	struct buffer text, packet;
 	uint64_t next_ns;
@@ -98,7 +98,7 @@ static void put_cpus(struct buffer *out, const char *text)
 static void counters_flush(void *state)
 {
 	struct counters *counters = state;
-	struct session *session = counters->session;
+	const struct source_context *context = counters->context;
 	uint64_t now_ns = clock_boot_ns();
 	if (now_ns < counters->next_ns)
 		return;
@@ -118,9 +118,9 @@ static void counters_flush(void *state)
 	 */
 	struct chunk_info info = { CHUNK_COUNTERS, CHUNK_NO_CPU, now_ns, now_ns };
 	struct chunk *chunk;
-	if (!out->failed && chunk_seal(counters->codec, session->spec->compression, &info,
+	if (!out->failed && chunk_seal(counters->codec, context->spec->compression, &info,
 				       out->data, out->size, &chunk, NULL) == 0)
-		session->sink->put(session->sink, chunk);
+		context->sink->put(context->sink, chunk);
 }
 
 static int counters_enable(void *state, struct error *err)
@@ -138,12 +138,12 @@ static void counters_free(void *state, enum teardown how)
 	free(counters);
 }
 
-static int counters_start(struct session *session, void **ret_state, struct error *err)
+static int counters_start(const struct source_context *context, void **ret_state, struct error *err)
 {
 	_cleanup_free_ struct counters *counters = calloc(1, sizeof(*counters));
 	if (!counters)
 		return error_no_memory(err);
-	counters->session = session;
+	counters->context = context;
 	counters->codec = chunk_codec_new();
 	if (!counters->codec)
 		return error_no_memory(err);

@@ -1,4 +1,5 @@
-/* The part that puts per-CPU use, memory and pressure beside the events, as Perfetto's SysStats. */
+/* The source that puts per-CPU use, memory and pressure beside the events, as Perfetto's SysStats.
+ */
 #pragma once
 
 #include "daemon/source/source.h"

@@ -14,7 +14,7 @@
 #define EVENTS_PER_PING 64
 
 struct setup {
-	struct session *session;
+	const struct source_context *context;
 	int fd;
 	struct plan_set *plans;
 	struct buffer text;
@@ -56,36 +56,36 @@ static void add_cpus_clause(const struct cpu_set *cpus, struct buffer *filter)
 }
 
 /* Reading a system call's event takes system calls, and so does printing it. */
-static bool can_feed_back(const struct session *session, const struct kernel_event *event)
+static bool can_feed_back(const struct source_context *context, const struct kernel_event *event)
 {
-	return !session->narrowed && text_ends_with(event->group, "syscalls") &&
+	return !context->filter->is_narrowed && text_ends_with(event->group, "syscalls") &&
 	       proc_shows_host_pids();
 }
 
-static void add_feedback_clause(const struct session *session, struct buffer *filter)
+static void add_feedback_clause(const struct source_context *context, struct buffer *filter)
 {
-	const struct drain *drain = session->daemon->drain;
+	const struct drain *drain = context->daemon->drain;
 	begin_clause(filter);
 	buffer_printf(filter, "common_pid != %d", getpid());
 	for (unsigned i = 0; i < drain_n_threads(drain); i++)
 		buffer_printf(filter, " && common_pid != %d", drain_thread_id(drain, i));
-	if (session->request->live)
-		buffer_printf(filter, " && common_pid != %d", session->request->client_pid);
+	if (context->startup->live_reader_pid)
+		buffer_printf(filter, " && common_pid != %d", context->startup->live_reader_pid);
 	buffer_put_text(filter, ")");
 }
 
 static int enable_event(struct setup *setup, const struct kernel_event *event, struct error *err)
 {
-	struct session *session = setup->session;
+	const struct source_context *context = setup->context;
 	_cleanup_buffer_ struct buffer filter = { 0 };
-	if (!event->is_lifetime && session->spec->cpus[0])
-		add_cpus_clause(&session->cpus, &filter);
-	if (can_feed_back(session, event))
-		add_feedback_clause(session, &filter);
+	if (!event->is_lifetime && context->spec->cpus[0])
+		add_cpus_clause(&context->cpus, &filter);
+	if (can_feed_back(context, event))
+		add_feedback_clause(context, &filter);
 
 	if (event->filter && event->is_lifetime)
-		session_note(session, "%s/%s is recorded without its filter, to keep names right",
-			     event->group, event->name);
+		source_note(context, "%s/%s is recorded without its filter, to keep names right",
+			    event->group, event->name);
 	else if (event->filter)
 		buffer_printf(&filter, filter.size ? " && (%s)" : "%s", event->filter);
 
@@ -113,20 +113,20 @@ static int set_up_event(struct setup *setup, const struct kernel_event *event, s
 	int r = plan_event(setup, event, event->group, &why);
 	/* The filter against feedback names the daemon's threads, which a restart changes. */
 	if (r == 0 && !is_built_in &&
-	    (!setup->session->adopted || can_feed_back(setup->session, event)))
+	    (!setup->context->adopted || can_feed_back(setup->context, event)))
 		r = enable_event(setup, event, &why);
 
-	if (r == -ENOMEM || (r < 0 && event->demanded && !setup->session->adopted))
+	if (r == -ENOMEM || (r < 0 && event->demanded && !setup->context->adopted))
 		return error_say(err, r, "%s", why.text);
 	if (r < 0 && !is_built_in)
-		session_note(setup->session, "%s/%s is not recorded: %s", event->group, event->name,
-			     why.text);
+		source_note(setup->context, "%s/%s is not recorded: %s", event->group, event->name,
+			    why.text);
 	return 0;
 }
 
 static int set_up_probes(struct setup *setup, struct error *err)
 {
-	struct instance_name group = instance_name_of(setup->session->id);
+	struct instance_name group = instance_name_of(setup->context->id);
 	char path[96];
 	snprintf(path, sizeof(path), "events/%s", group.text);
 	_cleanup_(closedirp) DIR *dir = file_open_dir(setup->fd, path);
@@ -138,7 +138,7 @@ static int set_up_probes(struct setup *setup, struct error *err)
 			continue;
 		struct kernel_event event = { group.text, entry->d_name, .selected = true };
 		int r = plan_event(setup, &event, PROBES_GROUP_IN_TRACE, err);
-		if (r == 0 && !setup->session->adopted)
+		if (r == 0 && !setup->context->adopted)
 			r = enable_event(setup, &event, err);
 		if (r < 0)
 			return r;
@@ -148,20 +148,20 @@ static int set_up_probes(struct setup *setup, struct error *err)
 
 static int set_up_all(struct setup *setup, struct error *err)
 {
-	struct session *session = setup->session;
+	const struct source_context *context = setup->context;
 	int r = file_read(setup->fd, "events/header_page", FORMAT_MAX_BYTES, &setup->text, err);
 	if (r == 0)
-		r = plan_set_new(buffer_text(&setup->text), setup->text.size, session->catalog,
-				 session->kernel, &setup->plans, err);
+		r = plan_set_new(buffer_text(&setup->text), setup->text.size, context->catalog,
+				 context->kernel, &setup->plans, err);
 
 	/*
 	 * Those not asked for go last, to find the kernel's names loaded if any other needs them.
 	 */
-	const struct event_set *selection = session->selection;
+	const struct event_set *selection = context->startup->selection;
 	for (size_t i = 0; r == 0 && i < selection->n_events; i++)
 		if (selection->events[i].selected)
 			r = set_up_event(setup, &selection->events[i], err);
-	if (r == 0 && session->spec->n_kprobes + session->spec->n_uprobes > 0)
+	if (r == 0 && context->spec->n_kprobes + context->spec->n_uprobes > 0)
 		r = set_up_probes(setup, err);
 	for (size_t i = 0; r == 0 && i < selection->n_events; i++)
 		if (!selection->events[i].selected)
@@ -169,10 +169,10 @@ static int set_up_all(struct setup *setup, struct error *err)
 	return r;
 }
 
-int events_set_up(struct session *session, int instance_fd, struct plan_set **ret,
+int events_set_up(const struct source_context *context, int instance_fd, struct plan_set **ret,
 		  struct error *err)
 {
-	struct setup setup = { .session = session, .fd = instance_fd };
+	struct setup setup = { .context = context, .fd = instance_fd };
 	int r = set_up_all(&setup, err);
 	buffer_deinit(&setup.text);
 	if (r < 0) {

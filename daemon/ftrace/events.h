@@ -2,8 +2,8 @@
 #pragma once
 
 #include "common/ftrace/transcoder.h"
-#include "daemon/session/session.h"
+#include "daemon/source/source.h"
 
 /* In an adopted instance, which is already recording, it only makes the plans. */
-_must_check_ int events_set_up(struct session *session, int instance_fd, struct plan_set **ret,
-			       struct error *err);
+_must_check_ int events_set_up(const struct source_context *context, int instance_fd,
+			       struct plan_set **ret, struct error *err);

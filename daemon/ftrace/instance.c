@@ -146,6 +146,9 @@ static int append_tids(int fd, int32_t first, const int32_t *tids, size_t n_tids
 
 int instance_narrow(int fd, const int32_t *tids, size_t n_tids, int32_t idle_tid, struct error *err)
 {
+	int r = file_write(fd, "set_event_pid", "", err);
+	if (r < 0)
+		return r;
 	if (n_tids > 0)
 		return instance_add_tids(fd, tids, n_tids, err);
 
@@ -172,25 +175,6 @@ int instance_read_tids(int fd, struct tid_list *list, struct error *err)
 		if (tid < PID_NEVER_GIVEN && tid_list_add(list, (int32_t)tid) < 0)
 			return error_no_memory(err);
 	return 0;
-}
-
-static int compare_tids(const void *a, const void *b)
-{
-	return COMPARE(*(const int32_t *)a, *(const int32_t *)b);
-}
-
-size_t instance_drop_filtered(int fd, int32_t *tids, size_t n_tids)
-{
-	_cleanup_(tid_list_deinit) struct tid_list filtered = { 0 };
-	if (instance_read_tids(fd, &filtered, NULL) < 0 || filtered.n == 0)
-		return n_tids;
-
-	/* The kernel lists them in order. */
-	size_t n_left = 0;
-	for (size_t i = 0; i < n_tids; i++)
-		if (!bsearch(&tids[i], filtered.tids, filtered.n, sizeof(*tids), compare_tids))
-			tids[n_left++] = tids[i];
-	return n_left;
 }
 
 static uint64_t stat_after(const char *text, const char *key)

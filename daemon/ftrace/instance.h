@@ -25,15 +25,15 @@ bool instance_is_tracing(int fd);
 _must_check_ int instance_enable_event(int fd, const char *group, const char *name,
 				       const char *filter, struct error *err);
 
-/* Turns on the pid filter. If it is to hold nobody, `idle_tid` stands in where the kernel needs
- * one. */
+/*
+ * Sets the pid filter to these threads, while tracing is off. If it is to hold nobody, `idle_tid`
+ * stands in where the kernel needs one.
+ */
 _must_check_ int instance_narrow(int fd, const int32_t *tids, size_t n_tids, int32_t idle_tid,
 				 struct error *err);
 /* Each call waits for an RCU grace period. */
 _must_check_ int instance_add_tids(int fd, const int32_t *tids, size_t n_tids, struct error *err);
 _must_check_ int instance_read_tids(int fd, struct tid_list *list, struct error *err);
-/* Removes from the array those that are in the filter. Returns how many are left. */
-size_t instance_drop_filtered(int fd, int32_t *tids, size_t n_tids);
 
 /* Running totals of one CPU's buffer. */
 struct cpu_stats {

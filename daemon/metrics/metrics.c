@@ -9,7 +9,6 @@
 #include "daemon/metrics/endpoint.h"
 #include "daemon/metrics/health.h"
 #include "daemon/metrics/unit_waits.h"
-#include "daemon/session/session.h"
 
 struct metrics {
 	struct daemon *daemon;
@@ -21,7 +20,7 @@ struct metrics {
 static void metrics_put(void *state, struct buffer *out)
 {
 	struct metrics *metrics = state;
-	Tracedd__Status *status = daemon_status(metrics->daemon);
+	Tracedd__Status *status = metrics->daemon->read_status(metrics->daemon);
 	if (!status) {
 		out->failed = true;
 		return;

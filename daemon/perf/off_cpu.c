@@ -9,7 +9,7 @@
 #include "common/perf/perf_record.h"
 #include "daemon/bpf/module.h"
 
-static_assert(WAIT_CGROUPS_MAX >= STACK_TARGET_CGROUPS_MAX, "the map holds every cgroup");
+static_assert(WAIT_CGROUPS_MAX >= TASK_FILTER_CGROUPS_MAX, "the map holds every cgroup");
 
 extern const struct bpf_image off_cpu_bpf;
 

@@ -18,7 +18,7 @@ struct cpu_state {
 };
 
 struct perf {
-	struct session *session;
+	const struct source_context *context;
 	struct perf_setup setup;
 	struct helper_program helper;
 	Tracedd__StackSource samples, waits;
@@ -39,7 +39,7 @@ static void perf_free(void *state, enum teardown how)
 	struct perf *perf = state;
 	if (!perf)
 		return;
-	drain_remove(perf->session->daemon->drain, perf);
+	drain_remove(perf->context->daemon->drain, perf);
 	stack_thread_free(perf->thread);
 	perf_events_free(perf->events);
 	off_cpu_free(perf->off_cpu);
@@ -47,27 +47,27 @@ static void perf_free(void *state, enum teardown how)
 	free(perf);
 }
 
-static uint32_t allowed_hz(struct session *session)
+static uint32_t allowed_hz(const struct source_context *context)
 {
 	_cleanup_buffer_ struct buffer text = { 0 };
 	uint64_t max_hz;
-	uint32_t hz = session->spec->sample_hz;
+	uint32_t hz = context->spec->sample_hz;
 	if (file_read(AT_FDCWD, "/proc/sys/kernel/perf_event_max_sample_rate", KIB, &text, NULL) <
 		    0 ||
 	    !buffer_text(&text)[0] ||
 	    !text_to_uint(text_trim((char *)text.data), UINT32_MAX, &max_hz) || hz <= max_hz)
 		return hz;
-	session_note(session,
-		     "sampling at %u Hz, not %u: kernel.perf_event_max_sample_rate allows no more",
-		     (uint32_t)max_hz, hz);
+	source_note(context,
+		    "sampling at %u Hz, not %u: kernel.perf_event_max_sample_rate allows no more",
+		    (uint32_t)max_hz, hz);
 	return (uint32_t)max_hz;
 }
 
 static int prepare_sampling(struct perf *perf, struct error *err)
 {
-	struct session *session = perf->session;
-	const Tracedd__SessionSpec *spec = session->spec;
-	perf->setup.hz = allowed_hz(session);
+	const struct source_context *context = perf->context;
+	const Tracedd__SessionSpec *spec = context->spec;
+	perf->setup.hz = allowed_hz(context);
 	perf->setup.with_dwarf = spec->stacks == TRACEDD__STACKS__STACKS_DWARF;
 	int r = sample_event_find(spec->sample_event[0] ? spec->sample_event : DEFAULT_EVENT,
 				  &perf->setup.event, err);
@@ -78,47 +78,47 @@ static int prepare_sampling(struct perf *perf, struct error *err)
 		return error_say(err, -EOPNOTSUPP,
 				 "--stacks dwarf works on x86-64 and arm64 only; use --stacks fp");
 	r = helper_program_find(&perf->helper, err);
-	return r < 0 ? r : session_charge(session, UNWINDER_BUDGET_BYTES, "the unwinder", err);
+	return r < 0 ? r : source_charge(context, UNWINDER_BUDGET_BYTES, "the unwinder", err);
 }
 
 static void do_without_off_cpu(struct perf *perf, const struct error *why)
 {
-	session_note(perf->session, "off-CPU stacks are not recorded: %s", why->text);
+	source_note(perf->context, "off-CPU stacks are not recorded: %s", why->text);
 	off_cpu_free(take_ptr(perf->off_cpu));
 }
 
 static int prepare_off_cpu(struct perf *perf, struct error *err)
 {
-	struct session *session = perf->session;
+	const struct source_context *context = perf->context;
 	struct error why;
-	int r = session_charge(session, OFF_CPU_BUDGET_BYTES, "off-CPU stacks", err);
-	if (r >= 0 &&
-	    off_cpu_new(session->spec->off_cpu_ns, session->narrowed, &perf->off_cpu, &why) < 0)
+	int r = source_charge(context, OFF_CPU_BUDGET_BYTES, "off-CPU stacks", err);
+	if (r >= 0 && off_cpu_new(context->spec->off_cpu_ns, context->filter->is_narrowed,
+				  &perf->off_cpu, &why) < 0)
 		do_without_off_cpu(perf, &why);
 	return r;
 }
 
-static int load_kernel_names(struct session *session, struct error *err)
+static int load_kernel_names(const struct source_context *context, struct error *err)
 {
-	bool was_loaded = kernel_names_symbols(session->kernel, false) != NULL;
-	const struct kallsyms *symbols = kernel_names_symbols(session->kernel, true);
-	const char *why = kernel_names_note(session->kernel);
+	bool was_loaded = kernel_names_symbols(context->kernel, false) != NULL;
+	const struct kallsyms *symbols = kernel_names_symbols(context->kernel, true);
+	const char *why = kernel_names_note(context->kernel);
 	if (!symbols)
-		session_note(session, "%s", why ? why : "kernel frames have no names");
+		source_note(context, "%s", why ? why : "kernel frames have no names");
 	return was_loaded
 		       ? 0
-		       : session_charge(session, kallsyms_size_bytes(symbols), "kernel names", err);
+		       : source_charge(context, kallsyms_size_bytes(symbols), "kernel names", err);
 }
 
 static int prepare(struct perf *perf, struct error *err)
 {
-	struct session *session = perf->session;
-	const Tracedd__SessionSpec *spec = session->spec;
-	perf->setup.cpus = session->cpus;
+	const struct source_context *context = perf->context;
+	const Tracedd__SessionSpec *spec = context->spec;
+	perf->setup.cpus = context->cpus;
 	if (spec->keep_binaries)
-		perf->store = daemon_service_state(session->daemon, &binary_store_service);
+		perf->store = daemon_service_state(context->daemon, &binary_store_service);
 	if (spec->keep_binaries && !perf->store)
-		session_note(session, "binaries are not kept: the store did not start");
+		source_note(context, "binaries are not kept: the store did not start");
 
 	int r = spec->sample_hz ? prepare_sampling(perf, err) : 0;
 	if (r >= 0 && spec->off_cpu_ns)
@@ -126,26 +126,25 @@ static int prepare(struct perf *perf, struct error *err)
 	if (r < 0 || (!spec->sample_hz && !perf->off_cpu))
 		return r;
 
-	r = session_charge(session,
-			   STACK_THREAD_BUDGET_BYTES +
-				   cpu_set_count(&session->daemon->online_cpus) *
-					   perf_setup_cpu_bytes(&perf->setup),
-			   "stack buffers", err);
+	r = source_charge(context,
+			  STACK_THREAD_BUDGET_BYTES + cpu_set_count(&context->daemon->online_cpus) *
+							      perf_setup_cpu_bytes(&perf->setup),
+			  "stack buffers", err);
 	if (r >= 0)
-		r = load_kernel_names(session, err);
+		r = load_kernel_names(context, err);
 	if (r >= 0 && !(perf->events = perf_events_new(&perf->setup)))
 		r = error_no_memory(err);
 	return r;
 }
 
-static int perf_start(struct session *session, void **ret_state, struct error *err)
+static int perf_start(const struct source_context *context, void **ret_state, struct error *err)
 {
-	if (!session->spec->sample_hz && !session->spec->off_cpu_ns)
+	if (!context->spec->sample_hz && !context->spec->off_cpu_ns)
 		return 0;
 	struct perf *perf = calloc(1, sizeof(*perf));
 	if (!perf)
 		return error_no_memory(err);
-	perf->session = session;
+	perf->context = context;
 
 	int r = prepare(perf, err);
 	if (r < 0 || !perf->events)
@@ -178,7 +177,7 @@ static int open_cpu(struct perf *perf, unsigned cpu, bool with_threads, struct e
 
 static int open_all_cpus(struct perf *perf, struct error *err)
 {
-	cpu_set_foreach(cpu, &perf->session->daemon->online_cpus) {
+	cpu_set_foreach(cpu, &perf->context->daemon->online_cpus) {
 		int r = open_cpu(perf, cpu, true, err);
 		if (r < 0)
 			return r;
@@ -189,9 +188,9 @@ static int open_all_cpus(struct perf *perf, struct error *err)
 /* Most virtual machines have no counters, and on hybrid ones some CPUs refuse the generic name. */
 static int open_events(struct perf *perf, struct error *err)
 {
-	bool may_fall_back = perf->setup.hz && !perf->session->spec->sample_event[0];
+	bool may_fall_back = perf->setup.hz && !perf->context->spec->sample_event[0];
 	int r = perf->setup.hz
-			? perf_events_probe(perf->events, &perf->session->daemon->online_cpus, err)
+			? perf_events_probe(perf->events, &perf->context->daemon->online_cpus, err)
 			: 0;
 	if (r < 0 && may_fall_back) {
 		r = sample_event_find(FALLBACK_EVENT, &perf->setup.event, err);
@@ -222,25 +221,25 @@ static int connect_cpu(struct perf *perf, unsigned cpu, struct drain_source **so
 
 static int start_thread(struct perf *perf, struct error *err)
 {
-	struct session *session = perf->session;
+	const struct source_context *context = perf->context;
 	perf->samples = perf->waits = (Tracedd__StackSource)TRACEDD__STACK_SOURCE__INIT;
 	perf->samples.event = perf->setup.event.name;
 	perf->samples.hz = perf->setup.hz;
-	perf->samples.stacks = session->spec->stacks;
+	perf->samples.stacks = context->spec->stacks;
 	perf->samples.weight_is_time = perf->setup.event.counts_time;
 	perf->waits.event = "off-cpu";
-	perf->waits.min_wait_ns = session->spec->off_cpu_ns;
+	perf->waits.min_wait_ns = context->spec->off_cpu_ns;
 	perf->waits.weight_is_time = true;
 	if (perf->store)
 		perf->samples.binary_store = perf->waits.binary_store =
 			(char *)binary_store_path(perf->store);
 
 	struct resolver_setup setup = {
-		.sink = session->sink,
-		.compression = session->spec->compression,
+		.sink = context->sink,
+		.compression = context->spec->compression,
 		.samples = &perf->samples,
 		.waits = &perf->waits,
-		.kernel_symbols = kernel_names_symbols(session->kernel, false),
+		.kernel_symbols = kernel_names_symbols(context->kernel, false),
 		.helper = perf->setup.with_dwarf ? &perf->helper : NULL,
 		.store = perf->store,
 	};
@@ -250,7 +249,7 @@ static int start_thread(struct perf *perf, struct error *err)
 	for (unsigned cpu = 0; r >= 0 && cpu < CPUS_MAX; cpu++)
 		r = connect_cpu(perf, cpu, &sources, err);
 	if (r >= 0 && sources)
-		drain_add(session->daemon->drain, sources);
+		drain_add(context->daemon->drain, sources);
 	return r;
 }
 
@@ -259,16 +258,16 @@ static void mark_gap(struct perf *perf, int32_t cpu, enum gap_reason reason, uin
 	struct gap gap = { .reason = reason, .from_ns = from_ns, .to_ns = clock_boot_ns() };
 	if (perf->setup.hz &&
 	    (cpu == CHUNK_NO_CPU || cpu_set_has(&perf->setup.cpus, (unsigned)cpu)))
-		session_add_gap(perf->session, CHUNK_SAMPLES, cpu, &gap);
+		source_add_gap(perf->context, CHUNK_SAMPLES, cpu, &gap);
 	if (perf->off_cpu && cpu == CHUNK_NO_CPU)
-		session_add_gap(perf->session, CHUNK_OFF_CPU, cpu, &gap);
+		source_add_gap(perf->context, CHUNK_OFF_CPU, cpu, &gap);
 }
 
 /* Perf events die with the daemon, and so does what it had not sealed. */
 static void mark_restart(struct perf *perf)
 {
-	struct reader stored = session_stored(perf->session, &perf_source);
-	uint64_t sealed_ns = reader_varint(&stored), settled_ns = perf->session->settled_ns;
+	struct reader stored = source_stored(perf->context);
+	uint64_t sealed_ns = reader_varint(&stored), settled_ns = perf->context->clock->settled_ns;
 	mark_gap(perf, CHUNK_NO_CPU, GAP_RESTART,
 		 sealed_ns ? MIN(sealed_ns, settled_ns) : settled_ns);
 }
@@ -277,7 +276,7 @@ static void mark_restart(struct perf *perf)
 static int perf_enable(void *state, struct error *err)
 {
 	struct perf *perf = state;
-	int r = stack_targets_init(&perf->targets, perf->session, err);
+	int r = stack_targets_init(&perf->targets, perf->context, err);
 	if (r < 0)
 		return r;
 
@@ -293,27 +292,27 @@ static int perf_enable(void *state, struct error *err)
 	perf->is_enabled = r >= 0;
 	perf->checked_ns = clock_boot_ns();
 	r = start_thread(perf, err);
-	if (r >= 0 && perf->session->adopted)
+	if (r >= 0 && perf->context->adopted)
 		mark_restart(perf);
 	return r;
 }
 
 static int bring_cpu_back(struct perf *perf, unsigned cpu, struct error *err)
 {
-	struct session *session = perf->session;
+	const struct source_context *context = perf->context;
 	if (perf_events_rings(perf->events, cpu))
 		return open_cpu(perf, cpu, false, err);
 
-	int r = session_charge(session, perf_setup_cpu_bytes(&perf->setup), "stack buffers", err);
+	int r = source_charge(context, perf_setup_cpu_bytes(&perf->setup), "stack buffers", err);
 	if (r >= 0)
-		r = stack_targets_update_threads(&perf->targets, session, err);
+		r = stack_targets_update_threads(&perf->targets, context, err);
 	if (r >= 0)
 		r = open_cpu(perf, cpu, true, err);
 
 	struct drain_source *sources = NULL;
 	int connected = connect_cpu(perf, cpu, &sources, r < 0 ? NULL : err);
 	if (sources)
-		drain_add(session->daemon->drain, sources);
+		drain_add(context->daemon->drain, sources);
 	return r < 0 ? r : connected;
 }
 
@@ -323,7 +322,7 @@ static void follow_cpus(void *state)
 	struct perf *perf = state;
 	if (!perf->is_enabled)
 		return;
-	cpu_set_foreach(cpu, &perf->session->daemon->online_cpus) {
+	cpu_set_foreach(cpu, &perf->context->daemon->online_cpus) {
 		struct cpu_state *known = &perf->cpus[cpu];
 		uint64_t incarnation = cpu_incarnation(cpu), now_ns = clock_boot_ns();
 		if (incarnation == known->incarnation && known->is_open)
@@ -337,7 +336,7 @@ static void follow_cpus(void *state)
 		struct error why;
 		known->incarnation = incarnation;
 		if (bring_cpu_back(perf, cpu, &why) < 0)
-			session_note(perf->session, "CPU %u has no stacks: %s", cpu, why.text);
+			source_note(perf->context, "CPU %u has no stacks: %s", cpu, why.text);
 		if (missed_some) {
 			mark_gap(perf, (int32_t)cpu, GAP_OFFLINE, since_ns);
 			stack_thread_distrust(perf->thread);
@@ -349,15 +348,15 @@ static void follow_cgroups(struct perf *perf)
 {
 	struct stack_targets *targets = &perf->targets;
 	size_t n_before = targets->n_cgroups;
-	if (!stack_targets_update_cgroups(targets, perf->session))
+	if (!stack_targets_update_cgroups(targets, perf->context))
 		return;
 
 	if (perf->off_cpu)
 		off_cpu_set_cgroups(perf->off_cpu, targets);
-	cpu_set_foreach(cpu, &perf->session->daemon->online_cpus) {
+	cpu_set_foreach(cpu, &perf->context->daemon->online_cpus) {
 		struct error why;
 		if (perf->cpus[cpu].is_open && open_cpu(perf, cpu, false, &why) < 0)
-			session_note(perf->session, "CPU %u has no stacks: %s", cpu, why.text);
+			source_note(perf->context, "CPU %u has no stacks: %s", cpu, why.text);
 	}
 	if (targets->n_cgroups > 0)
 		stack_thread_distrust(perf->thread);
@@ -381,7 +380,7 @@ static void perf_flush(void *state)
 	struct perf *perf = state;
 	if (!perf->thread)
 		return;
-	bool is_stuck = perf->session->cutting && !stack_thread_flush(perf->thread);
+	bool is_stuck = perf->context->clock->cutting && !stack_thread_flush(perf->thread);
 	perf->sealed_ns = stack_thread_progress(perf->thread).sealed_ns;
 	if (is_stuck)
 		mark_gap(perf, CHUNK_NO_CPU, GAP_DROPPED, perf->sealed_ns);

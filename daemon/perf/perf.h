@@ -1,4 +1,4 @@
-/* The session part behind --sample and --off-cpu. */
+/* The source behind --sample and --off-cpu. */
 #pragma once
 
 #include "daemon/source/source.h"

@@ -5,7 +5,6 @@
 #include "common/base/file.h"
 #include "common/base/text.h"
 #include "common/control/cgroup_scope.h"
-#include "daemon/session/cgroup_follower.h"
 
 void stack_targets_deinit(struct stack_targets *targets)
 {
@@ -37,7 +36,7 @@ static bool cgroups_hold(const struct stack_targets *targets, const char *path)
 	return false;
 }
 
-static void add_cgroup(struct stack_targets *targets, struct target_cgroup cgroup)
+static void add_cgroup(struct stack_targets *targets, struct filter_cgroup cgroup)
 {
 	char path[PATH_MAX];
 	path_of(cgroup.fd, path);
@@ -54,16 +53,14 @@ static void add_cgroup(struct stack_targets *targets, struct target_cgroup cgrou
 	targets->n_cgroups = n_kept + 1;
 }
 
-bool stack_targets_update_cgroups(struct stack_targets *targets, const struct session *session)
+bool stack_targets_update_cgroups(struct stack_targets *targets,
+				  const struct source_context *context)
 {
 	const struct stack_targets before = *targets;
 	targets->n_cgroups = 0;
-	for (size_t i = 0; i < cgroups_count(session); i++) {
-		struct target_cgroup cgroup = { 0 };
-		cgroup.fd = cgroups_fd(session, i, &cgroup.id);
-		if (cgroup.fd >= 0)
-			add_cgroup(targets, cgroup);
-	}
+	for (size_t i = 0; i < context->filter->n_cgroups; i++)
+		if (context->filter->cgroups[i].fd >= 0)
+			add_cgroup(targets, context->filter->cgroups[i]);
 
 	bool changed = targets->n_cgroups != before.n_cgroups;
 	for (size_t i = 0; i < targets->n_cgroups; i++)
@@ -80,42 +77,42 @@ static int add_thread(struct stack_targets *targets, int32_t tid)
 	return tid_list_add(&targets->threads, tid);
 }
 
-int stack_targets_init(struct stack_targets *targets, const struct session *session,
+int stack_targets_init(struct stack_targets *targets, const struct source_context *context,
 		       struct error *err)
 {
-	if (cgroups_count(session) > STACK_TARGET_CGROUPS_MAX)
-		return error_say(err, -E2BIG,
-				 "stacks can be recorded for at most %d units and cgroups; name "
-				 "their slice instead",
-				 STACK_TARGET_CGROUPS_MAX);
-	targets->is_everybody = !session->narrowed;
-	stack_targets_update_cgroups(targets, session);
-	for (size_t i = 0; session->spec->n_pids > 0 && i < session->n_scope_tids; i++)
-		if (add_thread(targets, session->scope_tids[i]) < 0)
-			return error_no_memory(err);
-	return 0;
+	targets->is_everybody = !context->filter->is_narrowed;
+	stack_targets_update_cgroups(targets, context);
+	if (context->spec->n_pids == 0)
+		return 0;
+
+	_cleanup_(tid_list_deinit) struct tid_list threads = { 0 };
+	int r = task_filter_list(context->filter, &threads, err);
+	for (size_t i = 0; r == 0 && i < threads.n; i++)
+		if (add_thread(targets, threads.tids[i]) < 0)
+			r = error_no_memory(err);
+	return r;
 }
 
 struct listing {
 	struct stack_targets *targets;
-	const struct session *session;
+	const struct source_context *context;
 	bool failed;
 };
 
 static bool list_task(struct task *task, void *userdata)
 {
 	struct listing *listing = userdata;
-	if (task->end_ns == 0 && session_covers(listing->session, task->tid))
+	if (task->end_ns == 0 && task_filter_has(listing->context->filter, task->tid))
 		listing->failed |= add_thread(listing->targets, task->tid) < 0;
 	return true;
 }
 
-int stack_targets_update_threads(struct stack_targets *targets, const struct session *session,
-				 struct error *err)
+int stack_targets_update_threads(struct stack_targets *targets,
+				 const struct source_context *context, struct error *err)
 {
-	struct listing listing = { targets, session };
+	struct listing listing = { targets, context };
 	targets->threads.n = 0;
-	if (session->spec->n_pids > 0)
-		task_table_visit(session->tasks, list_task, &listing);
+	if (context->spec->n_pids > 0)
+		task_table_visit(context->tasks, list_task, &listing);
 	return listing.failed ? error_no_memory(err) : 0;
 }

@@ -11,7 +11,7 @@
 #include "daemon/core/fd_store.h"
 #include "daemon/ftrace/tracefs.h"
 #include "daemon/probes/probes.h"
-#include "daemon/session/core.h"
+#include "daemon/session/internal.h"
 
 /* State that has crashed this many daemons in a row is damaged, whatever its checksums say. */
 #define ATTEMPTS_MAX 4
@@ -52,11 +52,11 @@ static int load_definition(struct daemon *daemon, const Tracedd__StoredSession *
 	if (!session)
 		return error_no_memory(err);
 	memcpy(session->id, stored->id.data, SESSION_ID_BYTES);
-	session->adopted = true;
-	session->start_ns = stored->start_ns;
-	session->core->sensitive = stored->sensitive;
+	session->context.adopted = true;
+	session->clock.start_ns = stored->start_ns;
+	session->sensitive = stored->sensitive;
 	for (size_t i = 0; i < MIN(stored->n_notes, SESSION_NOTES_MAX); i++)
-		if (!interner_text(&session->core->notes, stored->notes[i]))
+		if (!interner_text(&session->notes, stored->notes[i]))
 			return error_no_memory(err);
 	return catalog_load(session->catalog,
 			    reader_over(stored->catalog.data, stored->catalog.len), err);
@@ -71,11 +71,11 @@ static int load_rotation(struct session *session, const Tracedd__StoredRotation 
 	_cleanup_close_ int written_fd =
 		spool_open(session->daemon->spool, stored->pending_id, NULL);
 	const Tracedd__StoredCursor *cursor = written_fd >= 0 ? stored->next : stored->cursor;
-	if (cursor->from_offset > session->core->ring->log.end ||
-	    cursor->from_ns > session->settled_ns)
+	if (cursor->from_offset > session->ring->log.end ||
+	    cursor->from_ns > session->clock.settled_ns)
 		return error_say(err, -EBADMSG, "its ring is shorter than it says");
 
-	session->core->rotation.cursor =
+	session->rotation.cursor =
 		(struct rotation_cursor){ cursor->from_ns, cursor->from_offset,
 					  cursor->unseen_offset, cursor->n_dropped };
 	return 0;
@@ -84,30 +84,30 @@ static int load_rotation(struct session *session, const Tracedd__StoredRotation 
 static int load_progress(struct session *session, const Tracedd__StoredEntry *entry, int ring_fd,
 			 struct error *err)
 {
-	struct session_core *core = session->core;
-	if (!entry->totals || entry->settled_ns < session->start_ns)
+	if (!entry->totals || entry->settled_ns < session->clock.start_ns)
 		return error_say(err, -EBADMSG, "its times make no sense");
 	if (ring_fd < 0)
 		return error_say(err, -ENOENT, "systemd did not keep its ring");
-	int r = ring_adopt(ring_fd, &core->ring, err);
+	int r = ring_adopt(ring_fd, &session->ring, err);
 	if (r < 0)
 		return error_prefix(err, r, "its ring");
-	if (core->ring->log.end < entry->ring_end)
+	if (session->ring->log.end < entry->ring_end)
 		return error_say(err, -EBADMSG, "its ring is shorter than it says");
 
-	memlog_truncate(&core->ring->log, entry->ring_end);
-	core->settled_offset = core->ring->log.end;
-	session->settled_ns = entry->settled_ns;
-	core->halted = entry->halted;
-	core->retired = entry->retired;
-	core->totals = (struct trace_totals){
+	memlog_truncate(&session->ring->log, entry->ring_end);
+	session->settled_offset = session->ring->log.end;
+	session->clock.settled_ns = entry->settled_ns;
+	if (entry->halted)
+		session_state_change(&session->state, SESSION_HALTED);
+	session->retired = entry->retired;
+	session->totals = (struct trace_totals){
 		.n_events = entry->totals->events,
 		.n_samples = entry->totals->samples,
 		.n_lost = entry->totals->lost,
 		.n_gaps = entry->totals->gaps,
 		.size_bytes = entry->totals->bytes,
 	};
-	task_tracker_resume(core->tracker,
+	task_tracker_resume(session->tracker,
 			    reader_over(entry->held_notes.data, entry->held_notes.len),
 			    entry->settled_ns);
 	return load_rotation(session, entry->rotation, err);
@@ -134,20 +134,18 @@ int session_load(struct daemon *daemon, const struct memlog *log, int ring_fd, s
 
 static int resume(struct session *session, const Tracedd__StoredEntry *last, struct error *err)
 {
-	struct session_core *core = session->core;
-	core->stored = last;
-	int r = session_launch(session, &(struct session_request){ .output_fd = -1 }, err);
-	core->stored = NULL;
-	if (r == 0 || r == -ENOMEM || core->halted)
+	int r = session_launch(session, &(struct session_request){ .output_fd = -1 }, last, err);
+	if (r == 0 || r == -ENOMEM || session->state == SESSION_HALTED)
 		return r;
 
 	/* Its instance has gone, say. What it recorded is still good. */
 	log_error("session %s cannot go on, so its history goes to the spool: %s", session->name,
 		  err->text);
 	sources_free(session, TEARDOWN_STOP);
-	chunk_queue_deinit(&core->queue);
-	charge_release(&core->charge);
-	core->halted = core->retired = true;
+	chunk_queue_deinit(&session->queue);
+	charge_release(&session->charge);
+	session->retired = true;
+	session_state_change(&session->state, SESSION_HALTED);
 	return resume(session, last, err);
 }
 
@@ -165,7 +163,7 @@ static int adopt(struct daemon *daemon, int state_fd, int ring_fd, struct error 
 	struct session *session = NULL;
 	_cleanup_message_ Tracedd__StoredEntry *last = NULL;
 	r = session_load(daemon, &log, ring_fd, &session, &last, err);
-	if (r == 0 && session->settled_ns > clock_boot_ns())
+	if (r == 0 && session->clock.settled_ns > clock_boot_ns())
 		r = error_say(err, -EBADMSG, "it is from the future");
 	if (r == 0)
 		r = resume(session, last, err);
@@ -174,15 +172,14 @@ static int adopt(struct daemon *daemon, int state_fd, int ring_fd, struct error 
 		return r;
 	}
 
-	struct session_core *core = session->core;
-	core->state = log;
+	session->stored.log = log;
 	log.fd = -1;
 	session_sync(session, false);
-	core->state.n_attempts = 0;
-	memlog_commit(&core->state);
+	session->stored.log.n_attempts = 0;
+	memlog_commit(&session->stored.log);
 
 	log_info("took over the session %s", session->name);
-	if (core->retired)
+	if (session->retired)
 		session_retire(session, TO_SPOOL);
 	return 0;
 }

@@ -11,7 +11,6 @@
 #include "common/control/cgroup_scope.h"
 #include "daemon/cgroups/tree.h"
 
-#define TARGETS_MAX 64
 #define WATCHES_MAX 1024 /* further cgroups are looked at on the tick only */
 #define THREAD_LIST_MAX_BYTES (32 * MIB)
 #define SCANS_PER_100_MS 4
@@ -27,7 +26,7 @@ struct target {
 };
 
 struct cgroups {
-	struct session *session;
+	const struct source_context *context;
 	struct cgroup_tree tree;
 	struct target *targets;
 	size_t n_targets;
@@ -165,13 +164,9 @@ static void note_joiner(struct cgroups *cgroups, int32_t tid, uint64_t now_ns)
 }
 
 /* Leaves those that are neither known to be recorded nor in the kernel's filter. */
-static size_t keep_joiners(struct session *session, int32_t *tids, size_t n_tids)
+static size_t keep_joiners(const struct source_context *context, int32_t *tids, size_t n_tids)
 {
-	size_t n_unknown = 0;
-	for (size_t i = 0; i < n_tids; i++)
-		if (!session_covers(session, tids[i]))
-			tids[n_unknown++] = tids[i];
-	size_t n_unfiltered = n_unknown > 0 ? session_drop_filtered(session, tids, n_unknown) : 0;
+	size_t n_unfiltered = task_filter_drop_recorded(context->filter, tids, n_tids);
 
 	/* A child that has exited since it was listed has left the filter, and must stay out. */
 	size_t n = 0;
@@ -181,25 +176,38 @@ static size_t keep_joiners(struct session *session, int32_t *tids, size_t n_tids
 	return n;
 }
 
+static void publish_targets(const struct cgroups *cgroups)
+{
+	struct task_filter *filter = cgroups->context->filter;
+	filter->n_cgroups = cgroups->n_targets;
+	for (size_t i = 0; i < cgroups->n_targets; i++) {
+		const struct target *target = &cgroups->targets[i];
+		filter->cgroups[i] =
+			target->fd >= 0 ? (struct filter_cgroup){ target->fd, target->place.id }
+					: (struct filter_cgroup){ .fd = -1 };
+	}
+}
+
 /* Returns how many threads it added to the session. */
 static int scan_once(struct cgroups *cgroups, struct error *err)
 {
 	struct scan scan = { .cgroups = cgroups };
 	for (size_t i = 0; i < cgroups->n_targets && scan.n_visited <= SCAN_CGROUPS_MAX; i++)
 		scan_target(&scan, &cgroups->targets[i]);
+	publish_targets(cgroups);
 	if (scan.is_cut || scan.n_visited > SCAN_CGROUPS_MAX)
-		session_note(cgroups->session, "Its cgroups are too many or too deep: some "
-					       "processes that join are not recorded.");
+		source_note(cgroups->context, "Its cgroups are too many or too deep: some "
+					      "processes that join are not recorded.");
 	drop_watches(cgroups);
 	cgroups->watches = scan.watches;
 	buffer_deinit(&scan.text);
 
 	_cleanup_free_ int32_t *tids = scan.tids;
-	size_t n = keep_joiners(cgroups->session, tids, scan.n_tids);
+	size_t n = keep_joiners(cgroups->context, tids, scan.n_tids);
 	if (n == 0)
 		return 0;
 
-	int r = session_widen(cgroups->session, tids, n, err);
+	int r = source_add_tasks(cgroups->context, tids, n, err);
 	if (r < 0)
 		return r;
 	uint64_t now_ns = clock_boot_ns();
@@ -226,7 +234,7 @@ static void follow(struct cgroups *cgroups)
 	struct error err;
 	if (cgroups->recording && scan_all(cgroups, &err) < 0)
 		log_limited(&cgroups->log_limit, "Session %s: following its cgroups: %s",
-			    cgroups->session->name, err.text);
+			    cgroups->context->name, err.text);
 }
 
 static int on_change(sd_event_source *source, int fd, uint32_t events, void *userdata)
@@ -243,37 +251,37 @@ static void listen_for_changes(struct cgroups *cgroups)
 	cgroups->inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
 	int r = cgroups->inotify < 0
 			? -errno
-			: sd_event_add_io(cgroups->session->daemon->loop, &cgroups->source,
+			: sd_event_add_io(cgroups->context->daemon->loop, &cgroups->source,
 					  cgroups->inotify, EPOLLIN, on_change, cgroups);
 	if (r >= 0)
 		r = sd_event_source_set_ratelimit(cgroups->source, 100 * NS_PER_MS / NS_PER_US,
 						  SCANS_PER_100_MS);
 	if (r < 0)
-		session_note(cgroups->session,
-			     "Processes that join are noticed up to a second late, without "
-			     "inotify: %s.",
-			     strerror(-r));
+		source_note(cgroups->context,
+			    "Processes that join are noticed up to a second late, without "
+			    "inotify: %s.",
+			    strerror(-r));
 }
 
 static int cgroups_enable(void *state, struct error *err)
 {
 	struct cgroups *cgroups = state;
-	struct session *session = cgroups->session;
-	cgroups->recording = session->adopted;
-	cgroups->scanned_ns = session->adopted ? session->settled_ns : session->start_ns;
+	const struct source_context *context = cgroups->context;
+	cgroups->recording = context->adopted;
+	cgroups->scanned_ns =
+		context->adopted ? context->clock->settled_ns : context->clock->start_ns;
 	listen_for_changes(cgroups);
 	int r = scan_all(cgroups, err);
 	if (r < 0)
 		return r;
 	cgroups->recording = true;
 
-	for (size_t i = 0; i < cgroups->n_targets && !session->adopted; i++)
+	for (size_t i = 0; i < cgroups->n_targets && !context->adopted; i++)
 		if (cgroups->targets[i].place.id == 0)
-			session_note(
-				session,
-				"%s had no cgroup when recording began; it is recorded once it "
-				"has one.",
-				cgroups->targets[i].scope);
+			source_note(context,
+				    "%s had no cgroup when recording began; it is recorded once it "
+				    "has one.",
+				    cgroups->targets[i].scope);
 	return 0;
 }
 
@@ -282,7 +290,7 @@ static void cgroups_flush(void *state)
 	struct cgroups *cgroups = state;
 	follow(cgroups);
 	for (size_t i = 0; i < cgroups->n_gaps; i++)
-		session_add_gap(cgroups->session, CHUNK_FTRACE, CHUNK_NO_CPU, &cgroups->gaps[i]);
+		source_add_gap(cgroups->context, CHUNK_FTRACE, CHUNK_NO_CPU, &cgroups->gaps[i]);
 	cgroups->n_gaps = 0;
 }
 
@@ -301,6 +309,7 @@ static void cgroups_status(void *state, struct status_notes *notes)
 static void cgroups_free(void *state, enum teardown how)
 {
 	struct cgroups *cgroups = state;
+	cgroups->context->filter->n_cgroups = 0;
 	sd_event_source_disable_unref(cgroups->source);
 	closep(&cgroups->inotify);
 	id_map_deinit(&cgroups->watches);
@@ -314,10 +323,10 @@ static void cgroups_free(void *state, enum teardown how)
 static int add_targets(struct cgroups *cgroups, const Tracedd__SessionSpec *spec, struct error *err)
 {
 	size_t n = spec->n_units + spec->n_cgroups;
-	if (n > TARGETS_MAX)
+	if (n > TASK_FILTER_CGROUPS_MAX)
 		return error_say(err, -E2BIG,
 				 "there are %zu units and cgroups, and the limit is %d", n,
-				 TARGETS_MAX);
+				 TASK_FILTER_CGROUPS_MAX);
 	cgroups->targets = calloc(n, sizeof(struct target));
 	if (!cgroups->targets)
 		return error_no_memory(err);
@@ -334,47 +343,33 @@ static int add_targets(struct cgroups *cgroups, const Tracedd__SessionSpec *spec
 							  err);
 		if (r < 0)
 			return r;
-		/* Other parts ask for it before the first scan. */
+		/* Other sources ask for it before the first scan. */
 		if (cgroup_place_refresh(&target->place, &cgroups->tree))
 			target->fd = cgroup_tree_open(&cgroups->tree, target->place.path, "");
 	}
 	return 0;
 }
 
-static int cgroups_start(struct session *session, void **ret_state, struct error *err)
+static int cgroups_start(const struct source_context *context, void **ret_state, struct error *err)
 {
-	if (session->spec->n_units + session->spec->n_cgroups == 0)
+	if (context->spec->n_units + context->spec->n_cgroups == 0)
 		return 0;
 	struct cgroups *cgroups = calloc(1, sizeof(*cgroups));
 	if (!cgroups)
 		return error_no_memory(err);
-	cgroups->session = session;
+	cgroups->context = context;
 	cgroups->inotify = -1;
 
 	int r = cgroup_tree_init(&cgroups->tree, err);
 	if (r >= 0)
-		r = add_targets(cgroups, session->spec, err);
+		r = add_targets(cgroups, context->spec, err);
 	if (r < 0) {
 		cgroups_free(cgroups, TEARDOWN_STOP);
 		return r;
 	}
+	publish_targets(cgroups);
 	*ret_state = cgroups;
 	return 0;
-}
-
-size_t cgroups_count(const struct session *session)
-{
-	const struct cgroups *cgroups = session_source_state(session, &cgroup_follower);
-	return cgroups ? cgroups->n_targets : 0;
-}
-
-int cgroups_fd(const struct session *session, size_t index, uint64_t *ret_id)
-{
-	const struct cgroups *cgroups = session_source_state(session, &cgroup_follower);
-	assert(cgroups && index < cgroups->n_targets);
-	const struct target *target = &cgroups->targets[index];
-	*ret_id = target->fd >= 0 ? target->place.id : 0;
-	return MAX(target->fd, -1);
 }
 
 const struct source_type cgroup_follower = {

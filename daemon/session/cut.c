@@ -5,14 +5,13 @@
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/base/wire.h"
-#include "daemon/session/core.h"
+#include "daemon/session/internal.h"
 #include "daemon/session/policy.h"
 
 #define KEEP_DEFAULT_BYTES (1 * GIB)
 
 static Tracedd__Header *make_header(const struct session *session, const struct cut *cut)
 {
-	const struct session_core *core = session->core;
 	struct utsname system = { 0 };
 	uname(&system);
 	_cleanup_buffer_ struct buffer boot_id = { 0 };
@@ -41,14 +40,14 @@ static Tracedd__Header *make_header(const struct session *session, const struct 
 	header.start_ns = cut->range.from_ns;
 	header.end_ns = cut->range.to_ns == UINT64_MAX ? 0 : cut->range.to_ns;
 	header.reason = (char *)cut->reason;
-	header.narrowed = session->narrowed;
+	header.narrowed = session->filter.is_narrowed;
 	header.owner_uid = session->owner;
 	header.configured = session->configured;
 
 	char *sensitive[SENSITIVE_KINDS], *notes[SESSION_NOTES_MAX + 1];
 	header.sensitive = sensitive;
 	for (unsigned bit = 0; bit < SENSITIVE_KINDS; bit++)
-		if (core->sensitive >> bit & 1)
+		if (session->sensitive >> bit & 1)
 			sensitive[header.n_sensitive++] = (char *)sensitive_kind_name(bit);
 	header.notes = notes;
 	header.n_notes = session_list_notes(session, notes);
@@ -65,7 +64,7 @@ static void plan_for_spool(const struct session *session, const struct cut *cut,
 		spool_make_id(session->daemon->spool, session->name, cut->reason, plan->spool_id);
 
 	/* The group may read only what each of its members could have had from the daemon. */
-	plan->spool_mode = session->core->sensitive && !session->configured ? 0600 : 0640;
+	plan->spool_mode = session->sensitive && !session->configured ? 0600 : 0640;
 	plan->spool_limits = (struct spool_limits){
 		.session_bytes = session->spec->keep_bytes ?: KEEP_DEFAULT_BYTES,
 		.session_ns = session->spec->keep_ns,
@@ -105,26 +104,25 @@ static void put_extra(struct chunk_sink *sink, struct chunk *chunk)
 int session_cut(struct session *session, const struct cut *cut, struct output **ret,
 		struct error *err)
 {
-	struct session_core *core = session->core;
 	bool is_stream = cut->range.to_ns == UINT64_MAX;
 	uint64_t split_ns = MAX(cut->range.from_ns, session_history_start_ns(session));
 	split_ns = MIN(split_ns, cut->range.to_ns);
 
 	struct output_plan plan = {
 		.header = make_header(session, cut),
-		.ring = core->ring,
-		.from_offset = core->ring->log.tail,
-		.end_offset = is_stream ? UINT64_MAX : core->ring->log.end,
+		.ring = session->ring,
+		.from_offset = session->ring->log.tail,
+		.end_offset = is_stream ? UINT64_MAX : session->ring->log.end,
 		.range = { split_ns, cut->range.to_ns },
-		.rotated_ns = core->rotation.cursor.from_ns,
-		.unseen_offset = core->rotation.cursor.unseen_offset,
+		.rotated_ns = session->rotation.cursor.from_ns,
+		.unseen_offset = session->rotation.cursor.unseen_offset,
 		.earlier = { cut->range.from_ns, split_ns },
 		.fd = cut->fd,
 	};
 	catalog_put_packets(session->catalog, &plan.catalog);
 	if (!is_stream && !cut->rotation)
 		sources_unfinished(session, cut->range,
-				   &(struct extras){ { put_extra }, core->tracker, &plan }.sink);
+				   &(struct extras){ { put_extra }, session->tracker, &plan }.sink);
 	if (cut->fd < 0)
 		plan_for_spool(session, cut, &plan);
 	if (cut->rotation)
@@ -139,7 +137,7 @@ int session_cut(struct session *session, const struct cut *cut, struct output **
 
 	struct output_batch batch = { .end_offset = plan.end_offset,
 				      .closing_ns = cut->range.to_ns };
-	task_tracker_put_mentioned(core->tracker, plan.range, 0, &batch.meta);
+	task_tracker_put_mentioned(session->tracker, plan.range, 0, &batch.meta);
 	output_feed(*ret, &batch);
 	buffer_deinit(&batch.meta);
 	return 0;
@@ -164,61 +162,4 @@ int session_snapshot(struct session *session, struct time_range range, int fd, u
 		.userdata = waiter,
 	};
 	return session_cut(session, &cut, &waiter->output, err);
-}
-
-int session_save(struct session *session, struct time_range range, Tracedd__Firing **firings,
-		 size_t n_firings, struct error *err)
-{
-	struct session_core *core = session->core;
-	if (core->n_saves == SAVES_PENDING_MAX)
-		return error_say(err, -EBUSY, "%d traces are waiting to be saved",
-				 SAVES_PENDING_MAX);
-
-	Tracedd__Header holder = TRACEDD__HEADER__INIT;
-	holder.firings = firings;
-	holder.n_firings = n_firings;
-	core->saves[core->n_saves] = (struct pending_save){ message_copy(&holder.base), range };
-	if (!core->saves[core->n_saves].firings)
-		return error_no_memory(err);
-
-	core->n_saves++;
-	if (!core->in_hooks)
-		session_sync(session, true);
-	return 0;
-}
-
-static void on_saved(const struct output_result *result, void *userdata)
-{
-	struct session *session = userdata;
-	session->core->n_saves_failed += result->code < 0;
-}
-
-static int start_save(struct session *session, const struct pending_save *save, struct error *err)
-{
-	struct cut cut = { "trigger", save->range, -1, session->owner, save->firings };
-	cut.handler = on_saved;
-	cut.userdata = session;
-	cut.range.to_ns = MIN(MAX(cut.range.to_ns, session->start_ns), session->settled_ns);
-	cut.range.from_ns = MIN(MAX(cut.range.from_ns, session->start_ns), cut.range.to_ns);
-
-	/* A victim that is stuck has no events. */
-	for (size_t i = 0; i < save->firings->n_firings; i++)
-		task_tracker_mention(session->core->tracker, save->firings->firings[i]->victim_tid,
-				     cut.range.to_ns - 1);
-	struct output *output;
-	return session_cut(session, &cut, &output, err);
-}
-
-void session_start_saves(struct session *session)
-{
-	struct session_core *core = session->core;
-	struct error err;
-	for (size_t i = 0; i < core->n_saves; i++) {
-		if (start_save(session, &core->saves[i], &err) < 0) {
-			log_error("could not save a trace of %s: %s", session->name, err.text);
-			core->n_saves_failed++;
-		}
-		message_free(core->saves[i].firings);
-	}
-	core->n_saves = 0;
 }

@@ -2,41 +2,45 @@
 #include <fcntl.h>
 
 #include "common/base/log.h"
-#include "daemon/session/core.h"
+#include "daemon/session/internal.h"
 #include "daemon/session/policy.h"
 
-static void halt(struct session *session)
+static void stop_recording(struct session *session)
 {
-	struct session_core *core = session->core;
-	if (core->halted)
-		return;
+	session_state_change(&session->state, SESSION_STOPPING);
 	sources_call(session, disable);
 	session_sync(session, true);
-	core->halted = true;
+	session_state_change(&session->state, SESSION_WRITING);
 
-	if (core->stream) {
-		output_feed(core->stream,
-			    &(struct output_batch){ .end_offset = core->ring->log.end,
-						    .closing_ns = session->settled_ns });
-		return; /* its parts go once its client has been answered */
+	if (session->stream) {
+		output_feed(session->stream,
+			    &(struct output_batch){ .end_offset = session->ring->log.end,
+						    .closing_ns = session->clock.settled_ns });
+		return; /* its sources go once its client has been answered */
 	}
-	state_store(session);
+	stored_state_write(session);
 	sources_free(session, TEARDOWN_STOP);
+}
+
+/* The history stays, for another try. */
+static void give_up(struct session *session)
+{
+	closep(&session->ending.fd);
+	session->ending = (struct ending){ .fd = -1 };
+	session_state_change(&session->state, SESSION_HALTED);
 }
 
 static void conclude(struct session *session, const struct output_result *result)
 {
-	struct session_core *core = session->core;
-	struct waiter *waiter = take_ptr(core->waiter);
-	closep(&core->ending.fd);
-	core->ending = (struct ending){ .fd = -1 };
+	struct waiter *waiter = take_ptr(session->waiter);
+	closep(&session->ending.fd);
 
 	struct output_result outcome = *result;
 	const struct daemon *daemon = session->daemon;
 	bool has_successor = daemon->is_stopping && daemon->teardown == TEARDOWN_HAND_OVER;
-	bool stays = result->code < 0 && core->kind != SESSION_STREAM &&
-		     (!core->retired || has_successor);
-	if (stays && !core->retired)
+	bool stays = result->code < 0 && session->kind != SESSION_STREAM &&
+		     (!session->retired || has_successor);
+	if (stays && !session->retired)
 		error_append(
 			&outcome.error,
 			"the session has stopped and keeps its history: run `tracectl stop %s` "
@@ -51,16 +55,18 @@ static void conclude(struct session *session, const struct output_result *result
 	 * does not wait for that, unless it has patched code; any other answer means that nothing
 	 * is left.
 	 */
-	bool answer_first = core->kind == SESSION_STREAM && result->code == 0 &&
-			    !(core->sensitive & SENSITIVE_PROBES);
+	bool answer_first = session->kind == SESSION_STREAM && result->code == 0 &&
+			    !(session->sensitive & SENSITIVE_PROBES);
 	if (waiter) {
 		waiter->session = NULL;
-		if (core->kind == SESSION_STREAM)
+		if (session->kind == SESSION_STREAM)
 			waiter->progress(waiter, session);
 	}
 	if (waiter && answer_first)
 		waiter->done(waiter, &outcome);
-	if (!stays)
+	if (stays)
+		give_up(session);
+	else
 		session_free(session, TEARDOWN_STOP);
 	if (waiter && !answer_first)
 		waiter->done(waiter, &outcome);
@@ -69,7 +75,7 @@ static void conclude(struct session *session, const struct output_result *result
 void ending_on_written(const struct output_result *result, void *userdata)
 {
 	struct session *session = userdata;
-	session->core->stream = session->core->ending.output = NULL;
+	session->stream = session->ending.output = NULL;
 	conclude(session, result);
 }
 
@@ -77,25 +83,24 @@ static int write_history(struct session *session, struct error *err)
 {
 	struct cut cut = {
 		.reason = "stop",
-		.range = { session_history_start_ns(session), session->settled_ns },
-		.fd = session->core->ending.fd,
+		.range = { session_history_start_ns(session), session->clock.settled_ns },
+		.fd = session->ending.fd,
 		.user = session->owner,
 		.handler = ending_on_written,
 		.userdata = session,
 	};
-	return session_cut(session, &cut, &session->core->ending.output, err);
+	return session_cut(session, &cut, &session->ending.output, err);
 }
 
 void ending_advance(struct session *session, const struct output_result *last)
 {
-	struct session_core *core = session->core;
-	struct ending *ending = &core->ending;
-	if (core->stream || core->rotation.output)
+	struct ending *ending = &session->ending;
+	if (session->stream || session->rotation.output)
 		return;
 
 	struct output_result result = { .spool_id = "" };
-	if (core->kind == SESSION_ROTATING && ending->destination != TO_NOWHERE &&
-	    !ending->has_rotated && core->rotation.cursor.from_ns < session->settled_ns) {
+	if (session->kind == SESSION_ROTATING && ending->destination != TO_NOWHERE &&
+	    !ending->has_rotated && session->rotation.cursor.from_ns < session->clock.settled_ns) {
 		ending->has_rotated = true;
 		result.code = rotation_start(session, &result.error);
 		if (result.code == 0)
@@ -105,7 +110,7 @@ void ending_advance(struct session *session, const struct output_result *last)
 	}
 
 	if (ending->destination == TO_DESCRIPTOR ||
-	    (ending->destination == TO_SPOOL && core->kind == SESSION_RING)) {
+	    (ending->destination == TO_SPOOL && session->kind == SESSION_RING)) {
 		result.code = write_history(session, &result.error);
 		if (result.code == 0)
 			return;
@@ -115,28 +120,34 @@ void ending_advance(struct session *session, const struct output_result *last)
 	conclude(session, &result);
 }
 
+static bool can_end(const struct session *session)
+{
+	return session->state == SESSION_RECORDING || session->state == SESSION_HALTED;
+}
+
 static void begin(struct session *session, enum session_destination destination)
 {
-	session->core->ending.is_under_way = true;
-	session->core->ending.destination = destination;
-	halt(session);
+	session->ending.destination = destination;
+	if (session->state == SESSION_RECORDING)
+		stop_recording(session);
+	else
+		session_state_change(&session->state, SESSION_WRITING);
 	ending_advance(session, NULL);
 }
 
 int session_end(struct session *session, enum session_destination destination, int fd,
 		struct waiter *waiter, struct error *err)
 {
-	struct session_core *core = session->core;
-	if (core->ending.is_under_way)
+	if (!can_end(session))
 		return error_say(err, -EALREADY, "the session '%s' is being stopped already",
 				 session->name);
 	if (destination == TO_DESCRIPTOR) {
-		core->ending.fd = fcntl(fd, F_DUPFD_CLOEXEC, 3);
-		if (core->ending.fd < 0)
+		session->ending.fd = fcntl(fd, F_DUPFD_CLOEXEC, 3);
+		if (session->ending.fd < 0)
 			return error_set(err, -errno, "keeping the output's descriptor");
 	}
 
-	core->waiter = waiter;
+	session->waiter = waiter;
 	waiter->session = session;
 	begin(session, destination);
 	return 0;
@@ -144,29 +155,42 @@ int session_end(struct session *session, enum session_destination destination, i
 
 void session_finish(struct session *session)
 {
-	if (!session->core->halted)
+	if (session->state == SESSION_RECORDING)
 		begin(session, TO_SPOOL);
 }
 
 void session_retire(struct session *session, enum session_destination destination)
 {
-	session->core->retired = true;
-	if (!session->core->ending.is_under_way)
+	session->retired = true;
+	if (can_end(session))
 		begin(session, destination);
 }
 
-void session_hand_over(struct session *session)
+void sessions_shut_down(struct daemon *daemon)
 {
-	struct session_core *core = session->core;
-	if (core->halted)
-		return; /* it is ending, or else stays as it is stored */
+	for (struct session *session = daemon->sessions, *next; session; session = next) {
+		next = session->next;
+		if (daemon->teardown == TEARDOWN_STOP || session->kind == SESSION_STREAM)
+			session_retire(session, TO_FILES_BEGUN);
+	}
+}
 
+static void hand_over(struct session *session)
+{
 	sources_call(session, hand_over);
 	session_sync(session, true);
 	sources_free(session, TEARDOWN_HAND_OVER);
 	/* What is stored now is the last word: the next daemon carries on from it. */
-	core->halted = true;
-	memlog_deinit(&core->state);
+	session_state_change(&session->state, SESSION_HANDED_OVER);
+	memlog_deinit(&session->stored.log);
+}
+
+void sessions_hand_over(struct daemon *daemon)
+{
+	/* The others are ending, or else stay as they are stored. */
+	for (struct session *session = daemon->sessions; session; session = session->next)
+		if (session->state == SESSION_RECORDING)
+			hand_over(session);
 }
 
 void waiter_abandon(struct waiter *waiter)
@@ -177,14 +201,12 @@ void waiter_abandon(struct waiter *waiter)
 	struct session *session = take_ptr(waiter->session);
 	if (!session)
 		return;
-	struct session_core *core = session->core;
-	core->waiter = NULL;
-	if (core->kind == SESSION_STREAM) {
+	session->waiter = NULL;
+	if (session->kind == SESSION_STREAM) {
 		session_free(session, TEARDOWN_STOP);
-	} else if (core->ending.destination == TO_DESCRIPTOR) {
-		if (core->ending.output)
-			output_cancel(core->ending.output);
-		closep(&core->ending.fd);
-		core->ending = (struct ending){ .fd = -1 };
+	} else if (session->ending.destination == TO_DESCRIPTOR) {
+		if (session->ending.output)
+			output_cancel(session->ending.output);
+		give_up(session);
 	}
 }

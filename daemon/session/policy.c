@@ -5,7 +5,7 @@
 #include "common/base/text.h"
 #include "common/base/wire.h"
 #include "common/trace/trace_file.h"
-#include "daemon/session/lifecycle.h"
+#include "daemon/session/internal.h"
 #include "daemon/tasks/proc.h"
 
 const char *sensitive_kind_name(unsigned bit_number)
@@ -45,11 +45,11 @@ unsigned policy_find_sensitive(const Tracedd__SessionSpec *spec, const struct ev
 	return kinds;
 }
 
-int policy_check_denied(const struct session *session, struct error *err)
+int policy_check_denied(const struct source_context *context, struct error *err)
 {
-	const struct config *config = session->daemon->config;
-	for (size_t i = 0; i < session->selection->n_events; i++) {
-		const struct kernel_event *event = &session->selection->events[i];
+	const struct config *config = context->daemon->config;
+	for (size_t i = 0; i < context->startup->selection->n_events; i++) {
+		const struct kernel_event *event = &context->startup->selection->events[i];
 		for (size_t j = 0; event->selected && j < config->n_deny_events; j++)
 			if (!event->is_lifetime &&
 			    kernel_event_matches(event, config->deny_events[j]))
@@ -61,37 +61,38 @@ int policy_check_denied(const struct session *session, struct error *err)
 	return 0;
 }
 
-static bool records_only_own_processes(const struct session *session)
+static bool records_only_own_processes(const struct source_context *context)
 {
-	const Tracedd__SessionSpec *spec = session->spec;
+	const Tracedd__SessionSpec *spec = context->spec;
 	for (size_t i = 0; i < spec->n_pids; i++)
-		if (!proc_is_owned_by(spec->pids[i], session->owner))
+		if (!proc_is_owned_by(spec->pids[i], context->owner))
 			return false;
 	return spec->n_pids > 0 && spec->n_units == 0 && spec->n_cgroups == 0;
 }
 
-int policy_check_content(const struct session *session, unsigned sensitive, struct error *err)
+int policy_check_content(const struct source_context *context, unsigned sensitive,
+			 struct error *err)
 {
-	if (session->owner == 0)
+	if (context->owner == 0)
 		return 0;
 	if (sensitive & SENSITIVE_PROBES)
 		return error_say(err, -EPERM, "probes and function graphs need root; use sudo");
-	if (session->spec->keep_binaries)
+	if (context->spec->keep_binaries)
 		return error_say(err, -EPERM, "--keep-binaries needs root; use sudo");
-	if (sensitive && !records_only_own_processes(session))
+	if (sensitive && !records_only_own_processes(context))
 		return error_say(err, -EPERM,
 				 "recording other users' %s needs root; use sudo, or narrow it to "
 				 "your own processes with --only or --pid",
 				 sensitive_kind_name((unsigned)__builtin_ctz(sensitive)));
 
 	/* The kernel's filter would follow into a set-user-ID program, and read its memory. */
-	for (size_t i = 0; (sensitive & SENSITIVE_USER_MEMORY) && i < session->spec->n_pids; i++)
-		if (!proc_gains_no_privileges(session->spec->pids[i]))
+	for (size_t i = 0; (sensitive & SENSITIVE_USER_MEMORY) && i < context->spec->n_pids; i++)
+		if (!proc_gains_no_privileges(context->spec->pids[i]))
 			return error_say(
 				err, -EPERM,
 				"a filter on user memory needs root, or a process that cannot gain "
 				"privileges; run it under `setpriv --no-new-privs`");
-	return policy_check_denied(session, err);
+	return policy_check_denied(context, err);
 }
 
 bool policy_may_read(const Tracedd__Header *header, uid_t user)

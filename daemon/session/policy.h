@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/session/session.h"
-#include "daemon/source/event_set.h"
+#include "daemon/source/context.h"
 
 /* Stored state holds these bits. */
 enum sensitive_kind {
@@ -21,10 +21,10 @@ const char *sensitive_kind_name(unsigned bit_number);
 unsigned policy_find_sensitive(const Tracedd__SessionSpec *spec, const struct event_set *selection);
 
 /* Fails if the selection has an event that DenyEvents= keeps to root. */
-_must_check_ int policy_check_denied(const struct session *session, struct error *err);
+_must_check_ int policy_check_denied(const struct source_context *context, struct error *err);
 
 /* Refuses a member what needs root. */
-_must_check_ int policy_check_content(const struct session *session, unsigned sensitive,
+_must_check_ int policy_check_content(const struct source_context *context, unsigned sensitive,
 				      struct error *err);
 
 /* Refuses a session past the limits on their number, or whose name holds another's traces. */

@@ -3,7 +3,7 @@
  * it survives a restart, and a full disk loses nothing until the backlog is used up.
  */
 #include "common/base/clock.h"
-#include "daemon/session/core.h"
+#include "daemon/session/internal.h"
 
 #define FILE_DEFAULT_BYTES (16 * MIB)
 #define BACKLOG_SPARE_BYTES (16 * MIB)
@@ -23,8 +23,8 @@ uint64_t rotation_backlog_max_bytes(const struct session *session)
 
 void rotation_evict(struct session *session, uint64_t keep_bytes)
 {
-	struct ring *ring = session->core->ring;
-	struct rotation *rotation = &session->core->rotation;
+	struct ring *ring = session->ring;
+	struct rotation *rotation = &session->rotation;
 	struct rotation_cursor *cursors[] = { &rotation->cursor, &rotation->next };
 	ring_evict(ring, keep_bytes, rotation->cursor.from_offset);
 
@@ -41,53 +41,51 @@ void rotation_evict(struct session *session, uint64_t keep_bytes)
 
 bool rotation_is_due(const struct session *session)
 {
-	const struct session_core *core = session->core;
-	const struct rotation *rotation = &core->rotation;
+	const struct rotation *rotation = &session->rotation;
 	uint64_t now_ns = clock_boot_ns(), age_ns = session->spec->rotate_ns;
-	if (core->kind != SESSION_ROTATING || rotation->output || now_ns < rotation->retry_ns)
+	if (session->kind != SESSION_ROTATING || rotation->output || now_ns < rotation->retry_ns)
 		return false;
 
 	uint64_t from_offset = MAX(rotation->cursor.from_offset, rotation->cursor.unseen_offset);
 	return rotation->is_hurried ||
-	       core->ring->log.end - from_offset >= rotation_file_bytes(session) ||
+	       session->ring->log.end - from_offset >= rotation_file_bytes(session) ||
 	       (age_ns && now_ns >= rotation->cursor.from_ns + age_ns);
 }
 
 static void on_written(const struct output_result *result, void *userdata)
 {
 	struct session *session = userdata;
-	struct rotation *rotation = &session->core->rotation;
+	struct rotation *rotation = &session->rotation;
 	rotation->output = NULL;
 	rotation->pending_id[0] = '\0';
 
 	if (result->code < 0) {
 		rotation->retry_ns = clock_boot_ns() + RETRY_INTERVAL_NS;
-		session->core->n_saves_failed++;
+		session->saves.n_failed++;
 	} else {
-		session->core->totals.n_lost += rotation->cursor.n_dropped;
+		session->totals.n_lost += rotation->cursor.n_dropped;
 		rotation->cursor = rotation->next;
 		rotation->is_hurried = false;
 	}
-	if (session->core->ending.is_under_way)
+	if (session_state_is_ending(session->state))
 		ending_advance(session, result);
 }
 
 int rotation_start(struct session *session, struct error *err)
 {
-	struct session_core *core = session->core;
-	struct rotation *rotation = &core->rotation;
+	struct rotation *rotation = &session->rotation;
 	rotation->next = (struct rotation_cursor){
-		.from_ns = session->settled_ns,
-		.from_offset = MAX(core->settled_offset, core->ring->log.tail),
-		.unseen_offset = core->ring->log.end,
+		.from_ns = session->clock.settled_ns,
+		.from_offset = MAX(session->settled_offset, session->ring->log.tail),
+		.unseen_offset = session->ring->log.end,
 	};
 	spool_make_id(session->daemon->spool, session->name, "rotation", rotation->pending_id);
 	/* First, so that the next daemon can tell by the file's presence whether it was written. */
-	state_store(session);
+	stored_state_write(session);
 
 	struct cut cut = {
 		.reason = "rotation",
-		.range = { rotation->cursor.from_ns, session->settled_ns },
+		.range = { rotation->cursor.from_ns, session->clock.settled_ns },
 		.fd = -1,
 		.user = session->owner,
 		.rotation = rotation,
@@ -98,7 +96,7 @@ int rotation_start(struct session *session, struct error *err)
 	if (r < 0) {
 		rotation->pending_id[0] = '\0';
 		rotation->retry_ns = clock_boot_ns() + RETRY_INTERVAL_NS;
-		core->n_saves_failed++;
+		session->saves.n_failed++;
 	}
 	return r;
 }

@@ -1,18 +1,12 @@
 /*
- * A session: its parts put chunks into a ring, from which files are cut. Everything here is for the
- * control thread, except `sink`, which any thread may use.
+ * A session: its sources put chunks into a ring, from which files are cut. This is what the daemon
+ * and its control server do with one; state.h has its life. For the control thread.
  */
 #pragma once
 
-#include <sys/types.h>
+#include "daemon/output/output.h"
 
-#include "common/base/reader.h"
-#include "common/trace/chunk_trim.h"
-#include "common/trace/task_table.h"
-#include "daemon/source/source.h"
-#include "protos/control.pb-c.h"
-
-#define SESSION_ID_BYTES 16
+struct session;
 
 struct session_request {
 	const Tracedd__SessionSpec *spec;
@@ -24,80 +18,83 @@ struct session_request {
 	size_t n_uprobe_fds;
 };
 
-struct session {
-	struct daemon *daemon;
-	struct session *next;
+/*
+ * Someone who waits for a file. The result comes through `done`, exactly once, unless the waiter is
+ * abandoned first. Embed it, zeroed but for the callbacks.
+ */
+struct waiter {
+	void (*done)(struct waiter *waiter, const struct output_result *result);
+	/* Of a stream, on each tick and before `done`. It must not abandon the waiter. */
+	void (*progress)(struct waiter *waiter, const struct session *session);
 
-	/* Fixed from the start. */
-	char name[64];
-	uint8_t id[SESSION_ID_BYTES];
-	Tracedd__SessionSpec *spec; /* checked; its pids are the host's */
-	uid_t owner;
-	bool configured; /* by a file, not by a client */
-	bool adopted; /* taken over from an earlier daemon */
-	struct cpu_set cpus; /* --cpus, or all possible ones */
-	uint64_t start_ns;
-	char marker_path[128]; /* of its instance's trace_marker */
-
-	/* Only while the parts start. */
-	const struct session_request *request;
-	const struct event_set *selection;
-
-	bool cutting; /* this flush is followed by cutting a file, and is not a mere tick */
-	struct chunk_sink *sink;
-	struct catalog *catalog;
-	struct kernel_names *kernel;
-	struct task_table *tasks; /* complete up to settled_ns */
-	uint64_t settled_ns; /* the last flush; while adopting, the earlier daemon's last */
-
-	/* Who is recorded, if not everybody: host thread ids at the start, which the kernel
-	 * extends. */
-	bool narrowed;
-	int32_t *scope_tids;
-	size_t n_scope_tids;
-
-	struct session_core *core; /* the rest, private to this folder */
+	struct session *session; /* whose end it waits for */
+	struct output *output; /* or whose snapshot */
 };
 
-/* Whether the spec asks for this preset, by name or by default. */
-bool session_has_preset(const struct session *session, const char *preset);
+/* A stream's session ends, a snapshot is cancelled, and a stop leaves its session halted. */
+void waiter_abandon(struct waiter *waiter);
 
-/* The state of one of its parts, or NULL. */
-void *session_source_state(const struct session *session, const struct source_type *part);
+/* `waiter` is for a stream, and NULL otherwise. The name may be in use only by a configured one. */
+_must_check_ int session_start(struct daemon *daemon, const struct session_request *request,
+			       struct waiter *waiter, struct session **ret, struct error *err);
 
-/* While adopting: what the part's `store` hook last wrote. Otherwise empty. */
-struct reader session_stored(const struct session *session, const struct source_type *part);
+/* Takes over the sessions that the previous daemon left in the descriptor store. */
+void sessions_adopt(struct daemon *daemon);
 
-/* Counts memory against the budget until the session ends, or refuses with the numbers. */
-_must_check_ int session_charge(struct session *session, uint64_t bytes, const char *what,
-				struct error *err);
+/* Each tick. Returns how long the next may wait. */
+uint64_t sessions_tick(struct daemon *daemon);
+void sessions_cpus_changed(struct daemon *daemon);
+
+struct session *session_find(const struct daemon *daemon, const char *name);
+
+const char *session_name(const struct session *session);
+const Tracedd__SessionSpec *session_spec(const struct session *session);
+uint64_t session_start_ns(const struct session *session);
+/* Of a session that is recording: where programs can write markers into it. */
+const char *session_marker_path(const struct session *session);
+
+/* Returns 0 if a trace will be saved, and 1, with the reason in `err`, if it is suppressed. */
+_must_check_ int session_trigger(struct session *session, const char *reason, struct error *err);
+
+/* Brings the ring up to now, and returns the time that it covers. */
+struct time_range session_catch_up(struct session *session);
+
+/* Writes a range to `fd`. What precedes the ring comes from the spool. */
+_must_check_ int session_snapshot(struct session *session, struct time_range range, int fd,
+				  uid_t user, struct waiter *waiter, struct error *err);
+
+enum session_destination {
+	TO_SPOOL, /* a stream's file is finished instead */
+	TO_DESCRIPTOR,
+	TO_NOWHERE,
+	TO_FILES_BEGUN, /* a stream or a rotation is finished, and a ring is dropped */
+};
 
 /*
- * Something cannot be recorded as asked. The sentence reaches the client, `status` and the files.
+ * Stops recording, writes the history out and frees the session. Should the writing fail, a waiter
+ * is told, and the session stays, halted, for another try.
  */
-void session_note(struct session *session, const char *format, ...) _printf_(2, 3);
+_must_check_ int session_end(struct session *session, enum session_destination destination, int fd,
+			     struct waiter *waiter, struct error *err);
+/* The same, into the spool or for a stream its own file, with no new waiter. */
+void session_finish(struct session *session);
+/* With no waiter and no second try. Its name is free at once. */
+void session_retire(struct session *session, enum session_destination destination);
 
-/* Marks data as missing. For a CPU's ftrace events, call it in `flush` or `tick`. */
-void session_add_gap(struct session *session, enum chunk_kind kind, int32_t cpu,
-		     const struct gap *gap);
+/* As the daemon stops: ends the sessions that no later daemon will take over. */
+void sessions_shut_down(struct daemon *daemon);
+/* Stops draining the sessions that still record, and stores them for the next daemon. */
+void sessions_hand_over(struct daemon *daemon);
+void session_free(struct session *session, enum teardown how);
 
-/* Whether a thread is one of those that the session records, as far as is known by now. */
-bool session_covers(const struct session *session, int32_t tid);
+/* Whether the user may see it and take snapshots; and whether stop and trigger it. */
+bool session_is_visible_to(const struct session *session, uid_t user);
+bool session_is_managed_by(const struct session *session, uid_t user);
 
-/* Removes from the array the threads that the kernel's filter has already. Returns what is left. */
-size_t session_drop_filtered(struct session *session, int32_t *tids, size_t n_tids);
+/* For message_free(); NULL when memory is out. An empty name means all that `user` may see. */
+Tracedd__Status *sessions_status(struct daemon *daemon, const char *name, uid_t user);
+Tracedd__Totals totals_message(const struct trace_totals *totals, uint64_t duration_ns);
+Tracedd__Totals session_totals(const struct session *session);
 
-/* Adds threads to a narrowed session's ftrace filter and to its task histories. */
-_must_check_ int session_widen(struct session *session, const int32_t *tids, size_t n_tids,
-			       struct error *err);
-
-/*
- * Saves a range of a named session's history in the spool, in the background, with the firings in
- * its header. The daemon journals the result and tells the services. From a part's hook, it starts
- * after the flush that is under way or follows.
- */
-_must_check_ int session_save(struct session *session, struct time_range range,
-			      Tracedd__Firing **firings, size_t n_firings, struct error *err);
-
-/* Each session's status, as root would see it. Free it with message_free(). */
-Tracedd__Status *daemon_status(struct daemon *daemon);
+/* The notes from `*n_told` on, which is then advanced. */
+const char *session_next_note(const struct session *session, size_t *n_told);

@@ -1,138 +1,44 @@
-/* Writes down, at each tick, all that the next daemon needs beside the ring. adopt.c reads it. */
-#include "common/base/log.h"
-#include "common/base/wire.h"
-#include "daemon/core/fd_store.h"
-#include "daemon/session/core.h"
+#include "daemon/session/state.h"
 
-/* A new checkpoint replaces the log once the additions outweigh the last one by this much. */
-#define CHECKPOINT_SLACK_BYTES (256 * KIB)
+#include "common/base/macros.h"
 
-/* `what` is "ring" or "state". */
-static struct stored_name state_name(const char *what, const uint8_t id[static SESSION_ID_BYTES])
+static const struct {
+	enum session_state from, to;
+} transitions[] = {
+	{ SESSION_STARTING, SESSION_RECORDING },
+	/* It was adopted after it had stopped, or its sources did not survive the restart. */
+	{ SESSION_STARTING, SESSION_HALTED },
+	/* `stop`, the end of its duration, a change of the configuration, or the daemon's exit. */
+	{ SESSION_RECORDING, SESSION_STOPPING },
+	/* The daemon restarts. */
+	{ SESSION_RECORDING, SESSION_HANDED_OVER },
+	{ SESSION_STOPPING, SESSION_WRITING },
+	/* The file could not be written, or its reader went away. */
+	{ SESSION_WRITING, SESSION_HALTED },
+	/* Another try. */
+	{ SESSION_HALTED, SESSION_WRITING },
+};
+
+bool session_state_can_change(enum session_state from, enum session_state to)
 {
-	struct stored_name name;
-	int used = snprintf(name.text, sizeof(name.text), "%.8s.", what);
-	for (size_t i = 0; i < SESSION_ID_BYTES; i++)
-		snprintf(name.text + used + 2 * i, 3, "%02x", id[i]);
-	return name;
+	array_foreach(transition, transitions)
+		if (transition->from == from && transition->to == to)
+			return true;
+	return false;
 }
 
-void state_forget(const uint8_t id[static SESSION_ID_BYTES])
+void session_state_change(enum session_state *state, enum session_state to)
 {
-	fd_store_forget(state_name("state", id).text);
-	fd_store_forget(state_name("ring", id).text);
+	assert(session_state_can_change(*state, to));
+	*state = to;
 }
 
-static Tracedd__StoredCursor stored_cursor(const struct rotation_cursor *cursor)
+bool session_state_has_sources(enum session_state state)
 {
-	Tracedd__StoredCursor stored = TRACEDD__STORED_CURSOR__INIT;
-	stored.from_ns = cursor->from_ns;
-	stored.from_offset = cursor->from_offset;
-	stored.unseen_offset = cursor->unseen_offset;
-	stored.n_dropped = cursor->n_dropped;
-	return stored;
+	return state == SESSION_RECORDING || state == SESSION_STOPPING;
 }
 
-static void put_definition(const struct session *session, struct buffer *out)
+bool session_state_is_ending(enum session_state state)
 {
-	_cleanup_buffer_ struct buffer catalog = { 0 };
-	catalog_put_packets(session->catalog, &catalog);
-	out->failed |= catalog.failed;
-
-	char *notes[SESSION_NOTES_MAX + 1];
-	Tracedd__StoredSession stored = TRACEDD__STORED_SESSION__INIT;
-	stored.id = (ProtobufCBinaryData){ SESSION_ID_BYTES, (uint8_t *)session->id };
-	stored.spec = session->spec;
-	stored.owner_uid = session->owner;
-	stored.configured = session->configured;
-	stored.start_ns = session->start_ns;
-	stored.catalog = (ProtobufCBinaryData){ catalog.size, catalog.data };
-	stored.notes = notes;
-	stored.n_notes = session_list_notes(session, notes);
-	stored.sensitive = session->core->sensitive;
-
-	Tracedd__StoredEntry entry = TRACEDD__STORED_ENTRY__INIT;
-	entry.session = &stored;
-	wire_put_fields(out, &entry.base);
-}
-
-static void put_progress(struct session *session, bool all_tasks, struct buffer *out)
-{
-	struct session_core *core = session->core;
-	_cleanup_buffer_ struct buffer tasks = { 0 }, notes = { 0 };
-	task_tracker_store(core->tracker, all_tasks, &tasks, &notes);
-	out->failed |= tasks.failed || notes.failed;
-
-	Tracedd__StoredCursor cursor = stored_cursor(&core->rotation.cursor);
-	Tracedd__StoredCursor next = stored_cursor(&core->rotation.next);
-	Tracedd__StoredRotation rotation = TRACEDD__STORED_ROTATION__INIT;
-	rotation.cursor = &cursor;
-	rotation.next = &next;
-	rotation.pending_id = core->rotation.pending_id;
-
-	Tracedd__Totals totals = session_totals(session);
-	Tracedd__StoredEntry entry = TRACEDD__STORED_ENTRY__INIT;
-	entry.tasks = (ProtobufCBinaryData){ tasks.size, tasks.data };
-	entry.settled_ns = session->settled_ns;
-	entry.ring_end = core->ring->log.end;
-	entry.totals = &totals;
-	entry.halted = core->halted;
-	entry.retired = core->retired;
-	entry.held_notes = (ProtobufCBinaryData){ notes.size, notes.data };
-	entry.rotation = &rotation;
-	wire_put_fields(out, &entry.base);
-	sources_store(session, out);
-}
-
-static int store(struct session *session, struct error *err)
-{
-	struct session_core *core = session->core;
-	struct memlog *log = &core->state;
-	bool is_checkpoint =
-		core->checkpoint_bytes == 0 ||
-		log->end - log->tail > 2 * core->checkpoint_bytes + CHECKPOINT_SLACK_BYTES;
-
-	_cleanup_buffer_ struct buffer entry = { 0 };
-	if (is_checkpoint)
-		put_definition(session, &entry);
-	put_progress(session, is_checkpoint, &entry);
-
-	uint64_t offset = log->end;
-	int r = entry.failed ? error_no_memory(err)
-			     : memlog_append(log, (struct memlog_label){ 0 }, entry.data,
-					     entry.size, err);
-	if (r < 0) {
-		core->checkpoint_bytes = 0; /* the changed tasks were in it */
-	} else if (is_checkpoint) {
-		core->checkpoint_bytes = entry.size;
-		log->tail = offset;
-		memlog_commit(log);
-		memlog_release(log, MEMLOG_FIRST_OFFSET, offset);
-	}
-	return r;
-}
-
-void state_store(struct session *session)
-{
-	struct error err;
-	if (session->core->state.fd >= 0 && store(session, &err) < 0)
-		log_limited(&session->core->store_warnings,
-			    "session %s may lose more than a second in a restart: %s",
-			    session->name, err.text);
-}
-
-int state_create(struct session *session, struct error *err)
-{
-	struct session_core *core = session->core;
-	if (!fd_store_exists())
-		return 0;
-
-	int r = memlog_init(&core->state, "tracedd-state", err);
-	if (r == 0)
-		r = store(session, err);
-	if (r < 0)
-		return r;
-	fd_store_keep(state_name("ring", session->id).text, core->ring->log.fd);
-	fd_store_keep(state_name("state", session->id).text, core->state.fd);
-	return 0;
+	return state == SESSION_STOPPING || state == SESSION_WRITING;
 }

@@ -1,44 +1,13 @@
 /* What `tracectl status` and the metrics learn of the daemon and its sessions. */
-#include <stdarg.h>
-
 #include "common/base/text.h"
 #include "common/base/wire.h"
 #include "daemon/drain/drain.h"
-#include "daemon/session/core.h"
+#include "daemon/session/internal.h"
 
+/* The field number in Status. */
 enum {
-	STATUS_SESSIONS = 7,
-	SESSION_NOTES = 14,
-	SESSION_COUNTERS = 15
+	STATUS_SESSIONS = 7
 };
-
-struct status_notes {
-	Tracedd__SessionStatus message;
-	struct buffer *out; /* the repeated fields go straight to the wire */
-};
-
-Tracedd__SessionStatus *status_message(struct status_notes *notes)
-{
-	return &notes->message;
-}
-
-void status_count(struct status_notes *notes, const char *name, uint64_t value)
-{
-	Tracedd__Counter counter = TRACEDD__COUNTER__INIT;
-	counter.name = (char *)name;
-	counter.value = value;
-	wire_put_message(notes->out, SESSION_COUNTERS, &counter.base);
-}
-
-void status_note(struct status_notes *notes, const char *format, ...)
-{
-	char text[1024];
-	va_list arguments;
-	va_start(arguments, format);
-	vsnprintf(text, sizeof(text), format, arguments);
-	va_end(arguments);
-	wire_put_string(notes->out, SESSION_NOTES, text);
-}
 
 Tracedd__Totals totals_message(const struct trace_totals *totals, uint64_t duration_ns)
 {
@@ -54,37 +23,39 @@ Tracedd__Totals totals_message(const struct trace_totals *totals, uint64_t durat
 
 Tracedd__Totals session_totals(const struct session *session)
 {
-	return totals_message(&session->core->totals, session->settled_ns - session->start_ns);
+	return totals_message(&session->totals,
+			      session->clock.settled_ns - session->clock.start_ns);
 }
 
 static void put_session(struct session *session, struct buffer *out)
 {
 	static char *const kinds[] = { "stream", "ring", "rotating" };
-	const struct session_core *core = session->core;
+	bool halted = !session_state_has_sources(session->state);
 	Tracedd__Totals totals = session_totals(session);
 	struct status_notes notes = { TRACEDD__SESSION_STATUS__INIT, out };
 	Tracedd__SessionStatus *status = &notes.message;
 	status->name = session->name;
-	status->kind = kinds[core->kind];
+	status->kind = kinds[session->kind];
 	status->owner_uid = session->owner;
 	status->configured = session->configured;
 	status->spec = session->spec;
 	status->totals = &totals;
-	status->events_per_second = core->halted ? 0 : core->events_per_second;
-	status->ring_used_bytes = ring_used_bytes(core->ring);
+	status->events_per_second = halted ? 0 : session->rate.per_second;
+	status->ring_used_bytes = ring_used_bytes(session->ring);
 	status->ring_bytes = session_ring_bytes(session);
-	status->history_ns = core->kind == SESSION_STREAM
-				     ? totals.duration_ns
-				     : session->settled_ns - session_history_start_ns(session);
+	status->history_ns =
+		session->kind == SESSION_STREAM
+			? totals.duration_ns
+			: session->clock.settled_ns - session_history_start_ns(session);
 
 	size_t begun = wire_begin(out, STATUS_SESSIONS), n_told = 0;
 	for (const char *note; (note = session_next_note(session, &n_told));)
 		status_note(&notes, "%s", note);
-	if (core->halted)
+	if (halted)
 		status_note(&notes, "it has stopped recording, and its history is not written yet");
-	totals.lost += core->rotation.cursor.n_dropped;
-	if (core->kind != SESSION_STREAM)
-		status_count(&notes, "saves_failed", core->n_saves_failed);
+	totals.lost += session->rotation.cursor.n_dropped;
+	if (session->kind != SESSION_STREAM)
+		status_count(&notes, "saves_failed", session->saves.n_failed);
 	sources_status(session, &notes);
 	wire_put_fields(out, &status->base);
 	wire_end(out, begun);
@@ -103,13 +74,8 @@ Tracedd__Status *sessions_status(struct daemon *daemon, const char *name, uid_t 
 	_cleanup_buffer_ struct buffer out = { 0 };
 	wire_put_fields(&out, &status.base);
 	for (struct session *session = daemon->sessions; session; session = session->next)
-		if (!session->core->retired && session_is_visible_to(session, user) &&
+		if (!session->retired && session_is_visible_to(session, user) &&
 		    (!name[0] || text_equal(name, session->name)))
 			put_session(session, &out);
 	return out.failed ? NULL : tracedd__status__unpack(NULL, out.size, out.data);
-}
-
-Tracedd__Status *daemon_status(struct daemon *daemon)
-{
-	return sessions_status(daemon, "", 0);
 }

@@ -1,6 +1,6 @@
 /* The tick: from the sources' chunks to a ring, task table and stored state that agree. */
 #include "common/base/clock.h"
-#include "daemon/session/core.h"
+#include "daemon/session/internal.h"
 
 /* Short enough that a kill loses under a second, even when a tick comes late. */
 #define TICK_NS (700 * NS_PER_MS)
@@ -14,50 +14,36 @@
 #define EXITED_TASKS_MAX 131072
 #define TASK_BYTES 320
 
-void session_add_gap(struct session *session, enum chunk_kind kind, int32_t cpu,
-		     const struct gap *gap)
-{
-	struct chunk *chunk;
-	if (chunk_new_gap(kind, cpu, gap, &chunk, NULL) == 0)
-		session->sink->put(session->sink, chunk);
-	else
-		chunk_queue_drop(
-			&session->core->queue,
-			&(struct chunk_info){ kind, cpu, gap->from_ns, gap->to_ns, .gap = *gap });
-}
-
 static void evict(struct session *session, uint64_t keep_bytes)
 {
-	if (session->core->kind == SESSION_ROTATING)
+	if (session->kind == SESSION_ROTATING)
 		rotation_evict(session, keep_bytes);
 	else
-		ring_evict(session->core->ring, keep_bytes, UINT64_MAX);
+		ring_evict(session->ring, keep_bytes, UINT64_MAX);
 }
 
 static void keep_chunk(struct session *session, const struct chunk *chunk)
 {
-	struct session_core *core = session->core;
 	struct error err;
-	int r = ring_append(core->ring, chunk, &err);
+	int r = ring_append(session->ring, chunk, &err);
 	if (r == 0) {
-		trace_totals_add(&core->totals, &chunk->info, chunk->size);
+		trace_totals_add(&session->totals, &chunk->info, chunk->size);
 		return;
 	}
 
-	chunk_queue_drop(&core->queue, &chunk->info);
+	chunk_queue_drop(&session->queue, &chunk->info);
 	/* Unlike a lack of memory, this will not pass. */
-	if (r == -EFBIG && core->stream)
-		output_abort(core->stream, &err);
+	if (r == -EFBIG && session->stream)
+		output_abort(session->stream, &err);
 	else if (r == -EFBIG)
-		session_note(session, "%s", err.text);
+		source_note(&session->context, "%s", err.text);
 }
 
 static void take_chunks(struct session *session)
 {
-	struct session_core *core = session->core;
-	for (struct chunk *chunk = chunk_queue_take(&core->queue), *next; chunk; chunk = next) {
+	for (struct chunk *chunk = chunk_queue_take(&session->queue), *next; chunk; chunk = next) {
 		next = chunk->next;
-		task_tracker_take(core->tracker, chunk);
+		task_tracker_take(session->tracker, chunk);
 		keep_chunk(session, chunk);
 		chunk_free(chunk);
 	}
@@ -72,111 +58,109 @@ int session_on_chunks(sd_event_source *source, int fd, uint32_t events, void *us
 
 static void prune_tasks(struct session *session)
 {
-	struct session_core *core = session->core;
-	if (session->settled_ns < core->pruned_ns + PRUNE_INTERVAL_NS)
+	if (session->clock.settled_ns < session->upkeep.pruned_ns + PRUNE_INTERVAL_NS)
 		return;
-	core->pruned_ns = session->settled_ns;
+	session->upkeep.pruned_ns = session->clock.settled_ns;
 
-	size_t n_exited = task_tracker_prune(core->tracker, session_history_start_ns(session));
+	size_t n_exited = task_tracker_prune(session->tracker, session_history_start_ns(session));
 	uint64_t bytes = task_table_count(session->tasks) * TASK_BYTES;
-	bool fits =
-		bytes <= core->tasks_charged_bytes ||
-		charge_add(&core->charge, bytes - core->tasks_charged_bytes, "names", NULL) == 0;
+	bool fits = bytes <= session->upkeep.tasks_charged_bytes ||
+		    charge_add(&session->charge, bytes - session->upkeep.tasks_charged_bytes,
+			       "names", NULL) == 0;
 	if (fits)
-		core->tasks_charged_bytes = MAX(core->tasks_charged_bytes, bytes);
+		session->upkeep.tasks_charged_bytes =
+			MAX(session->upkeep.tasks_charged_bytes, bytes);
 
 	if (n_exited > EXITED_TASKS_MAX || (!fits && n_exited > EXITED_TASKS_MAX / 64)) {
-		core->rotation.is_hurried = true;
-		evict(session, ring_used_bytes(core->ring) / 4 * 3);
-		core->pruned_ns = 0;
+		session->rotation.is_hurried = true;
+		evict(session, ring_used_bytes(session->ring) / 4 * 3);
+		session->upkeep.pruned_ns = 0;
 	}
 }
 
 /* Tasks go before the chunks that mention them, so a file that is cut short has its names. */
 static void feed_stream(struct session *session)
 {
-	struct session_core *core = session->core;
 	struct output_batch batch = {
-		.end_offset = core->ring->log.end,
-		.settled_ns = core->live ? session->settled_ns : 0,
+		.end_offset = session->ring->log.end,
+		.settled_ns = session->live ? session->clock.settled_ns : 0,
 	};
-	task_tracker_put_mentioned(core->tracker,
-				   (struct time_range){ session->start_ns, UINT64_MAX },
+	task_tracker_put_mentioned(session->tracker,
+				   (struct time_range){ session->clock.start_ns, UINT64_MAX },
 				   TASK_UNSTREAMED, &batch.meta);
-	if (session->settled_ns > MAX(core->clocked_ns, session->start_ns) + CLOCKS_INTERVAL_NS) {
+	if (session->clock.settled_ns >
+	    MAX(session->upkeep.clocked_ns, session->clock.start_ns) + CLOCKS_INTERVAL_NS) {
 		Tracedd__Clocks clocks = output_read_clocks();
 		trace_put_clocks(&clocks, &batch.meta);
-		core->clocked_ns = session->settled_ns;
+		session->upkeep.clocked_ns = session->clock.settled_ns;
 	}
-	output_feed(core->stream, &batch);
+	output_feed(session->stream, &batch);
 	buffer_deinit(&batch.meta);
 }
 
 static void measure_rate(struct session *session)
 {
-	struct session_core *core = session->core;
-	uint64_t elapsed_ns = session->settled_ns - core->rate_since_ns;
-	bool is_first = core->rate_since_ns == session->start_ns;
+	uint64_t elapsed_ns = session->clock.settled_ns - session->rate.since_ns;
+	bool is_first = session->rate.since_ns == session->clock.start_ns;
 	if (elapsed_ns < (is_first ? LIVE_TICK_NS : RATE_WINDOW_NS))
 		return;
 
-	uint64_t n_events = core->totals.n_events - core->rate_since_events;
-	core->events_per_second = (uint64_t)((double)n_events * NS_PER_S / (double)elapsed_ns);
-	core->rate_since_ns = session->settled_ns;
-	core->rate_since_events = core->totals.n_events;
+	uint64_t n_events = session->totals.n_events - session->rate.since_events;
+	session->rate.per_second = (uint64_t)((double)n_events * NS_PER_S / (double)elapsed_ns);
+	session->rate.since_ns = session->clock.settled_ns;
+	session->rate.since_events = session->totals.n_events;
 }
 
 void session_sync(struct session *session, bool cutting)
 {
-	struct session_core *core = session->core;
-	if (core->halted)
+	if (!session_state_has_sources(session->state))
 		return;
 
-	core->settled_offset = core->ring->log.end;
+	session->settled_offset = session->ring->log.end;
 	uint64_t now_ns = clock_boot_ns();
-	session->cutting = cutting || core->n_saves > 0;
+	session->clock.cutting = cutting || session->saves.n_pending > 0;
 	sources_call(session, flush);
 	/* After the last flush nothing is to come, so the file may as well take all of it. */
-	session->settled_ns = core->ending.is_under_way ? clock_boot_ns() : now_ns;
+	session->clock.settled_ns = session->state == SESSION_STOPPING ? clock_boot_ns() : now_ns;
 
 	take_chunks(session);
-	task_tracker_settle(core->tracker, session->settled_ns, session->cutting);
+	task_tracker_settle(session->tracker, session->clock.settled_ns, session->clock.cutting);
 	measure_rate(session);
 	sources_call(session, tick);
 	take_chunks(session);
-	task_tracker_settle(core->tracker, session->settled_ns, false);
+	task_tracker_settle(session->tracker, session->clock.settled_ns, false);
 
-	if (core->stream)
+	if (session->stream)
 		feed_stream(session);
-	if (session->cutting)
-		session_start_saves(session);
-	session->cutting = false;
+	if (session->clock.cutting)
+		saves_start(session);
+	session->clock.cutting = false;
 	prune_tasks(session);
-	state_store(session);
+	stored_state_write(session);
 }
 
 struct time_range session_catch_up(struct session *session)
 {
 	session_sync(session, true);
-	return (struct time_range){ session_history_start_ns(session), session->settled_ns };
+	return (struct time_range){ session_history_start_ns(session), session->clock.settled_ns };
 }
 
 static void tick(struct session *session)
 {
-	struct session_core *core = session->core;
 	bool rotating = rotation_is_due(session);
 	session_sync(session, rotating);
 
 	struct error err;
 	if (rotating && rotation_start(session, &err) < 0)
-		session_note(session, "a file could not be rotated: %s", err.text);
+		source_note(&session->context, "a file could not be rotated: %s", err.text);
 
-	if (session->spec->keep_ns && session->settled_ns > core->expired_ns + EXPIRY_INTERVAL_NS) {
-		core->expired_ns = session->settled_ns;
+	if (session->spec->keep_ns &&
+	    session->clock.settled_ns > session->upkeep.expired_ns + EXPIRY_INTERVAL_NS) {
+		session->upkeep.expired_ns = session->clock.settled_ns;
 		spool_expire(session->daemon->spool, session->name, session->spec->keep_ns);
 	}
-	if (core->waiter && core->stream)
-		core->waiter->progress(core->waiter, session);
+	if (session->waiter && session->stream)
+		session->waiter->progress(session->waiter, session);
 }
 
 uint64_t sessions_tick(struct daemon *daemon)
@@ -184,9 +168,9 @@ uint64_t sessions_tick(struct daemon *daemon)
 	uint64_t interval_ns = TICK_NS;
 	for (struct session *session = daemon->sessions, *next; session; session = next) {
 		next = session->next;
-		if (session->core->live)
+		if (session->live)
 			interval_ns = LIVE_TICK_NS;
-		if (!session->core->halted)
+		if (session->state == SESSION_RECORDING)
 			tick(session);
 	}
 	return interval_ns;
@@ -195,6 +179,6 @@ uint64_t sessions_tick(struct daemon *daemon)
 void sessions_cpus_changed(struct daemon *daemon)
 {
 	for (struct session *session = daemon->sessions; session; session = session->next)
-		if (!session->core->halted)
+		if (session->state == SESSION_RECORDING)
 			sources_call(session, cpus_changed);
 }

@@ -1,1 +1,1 @@
-daemon_sources += files('event_set.c')
+daemon_sources += files('context.c', 'event_set.c', 'source.c')

@@ -1,26 +1,29 @@
 /*
- * A part is one source or watcher within a session: ftrace, stack samples, spans, triggers.
- * The control thread calls its hooks; all but `start` and `free` may be NULL.
+ * A source is one of the things that a session runs: ftrace, stack samples, spans, triggers. It
+ * gets a context, puts chunks into the context's sink, and never sees the session. The control
+ * thread calls its hooks, one at a time and never from within one another. All but `start` and
+ * `free` may be NULL.
  */
 #pragma once
 
-#include "common/trace/chunk_trim.h"
-#include "daemon/core/daemon.h"
+#include "common/trace/time_range.h"
+#include "daemon/source/context.h"
 #include "protos/control.pb-c.h"
 
 struct status_notes;
 
 struct source_type {
-	const char *name;
-	/* Leaves *ret_state NULL where the session has no use for it. A failure refuses the
-	 * session. */
-	int (*start)(struct session *session, void **ret_state, struct error *err);
-	/* All parts have started: begin to record. */
+	const char *name; /* the key of its stored state, so it must never change */
+	/*
+	 * Leaves *ret_state NULL where the session has no use for it. A failure refuses the
+	 * session. The context outlives the state.
+	 */
+	int (*start)(const struct source_context *context, void **ret_state, struct error *err);
+	/* All sources have started: begin to record. */
 	int (*enable)(void *state, struct error *err);
 	/*
-	 * Put into the session's sink everything that happened up to now, before returning. Called
-	 * on each tick (700 ms) and before each file is cut. It may wait for other threads,
-	 * briefly.
+	 * Put into the sink everything that happened up to now, before returning. Called on each
+	 * tick and before each file is cut. It may wait for other threads, briefly.
 	 */
 	void (*flush)(void *state);
 	/*
@@ -38,19 +41,22 @@ struct source_type {
 	 * Stop reading, but leave the kernel recording for the next daemon; one more flush follows.
 	 */
 	void (*hand_over)(void *state);
-	/* Record these threads too. */
-	int (*widen)(void *state, const int32_t *tids, size_t n_tids, struct error *err);
 	/* daemon->online_cpus has changed. */
 	void (*cpus_changed)(void *state);
 	/* Report figures and notes, through status_count() and status_note(). */
 	void (*status)(void *state, struct status_notes *notes);
-	/* Append what the next daemon needs: it comes back from session_stored(). Each tick. */
+	/* Append what the next daemon needs: it comes back from source_stored(). Each tick. */
 	void (*store)(void *state, struct buffer *out);
 	void (*free)(void *state, enum teardown how);
 };
 
+/* A SessionStatus that is being filled. */
+struct status_notes {
+	Tracedd__SessionStatus
+		message; /* for the fields that it has by name; strings are borrowed */
+	struct buffer *out; /* the repeated fields go straight to the wire */
+};
+
 /* `name` is a constant in snake case. */
 void status_count(struct status_notes *notes, const char *name, uint64_t value);
-/* The message being filled, for the fields that it has by name. Strings are borrowed. */
-Tracedd__SessionStatus *status_message(struct status_notes *notes);
 void status_note(struct status_notes *notes, const char *format, ...) _printf_(2, 3);

@@ -277,11 +277,11 @@ static struct tracker_counts span_collector_counts(struct span_collector *collec
 	return counts;
 }
 
-bool session_sees_span(const struct session *session, const struct span_record *record)
+bool span_is_visible(const struct source_context *context, const struct span_record *record)
 {
-	if (session->owner != 0 && session->owner != record->uid)
+	if (context->owner != 0 && context->owner != record->uid)
 		return false;
-	return !session->narrowed || session_covers(session, record->span.pid);
+	return !context->filter->is_narrowed || task_filter_has(context->filter, record->span.pid);
 }
 
 static void span_collector_free(void *state, enum teardown how)

@@ -46,4 +46,4 @@ void span_collector_stop_reading(struct span_collector *collector);
  * A narrowed session sees only its own processes, and a member's session only that member's. The
  * answer is final for a record that was heard before the session's `settled_ns`.
  */
-bool session_sees_span(const struct session *session, const struct span_record *record);
+bool span_is_visible(const struct source_context *context, const struct span_record *record);

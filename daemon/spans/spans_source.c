@@ -27,7 +27,7 @@ struct user_share {
 };
 
 struct spans {
-	struct session *session;
+	const struct source_context *context;
 	struct span_collector *collector;
 	struct subscriber subscriber;
 	struct chunk_codec *codec;
@@ -44,25 +44,25 @@ struct spans {
 };
 
 /* The end of a thread that sent its last message just before may be known only to the kernel. */
-static int32_t recall_thread(const struct session *session, const struct span *span)
+static int32_t recall_thread(const struct source_context *context, const struct span *span)
 {
-	const struct task *task = task_table_find(session->tasks, span->sender_tid, span->end_ns);
-	const struct task *process = task_table_find(session->tasks, span->pid, span->end_ns);
+	const struct task *task = task_table_find(context->tasks, span->sender_tid, span->end_ns);
+	const struct task *process = task_table_find(context->tasks, span->pid, span->end_ns);
 	return task && task->pid == span->pid && process && !process->ns_pid ? task->tid : 0;
 }
 
-static uint64_t life_of(const struct session *session, int32_t tid, uint64_t ts_ns)
+static uint64_t life_of(const struct source_context *context, int32_t tid, uint64_t ts_ns)
 {
-	const struct task *task = tid ? task_table_find(session->tasks, tid, ts_ns) : NULL;
+	const struct task *task = tid ? task_table_find(context->tasks, tid, ts_ns) : NULL;
 	return task ? task->start_ns : 0;
 }
 
 static void write_span(const struct spans *spans, struct span_writer *writer, struct span span)
 {
 	if (span.tid == 0 && span.sender_tid != 0)
-		span.tid = recall_thread(spans->session, &span);
-	struct span_lives lives = { life_of(spans->session, span.pid, span.end_ns),
-				    life_of(spans->session, span.tid, span.end_ns) };
+		span.tid = recall_thread(spans->context, &span);
+	struct span_lives lives = { life_of(spans->context, span.pid, span.end_ns),
+				    life_of(spans->context, span.tid, span.end_ns) };
 	span_writer_add(writer, &span, lives);
 }
 
@@ -74,7 +74,7 @@ static size_t seal(struct spans *spans, struct span_writer *writer, struct chunk
 	struct error err;
 	if (n_spans == 0)
 		return 0;
-	if (span_writer_seal(writer, spans->codec, spans->session->spec->compression, &chunk,
+	if (span_writer_seal(writer, spans->codec, spans->context->spec->compression, &chunk,
 			     &err) < 0) {
 		log_limited(&spans->failures, "spans were lost: %s", err.text);
 		spans->n_dropped += n_spans;
@@ -122,7 +122,7 @@ static void file_record(struct spans *spans, const struct span_record *record)
 	if (span_has_duration(span) && spans->recent.size < RECENT_MAX_BYTES)
 		span_log_put(&spans->recent, record);
 	if (share->writer.packets.size >= CHUNK_FULL_BYTES)
-		share->credit_bytes -= (double)seal(spans, &share->writer, spans->session->sink);
+		share->credit_bytes -= (double)seal(spans, &share->writer, spans->context->sink);
 }
 
 /* Seals each user's chunk, renews the credits, and forgets those whose credit is whole again. */
@@ -137,7 +137,7 @@ static void settle_shares(struct spans *spans, uint64_t now_ns)
 		if (share->dropped.value > 0)
 			write_span(spans, &share->writer, share->dropped);
 		share->dropped.value = 0;
-		share->credit_bytes -= (double)seal(spans, &share->writer, spans->session->sink);
+		share->credit_bytes -= (double)seal(spans, &share->writer, spans->context->sink);
 		share->credit_bytes += seconds * spans->shared_bytes / SHARE_EACH_SECOND;
 		if (spans->shared_bytes == 0 ||
 		    share->credit_bytes >= spans->shared_bytes / SHARE_AT_ONCE)
@@ -152,7 +152,7 @@ static size_t file_records(struct spans *spans, struct reader log, uint64_t befo
 	for (struct span_record record; span_log_next(&log, &record); n_left = reader_left(&log)) {
 		if (record.heard_ns >= before_ns)
 			break;
-		if (session_sees_span(spans->session, &record))
+		if (span_is_visible(spans->context, &record))
 			file_record(spans, &record);
 	}
 	return n_left;
@@ -166,7 +166,7 @@ static void spans_tick(void *state)
 		span_collector_update(spans->collector, NULL, NULL);
 		size_t n_left = file_records(
 			spans, span_collector_unread(spans->collector, &spans->subscriber),
-			spans->session->settled_ns);
+			spans->context->clock->settled_ns);
 		span_collector_consume(spans->collector, &spans->subscriber, n_left);
 	} else {
 		file_records(spans, reader_over(spans->last.data, spans->last.size), UINT64_MAX);
@@ -176,9 +176,9 @@ static void spans_tick(void *state)
 
 	if (spans->n_dropped > 0 && !spans->has_noted_drops) {
 		spans->has_noted_drops = true;
-		session_note(spans->session,
-			     "some applications' spans were dropped, as malformed or "
-			     "past a limit; 'tracectl info' counts them");
+		source_note(spans->context,
+			    "some applications' spans were dropped, as malformed or "
+			    "past a limit; 'tracectl info' counts them");
 	}
 }
 
@@ -215,7 +215,7 @@ static void spans_unfinished(void *state, struct time_range range, struct chunk_
 	for (struct span_record record; span_log_next(&log, &record);) {
 		struct span *span = &record.span;
 		if (span->start_ns >= range.to_ns || span->end_ns < range.from_ns ||
-		    !session_sees_span(spans->session, &record))
+		    !span_is_visible(spans->context, &record))
 			continue;
 		span->unfinished |= span->end_ns >= range.to_ns;
 		span->end_ns = MIN(span->end_ns, range.to_ns - 1);
@@ -274,24 +274,24 @@ static void spans_free(void *state, enum teardown how)
 }
 
 /* A trace that a span: rule saves must hold the span. */
-static bool wants_spans(const struct session *session)
+static bool wants_spans(const struct source_context *context)
 {
 	struct rule rule;
-	for (size_t i = 0; i < session->spec->n_triggers; i++)
-		if (rule_parse(session->spec->triggers[i], &rule, NULL) >= 0 &&
+	for (size_t i = 0; i < context->spec->n_triggers; i++)
+		if (rule_parse(context->spec->triggers[i], &rule, NULL) >= 0 &&
 		    rule.kind == RULE_SPAN)
 			return true;
-	return session_has_preset(session, "spans");
+	return spec_has_preset(context->spec, "spans");
 }
 
-static int spans_start(struct session *session, void **ret_state, struct error *err)
+static int spans_start(const struct source_context *context, void **ret_state, struct error *err)
 {
-	struct span_collector *collector = daemon_service_state(session->daemon, &spans_service);
-	if (!wants_spans(session))
+	struct span_collector *collector = daemon_service_state(context->daemon, &spans_service);
+	if (!wants_spans(context))
 		return 0;
 	if (!collector) {
-		session_note(session, "spans are not recorded: their socket is not open, and the "
-				      "daemon's log says why");
+		source_note(context, "spans are not recorded: their socket is not open, and the "
+				     "daemon's log says why");
 		return 0;
 	}
 
@@ -300,10 +300,10 @@ static int spans_start(struct session *session, void **ret_state, struct error *
 	if (!spans || !codec)
 		return error_no_memory(err);
 
-	const Tracedd__SessionSpec *spec = session->spec;
+	const Tracedd__SessionSpec *spec = context->spec;
 	uint64_t ring_bytes = spec->ring_bytes ? spec->ring_bytes : RING_DEFAULT_BYTES;
 	*spans = (struct spans){
-		.session = session,
+		.context = context,
 		.collector = collector,
 		.codec = take_ptr(codec),
 		.shared_bytes = *spec->name ? (double)MAX(ring_bytes, SHARED_MIN_BYTES) : 0,

@@ -10,7 +10,7 @@
 #define FOUND_MAX_BYTES (128 * KIB)
 
 struct span_watch {
-	struct session *session;
+	const struct source_context *context;
 	struct span_collector *collector;
 	struct subscriber subscriber;
 	sd_event_source *timer;
@@ -23,9 +23,9 @@ struct span_watch {
 };
 
 /* A narrowed session learns of a new process only on its next tick. */
-static bool may_yet_see(const struct session *session, const struct span_record *record)
+static bool may_yet_see(const struct source_context *context, const struct span_record *record)
 {
-	return session->narrowed && record->heard_ns >= session->settled_ns;
+	return context->filter->is_narrowed && record->heard_ns >= context->clock->settled_ns;
 }
 
 /* A span is due when it is both known to us and long enough, which falls into just one check. */
@@ -39,7 +39,7 @@ static void consider(const struct span_record *record, void *userdata)
 		return;
 
 	if ((text_equal(watch->name, span->name) || fnmatch(watch->name, span->name, 0) == 0) &&
-	    (session_sees_span(watch->session, record) || may_yet_see(watch->session, record)))
+	    (span_is_visible(watch->context, record) || may_yet_see(watch->context, record)))
 		span_log_put(&watch->found, record);
 }
 
@@ -50,9 +50,9 @@ static void report_found(struct span_watch *watch)
 
 	struct reader log = reader_over(found.data, found.size);
 	for (struct span_record record; span_log_next(&log, &record);) {
-		if (session_sees_span(watch->session, &record))
+		if (span_is_visible(watch->context, &record))
 			watch->on_long(&record.span, watch->userdata);
-		else if (may_yet_see(watch->session, &record))
+		else if (may_yet_see(watch->context, &record))
 			span_log_put(&watch->found, &record);
 	}
 }
@@ -71,11 +71,11 @@ static int check(sd_event_source *timer, uint64_t now_us, void *userdata)
 	return sd_event_source_set_time_relative(timer, CHECK_US);
 }
 
-int span_watch_new(struct session *session, const char *name, uint64_t min_ns,
+int span_watch_new(const struct source_context *context, const char *name, uint64_t min_ns,
 		   void (*on_long)(const struct span *span, void *userdata), void *userdata,
 		   struct span_watch **ret, struct error *err)
 {
-	struct span_collector *collector = daemon_service_state(session->daemon, &spans_service);
+	struct span_collector *collector = daemon_service_state(context->daemon, &spans_service);
 	if (!collector)
 		return error_say(err, -ENOTCONN,
 				 "the socket for spans is not open; the daemon's log says why");
@@ -87,7 +87,7 @@ int span_watch_new(struct session *session, const char *name, uint64_t min_ns,
 	if (!watch)
 		return error_no_memory(err);
 	*watch = (struct span_watch){
-		.session = session,
+		.context = context,
 		.collector = collector,
 		.min_ns = min_ns,
 		.checked_ns = clock_boot_ns(),
@@ -96,7 +96,7 @@ int span_watch_new(struct session *session, const char *name, uint64_t min_ns,
 	};
 	memcpy(watch->name, name, strlen(name) + 1);
 
-	int r = sd_event_add_time_relative(session->daemon->loop, &watch->timer, CLOCK_MONOTONIC,
+	int r = sd_event_add_time_relative(context->daemon->loop, &watch->timer, CLOCK_MONOTONIC,
 					   CHECK_US, CHECK_US / 4, check, watch);
 	if (r >= 0)
 		r = sd_event_source_set_enabled(watch->timer, SD_EVENT_ON);

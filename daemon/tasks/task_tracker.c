@@ -20,7 +20,6 @@
 struct task_tracker {
 	struct task_tracker_setup setup;
 	bool has_proc;
-	struct id_map covered; /* of a narrowed session; used as a set */
 	uint64_t settled_ns;
 
 	struct task_note *notes;
@@ -50,7 +49,6 @@ void task_tracker_free(struct task_tracker *tracker)
 {
 	if (!tracker)
 		return;
-	id_map_deinit(&tracker->covered);
 	id_map_deinit(&tracker->mentioned);
 	free(tracker->notes);
 	free(tracker);
@@ -70,7 +68,13 @@ static void add_to_set(struct task_tracker *tracker, struct id_map *set, int32_t
 
 bool task_tracker_covers(const struct task_tracker *tracker, int32_t tid)
 {
-	return !tracker->setup.narrowed || id_map_get(&tracker->covered, (uint64_t)tid);
+	return task_filter_has(tracker->setup.filter, tid);
+}
+
+static void remember(struct task_tracker *tracker, int32_t tid)
+{
+	if (!task_filter_remember(tracker->setup.filter, tid))
+		doubt(tracker, tracker->settled_ns);
 }
 
 static struct task *look_at(struct task_tracker *tracker, int32_t tid, struct observation how)
@@ -89,7 +93,7 @@ void task_tracker_cover(struct task_tracker *tracker, const int32_t *tids, size_
 {
 	struct observation how = { .born_by_ns = UINT64_MAX, .vouched_ns = tracker->settled_ns };
 	for (size_t i = 0; i < n_tids; i++) {
-		add_to_set(tracker, &tracker->covered, tids[i]);
+		remember(tracker, tids[i]);
 		struct task *task = look ? look_at(tracker, tids[i], how) : NULL;
 		if (task)
 			observe_details(tracker->setup.table, task, tracker->setup.cmdlines);
@@ -101,7 +105,8 @@ void task_tracker_cover(struct task_tracker *tracker, const int32_t *tids, size_
 void task_tracker_scan(struct task_tracker *tracker)
 {
 	_cleanup_(tid_list_deinit) struct tid_list processes = { 0 }, threads = { 0 };
-	if (tracker->setup.narrowed || !tracker->has_proc || proc_list_processes(&processes) < 0)
+	if (tracker->setup.filter->is_narrowed || !tracker->has_proc ||
+	    proc_list_processes(&processes) < 0)
 		return;
 
 	struct observation how = { .born_by_ns = clock_boot_ns() };
@@ -199,8 +204,8 @@ static void apply_note(struct task_tracker *tracker, const struct task_note *not
 	if (task_table_apply(tracker->setup.table, note) < 0)
 		doubt(tracker, note->ts_ns);
 	/* Under the kernel's pid filter only a recorded task's children are seen to be born. */
-	if (note->kind == TASK_NOTE_NEW && tracker->setup.narrowed)
-		add_to_set(tracker, &tracker->covered, note->tid);
+	if (note->kind == TASK_NOTE_NEW && tracker->setup.filter->is_narrowed)
+		remember(tracker, note->tid);
 
 	struct task *task = task_table_find(tracker->setup.table, note->tid, note->ts_ns);
 	if (task) {
@@ -338,7 +343,7 @@ static bool keep_if_needed(struct task *task, void *userdata)
 		return true;
 
 	if (task->end_ns && task_table_find(tracker->setup.table, task->tid, UINT64_MAX) == task)
-		id_map_remove(&tracker->covered, (uint64_t)task->tid);
+		task_filter_forget(tracker->setup.filter, task->tid);
 	bool needed = task->last_mention_ns && task->last_mention_ns >= pruning->horizon_ns;
 	pruning->n_exited += needed;
 	return needed;

@@ -7,6 +7,7 @@
 
 #include "common/trace/chunk_trim.h"
 #include "common/trace/task_table.h"
+#include "daemon/tasks/task_filter.h"
 
 /* Bits of task->changed. */
 #define TASK_UNSTORED (1U << 0)
@@ -14,7 +15,8 @@
 
 struct task_tracker_setup {
 	struct task_table *table; /* borrowed */
-	bool narrowed, cmdlines;
+	struct task_filter *filter; /* borrowed; it is told of births and exits */
+	bool cmdlines;
 };
 
 struct task_tracker;

@@ -37,8 +37,8 @@ static void on_sample(struct event_watcher *watcher, struct reader sample)
 	uint64_t monotonic_ns = reader_u64(&sample);
 	uint32_t size = reader_u32(&sample);
 	const uint8_t *record = reader_bytes(&sample, size);
-	struct session *session = watcher->host->session;
-	if (!record || (session->narrowed && !session_covers(session, tid)))
+	const struct source_context *context = watcher->host->context;
+	if (!record || (context->filter->is_narrowed && !task_filter_has(context->filter, tid)))
 		return;
 
 	uint64_t age_ns = clock_minus(clock_read_ns(CLOCK_MONOTONIC), monotonic_ns);
@@ -140,11 +140,11 @@ static void close_ring(const struct event_watcher *watcher, struct cpu_ring *rin
 /* A CPU that has been offline has lost its perf events, however briefly, so all are made anew. */
 static int open_rings(struct event_watcher *watcher, struct error *err)
 {
-	const struct session *session = watcher->host->session;
-	cpu_set_foreach(cpu, &session->cpus) {
+	const struct source_context *context = watcher->host->context;
+	cpu_set_foreach(cpu, &context->cpus) {
 		struct cpu_ring old = watcher->rings[cpu];
 		watcher->rings[cpu].page = NULL;
-		int r = cpu_set_has(&session->daemon->online_cpus, cpu)
+		int r = cpu_set_has(&context->daemon->online_cpus, cpu)
 				? open_ring(watcher, cpu, err)
 				: 0;
 		if (old.page)
@@ -161,8 +161,8 @@ static void event_watcher_cpus_changed(void *state)
 	struct event_watcher *watcher = state;
 	struct error err;
 	if (open_rings(watcher, &err) < 0)
-		session_note(watcher->host->session, "The rule '%s' misses some CPUs: %s.",
-			     watcher->rule->text, err.text);
+		source_note(watcher->host->context, "The rule '%s' misses some CPUs: %s.",
+			    watcher->rule->text, err.text);
 }
 
 static int load_format(struct event_watcher *watcher, struct error *err)
@@ -173,7 +173,7 @@ static int load_format(struct event_watcher *watcher, struct error *err)
 
 	const char *event = watcher->rule->subject;
 	/* The session's policy never sees these, as no session can select another's probes. */
-	if (watcher->host->session->owner != 0 && text_after(event, PROBES_GROUP_PREFIX))
+	if (watcher->host->context->owner != 0 && text_after(event, PROBES_GROUP_PREFIX))
 		return error_say(err, -EPERM, "probes need root; use sudo");
 
 	char path[RULE_TEXT_BYTES + 16], group[RULE_TEXT_BYTES];
@@ -205,9 +205,9 @@ static int event_watcher_start(struct watch_host *host, const struct rule *const
 	if (r < 0)
 		return r;
 	uint64_t ring_bytes = watcher->page_bytes + watcher->data_bytes;
-	r = session_charge(host->session,
-			   ring_bytes * cpu_set_count(&host->session->daemon->online_cpus),
-			   "an event rule's rings", err);
+	r = source_charge(host->context,
+			  ring_bytes * cpu_set_count(&host->context->daemon->online_cpus),
+			  "an event rule's rings", err);
 	return r < 0 ? r : open_rings(watcher, err);
 }
 

@@ -139,7 +139,7 @@ static int arm_trigger(struct pressure_watcher *watcher, const char *path, struc
 		int r = error_set(err, -errno, "setting a trigger on %s", path);
 		return error_cure(err, r, "it takes CAP_SYS_RESOURCE and a writable /proc");
 	}
-	int r = sd_event_add_io(watcher->host->session->daemon->loop, &watcher->source, watcher->fd,
+	int r = sd_event_add_io(watcher->host->context->daemon->loop, &watcher->source, watcher->fd,
 				EPOLLPRI, on_trigger, watcher);
 	return r < 0 ? error_set(err, r, "watching %s", path) : 0;
 }

@@ -30,7 +30,7 @@ static int span_watcher_start(struct watch_host *host, const struct rule *const 
 		return error_no_memory(err);
 	watcher->host = host;
 	watcher->rule = rules[0];
-	return span_watch_new(host->session, rules[0]->subject, rules[0]->threshold_ns,
+	return span_watch_new(host->context, rules[0]->subject, rules[0]->threshold_ns,
 			      on_long_span, watcher, &watcher->watch, err);
 }
 

@@ -61,7 +61,7 @@ static void host_fire(struct watch_host *host, const struct firing *firing)
 static void host_overflow(struct watch_host *host, uint64_t n)
 {
 	/* A narrowed session must not learn how often other tasks fire. */
-	if (!host->session->narrowed)
+	if (!host->context->filter->is_narrowed)
 		save_limiter_count_unseen(&container_of(host, struct triggers, host)->limiter, n);
 }
 
@@ -103,14 +103,14 @@ static char *keep_utf8(struct interner *texts, const char *text, bool *ok)
 static int save_pending(struct triggers *triggers, struct error *err)
 {
 	struct save_limiter *limiter = &triggers->limiter;
-	struct session *session = triggers->host.session;
+	const struct source_context *context = triggers->host.context;
 	_cleanup_(interner_deinit) struct interner texts = { 0 };
 	Tracedd__Firing messages[SAVE_FIRINGS_MAX], *list[SAVE_FIRINGS_MAX];
 	bool ok = true;
 
 	for (size_t i = 0; i < limiter->n_firings; i++) {
 		struct firing *firing = &limiter->firings[i];
-		name_victim(session->tasks, firing);
+		name_victim(context->tasks, firing);
 		Tracedd__Firing *message = list[i] = &messages[i];
 		tracedd__firing__init(message);
 		message->ts_ns = firing->ts_ns;
@@ -126,7 +126,7 @@ static int save_pending(struct triggers *triggers, struct error *err)
 	if (!ok)
 		return error_no_memory(err);
 	struct time_range range = { limiter->from_ns, limiter->to_ns };
-	return session_save(session, range, list, limiter->n_firings, err);
+	return source_save(context, range, list, limiter->n_firings, err);
 }
 
 static void close_pending(struct triggers *triggers)
@@ -136,7 +136,7 @@ static void close_pending(struct triggers *triggers)
 	int r = save_pending(triggers, &err);
 	if (r < 0)
 		log_limited(&triggers->log_limit, "Session %s: could not save a trace for %s: %s",
-			    triggers->host.session->name, triggers->limiter.firings[0].rule,
+			    triggers->host.context->name, triggers->limiter.firings[0].rule,
 			    err.text);
 	save_limiter_close(&triggers->limiter, r >= 0);
 	sd_event_source_set_enabled(triggers->timer, SD_EVENT_OFF);
@@ -149,9 +149,9 @@ static int on_due(sd_event_source *source, uint64_t now_us, void *userdata)
 	return 0;
 }
 
-int triggers_fire_manual(struct session *session, const char *reason, struct error *err)
+int triggers_fire_manual(void *state, const char *reason, struct error *err)
 {
-	struct triggers *triggers = session_source_state(session, &triggers_source);
+	struct triggers *triggers = state;
 	if (!triggers || triggers->disabled)
 		return error_say(err, -EINVAL, "only a running, named session can be triggered");
 	if (reason && strlen(reason) >= FIRING_DETAIL_BYTES)
@@ -168,14 +168,14 @@ int triggers_fire_manual(struct session *session, const char *reason, struct err
 		error_describe(err, -EAGAIN, false,
 			       "no trace is saved: the cooldown of %s lasts another %s; "
 			       "'tracectl snapshot' has none",
-			       session->name,
+			       triggers->host.context->name,
 			       format_time(triggers->limiter.quiet_until_ns - firing.ts_ns).text);
 		return 1;
 	case VERDICT_CAPPED:
 		error_describe(err, -EDQUOT, false,
 			       "no trace is saved: %s has reached its cap of %u a day; "
 			       "'tracectl snapshot' has none",
-			       session->name, triggers->limiter.saves_per_day);
+			       triggers->host.context->name, triggers->limiter.saves_per_day);
 		return 1;
 	default:
 		return error_no_memory(err);
@@ -203,7 +203,7 @@ static int parse_rules(struct triggers *triggers, const Tracedd__SessionSpec *sp
 static int start_watcher(struct triggers *triggers, const struct rule *const *rules, size_t n_rules,
 			 struct error *err)
 {
-	struct session *session = triggers->host.session;
+	const struct source_context *context = triggers->host.context;
 	struct watcher watcher = { .type = watcher_types[rules[0]->kind] };
 	int r = watcher.type->start(&triggers->host, rules, n_rules, &watcher.state, err);
 	if (r >= 0) {
@@ -214,11 +214,11 @@ static int start_watcher(struct triggers *triggers, const struct rule *const *ru
 		watcher.type->free(watcher.state);
 
 	/* Where nobody is there to be told, the history is worth more than the rule. */
-	if (!session->configured && !session->adopted)
+	if (!context->configured && !context->adopted)
 		return error_prefix(err, r, "trigger rule '%s'", rules[0]->text);
 	for (size_t i = 0; i < n_rules; i++)
-		session_note(session, "Running without the trigger rule '%s': %s.", rules[i]->text,
-			     err->text);
+		source_note(context, "Running without the trigger rule '%s': %s.", rules[i]->text,
+			    err->text);
 	triggers->n_rules_unserved += n_rules;
 	return 0;
 }
@@ -300,28 +300,28 @@ static void triggers_free(void *state, enum teardown how)
 	free(triggers);
 }
 
-static int triggers_start(struct session *session, void **ret_state, struct error *err)
+static int triggers_start(const struct source_context *context, void **ret_state, struct error *err)
 {
-	const Tracedd__SessionSpec *spec = session->spec;
+	const Tracedd__SessionSpec *spec = context->spec;
 	if (text_is_empty(spec->name))
 		return 0;
 	struct triggers *triggers = calloc(1, sizeof(*triggers));
 	if (!triggers)
 		return error_no_memory(err);
-	triggers->host = (struct watch_host){ session, host_fire, host_overflow };
+	triggers->host = (struct watch_host){ context, host_fire, host_overflow };
 	triggers->limiter = (struct save_limiter){
 		.before_ns = spec->before_ns ?: DEFAULT_BEFORE_NS,
 		.after_ns = spec->after_ns ?: DEFAULT_AFTER_NS,
 		.cooldown_ns = spec->cooldown_ns ?: DEFAULT_COOLDOWN_NS,
 		.saves_per_day = spec->max_saves_per_day ?: DEFAULT_SAVES_PER_DAY,
 	};
-	struct reader stored = session_stored(session, &triggers_source);
+	struct reader stored = source_stored(context);
 	if (reader_left(&stored) > 0 && !save_limiter_load(&triggers->limiter, stored))
 		log_warning("Session %s: the triggers' stored state is damaged; their cooldown and "
 			    "counts start afresh",
-			    session->name);
+			    context->name);
 
-	int r = sd_event_add_time(session->daemon->loop, &triggers->timer, CLOCK_BOOTTIME,
+	int r = sd_event_add_time(context->daemon->loop, &triggers->timer, CLOCK_BOOTTIME,
 				  UINT64_MAX, TIMER_ACCURACY_US, on_due, triggers);
 	r = r < 0 ? error_set(err, r, "adding the triggers' timer")
 		  : parse_rules(triggers, spec, err);

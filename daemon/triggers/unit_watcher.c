@@ -150,7 +150,7 @@ static bool succeeded(struct unit_watcher *watcher, sd_bus_message *reply)
 	const sd_bus_error *error = sd_bus_message_get_error(reply);
 	if (error)
 		log_limited(&watcher->log_limit, "Session %s: watching for failed units: %s",
-			    watcher->host->session->name, error->message ?: error->name);
+			    watcher->host->context->name, error->message ?: error->name);
 	return !error;
 }
 
@@ -192,7 +192,7 @@ static int on_subscribed(sd_bus_message *reply, void *userdata, sd_bus_error *re
 
 static int stay_connected(struct unit_watcher *watcher, struct error *err)
 {
-	int r = manager_bus_connect(&watcher->bus, watcher->host->session->daemon->loop, err);
+	int r = manager_bus_connect(&watcher->bus, watcher->host->context->daemon->loop, err);
 	if (r <= 0)
 		return r;
 	r = sd_bus_match_signal_async(watcher->bus, NULL, MANAGER_NAME, NULL, PROPERTIES_INTERFACE,
@@ -213,7 +213,7 @@ static void unit_watcher_poll(void *state)
 	struct error err;
 	if (stay_connected(watcher, &err) < 0)
 		log_limited(&watcher->log_limit, "Session %s: watching for failed units: %s",
-			    watcher->host->session->name, err.text);
+			    watcher->host->context->name, err.text);
 }
 
 static int unit_watcher_start(struct watch_host *host, const struct rule *const *rules,
@@ -223,7 +223,8 @@ static int unit_watcher_start(struct watch_host *host, const struct rule *const 
 	if (!watcher)
 		return error_no_memory(err);
 	watcher->host = host;
-	watcher->since_ns = host->session->adopted ? host->session->settled_ns : clock_boot_ns();
+	watcher->since_ns =
+		host->context->adopted ? host->context->clock->settled_ns : clock_boot_ns();
 	for (size_t i = 0; i < n_rules; i++)
 		watcher->rules[watcher->n_rules++] = rules[i];
 	return stay_connected(watcher, err);

@@ -29,9 +29,9 @@ static int on_report(void *userdata, void *bytes, size_t size)
 {
 	struct wait_watcher *watcher = userdata;
 	const struct long_wait *report = bytes;
-	struct session *session = watcher->host->session;
+	const struct source_context *context = watcher->host->context;
 	assert(size == sizeof(*report) && report->rule < watcher->n_rules);
-	if (session->narrowed && !session_covers(session, report->tid))
+	if (context->filter->is_narrowed && !task_filter_has(context->filter, report->tid))
 		return 0;
 
 	const struct rule *rule = watcher->rules[report->rule];
@@ -108,9 +108,9 @@ static int wait_watcher_start(struct watch_host *host, const struct rule *const 
 			return r;
 	}
 
-	unsigned n_cpus = cpu_set_count(&host->session->daemon->possible_cpus);
-	int r = session_charge(host->session, WAIT_TABLE_BYTES(n_cpus) + LONG_WAIT_RING_BYTES,
-			       "the table of waiting threads", err);
+	unsigned n_cpus = cpu_set_count(&host->context->daemon->possible_cpus);
+	int r = source_charge(host->context, WAIT_TABLE_BYTES(n_cpus) + LONG_WAIT_RING_BYTES,
+			      "the table of waiting threads", err);
 	if (r < 0)
 		return r;
 	r = bpf_module_open(&long_waits_bpf, &settings, sizeof(settings), &watcher->module, err);

@@ -4,12 +4,12 @@
  */
 #pragma once
 
-#include "daemon/session/session.h"
+#include "daemon/source/source.h"
 #include "daemon/triggers/firing.h"
 
 /* What watchers report to. */
 struct watch_host {
-	struct session *session;
+	const struct source_context *context;
 	void (*fire)(struct watch_host *host, const struct firing *firing);
 	/* So many more fired than the watcher could queue. */
 	void (*overflow)(struct watch_host *host, uint64_t n);

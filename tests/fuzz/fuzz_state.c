@@ -1,7 +1,7 @@
 /* Stored state: as a whole memfd, and as an entry behind a checksum that is right. */
 #include "common/base/file.h"
 #include "common/base/wire.h"
-#include "daemon/session/core.h"
+#include "daemon/session/internal.h"
 
 static void load(const struct memlog *log)
 {
@@ -14,8 +14,8 @@ static void load(const struct memlog *log)
 	if (daemon.spool && ring_new(&ring, &err) == 0 &&
 	    session_load(&daemon, log, ring->log.fd, &session, &last, &err) == 0) {
 		_cleanup_buffer_ struct buffer packets = { 0 }, notes = { 0 };
-		task_tracker_prune(session->core->tracker, session_history_start_ns(session));
-		task_tracker_store(session->core->tracker, true, &packets, &notes);
+		task_tracker_prune(session->tracker, session_history_start_ns(session));
+		task_tracker_store(session->tracker, true, &packets, &notes);
 		catalog_put_packets(session->catalog, &packets);
 	}
 	session_free(session, TEARDOWN_HAND_OVER);

@@ -1,4 +1,4 @@
-foreach name : ['drain', 'task_tracker', 'event_set', 'store']
+foreach name : ['drain', 'event_set', 'session', 'store', 'task_filter', 'task_tracker']
   unit_tests += {
     'name': 'daemon_' + name,
     'sources': files('test_' + name + '.c'),

@@ -6,7 +6,7 @@
 #include "common/base/file.h"
 #include "common/base/wire.h"
 #include "common/ftrace/event_cursor.h"
-#include "daemon/session/core.h"
+#include "daemon/session/internal.h"
 
 static void append(struct ring *ring, uint64_t ts_ns)
 {
@@ -112,7 +112,7 @@ static void state_of_version_1_opens_whole(void **state)
 	assert_ok(session_load(&daemon, &log, ring_fd, &session, &last, &err));
 	assert_string_equal(session->name, "flight");
 
-	const struct memlog *ring = &session->core->ring->log;
+	const struct memlog *ring = &session->ring->log;
 	_cleanup_(chunk_codec_freep) struct chunk_codec *codec = chunk_codec_new();
 	_cleanup_buffer_ struct buffer sealed = { 0 }, plain = { 0 };
 	uint64_t n_events = 0;
@@ -124,7 +124,7 @@ static void state_of_version_1_opens_whole(void **state)
 		n_events += count_named_events(session, reader_over(plain.data, plain.size));
 	}
 	assert_true(n_events > 100);
-	assert_int_equal(n_events, session->core->totals.n_events);
+	assert_int_equal(n_events, session->totals.n_events);
 
 	session_free(session, TEARDOWN_HAND_OVER);
 	spool_free(daemon.spool);

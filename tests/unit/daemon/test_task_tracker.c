@@ -14,6 +14,7 @@
 
 struct fixture {
 	struct task_table *table;
+	struct task_filter filter;
 	struct task_tracker *tracker;
 };
 
@@ -21,8 +22,9 @@ static int set_up(void **state)
 {
 	static struct fixture fixture;
 	fixture.table = task_table_new();
+	fixture.filter = (struct task_filter){ .is_narrowed = true };
 	fixture.tracker =
-		task_tracker_new(&(struct task_tracker_setup){ fixture.table, .narrowed = true });
+		task_tracker_new(&(struct task_tracker_setup){ fixture.table, &fixture.filter });
 	*state = &fixture;
 	return 0;
 }
@@ -31,6 +33,7 @@ static int tear_down(void **state)
 {
 	struct fixture *fixture = *state;
 	task_tracker_free(fixture->tracker);
+	task_filter_deinit(&fixture->filter);
 	task_table_free(fixture->table);
 	return 0;
 }

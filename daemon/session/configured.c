@@ -1,10 +1,10 @@
-#include "daemon/configured.h"
+#include "daemon/session/configured.h"
 
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/base/wire.h"
 #include "common/control/session_options.h"
-#include "daemon/session/lifecycle.h"
+#include "daemon/session/internal.h"
 
 static bool same_spec(const Tracedd__SessionSpec *a, const Tracedd__SessionSpec *b)
 {

@@ -5,11 +5,13 @@
 #include "common/base/log.h"
 #include "daemon/core/budget.h"
 #include "daemon/session/chunk_queue.h"
-#include "daemon/session/lifecycle.h"
+#include "daemon/session/session.h"
+#include "daemon/session/state.h"
+#include "daemon/source/source.h"
 #include "daemon/tasks/task_tracker.h"
 #include "protos/state.pb-c.h"
 
-#define SOURCES_MAX 8
+#define SOURCES_MAX 12
 #define SESSION_NOTES_MAX 64
 #define SAVES_PENDING_MAX 8
 
@@ -38,61 +40,104 @@ struct pending_save {
 	struct time_range range;
 };
 
+struct saves {
+	struct pending_save pending[SAVES_PENDING_MAX];
+	size_t n_pending;
+	sd_event_source *starter; /* runs a flush for them, once the event loop has control again */
+	uint64_t n_failed; /* rotated files included */
+};
+
+/* While the session is STOPPING or WRITING. */
 struct ending {
-	bool is_under_way, has_rotated;
 	enum session_destination destination;
 	int fd;
+	bool has_rotated;
 	struct output *output;
 };
 
-struct session_core {
-	enum session_kind kind;
-	bool live;
-	bool halted; /* it records no more */
-	bool retired; /* its name no longer finds it */
-	bool in_hooks;
-	unsigned sensitive; /* enum sensitive_kind */
-	struct interner notes;
-	struct charge charge;
+struct event_rate {
+	uint64_t since_ns, since_events, per_second;
+};
 
-	void *sources[SOURCES_MAX];
-	struct chunk_queue queue;
-	struct task_tracker *tracker;
-	struct ring *ring;
-	uint64_t settled_offset; /* the ring's end when the last flush began */
-	struct trace_totals totals;
-	uint64_t rate_since_ns, rate_since_events, events_per_second;
-	uint64_t pruned_ns, expired_ns, clocked_ns, tasks_charged_bytes;
+/* When the tick last did each of its rarer jobs. */
+struct upkeep {
+	uint64_t pruned_ns, expired_ns, clocked_ns;
+	uint64_t tasks_charged_bytes;
+};
+
+struct stored_state {
+	struct memlog log; /* of a named session under systemd; else its fd is -1 */
+	uint64_t checkpoint_bytes; /* 0 asks for a new checkpoint */
+	struct log_limit warnings;
+};
+
+struct session {
+	struct daemon *daemon;
+	struct session *next;
+
+	/* What it is. Fixed once it has started. */
+	char name[64];
+	uint8_t id[SESSION_ID_BYTES];
+	Tracedd__SessionSpec *spec; /* checked; its pids are the host's */
+	enum session_kind kind;
+	uid_t owner;
+	bool configured; /* by a file, not by a client */
+	bool live; /* a stream that is read as it is written */
+	unsigned sensitive; /* enum sensitive_kind */
+
+	enum session_state state;
+	bool retired; /* its name no longer finds it, so nobody can ask for another try */
 	sd_event_source *deadline;
 
-	struct memlog state; /* of a named session under systemd; else its fd is -1 */
-	uint64_t checkpoint_bytes; /* 0 asks for a new checkpoint */
-	struct log_limit store_warnings;
-	const Tracedd__StoredEntry *stored; /* while adopting */
+	/* Its sources, and what their context leads to. */
+	void *sources[SOURCES_MAX];
+	struct source_context context;
+	struct task_filter filter;
+	struct chunk_queue queue;
+	struct session_clock clock;
+	struct charge charge;
+	struct interner notes;
 
+	/* Its history. */
+	struct ring *ring;
+	uint64_t settled_offset; /* the ring's end when the last flush began */
+	struct catalog *catalog;
+	struct task_table *tasks;
+	struct task_tracker *tracker;
+	struct trace_totals totals;
+	struct event_rate rate;
+	struct upkeep upkeep;
+	struct stored_state stored;
+
+	/* Its files. */
 	struct output *stream;
 	struct waiter *waiter;
 	struct rotation rotation;
+	struct saves saves;
 	struct ending ending;
-	struct pending_save saves[SAVES_PENDING_MAX];
-	size_t n_saves;
-	uint64_t n_saves_failed; /* rotated files included */
 };
 
 /* session.c */
 struct session *session_alloc(struct daemon *daemon, const Tracedd__SessionSpec *spec, uid_t owner,
 			      bool configured);
-/* Everything from resolving the events to recording. The ring exists by then. */
-_must_check_ int session_launch(struct session *session, const struct session_request *request,
-				struct error *err);
 /* Returns how many there are. */
 size_t session_list_notes(const struct session *session, char *notes[static SESSION_NOTES_MAX + 1]);
 uint64_t session_ring_bytes(const struct session *session);
 uint64_t session_history_start_ns(const struct session *session);
 
-/* parts.c: each calls that hook of every part. */
-_must_check_ int sources_start(struct session *session, struct error *err);
-_must_check_ int sources_enable(struct session *session, struct error *err);
+/*
+ * start.c: everything from resolving the events to recording. The ring exists by then. `stored` is
+ * the earlier daemon's last entry, for a session that is adopted.
+ */
+_must_check_ int session_launch(struct session *session, const struct session_request *request,
+				const Tracedd__StoredEntry *stored, struct error *err);
+
+/* sources.c: the session's side of the context, and then a call of one hook of every source. */
+extern const struct source_context_ops session_context_ops;
+_must_check_ int sources_start(struct session *session, const Tracedd__StoredEntry *stored,
+			       struct error *err);
+_must_check_ int sources_enable(struct session *session, const Tracedd__StoredEntry *stored,
+				struct error *err);
 #define sources_call(session, hook) sources_call_at(session, offsetof(struct source_type, hook))
 void sources_call_at(struct session *session, size_t hook_offset);
 void sources_unfinished(struct session *session, struct time_range range, struct chunk_sink *sink);
@@ -103,7 +148,8 @@ void sources_free(struct session *session, enum teardown how);
 
 /* sync.c */
 int session_on_chunks(sd_event_source *source, int fd, uint32_t events, void *userdata);
-/* Flushes every part, and brings the ring, the tasks, the stored state and the stream up to now. */
+/* Flushes every source, and brings the ring, the tasks, the stored state and the stream up to now.
+ */
 void session_sync(struct session *session, bool cutting);
 
 /* cut.c */
@@ -120,7 +166,13 @@ struct cut {
 /* An open-ended range starts a stream. */
 _must_check_ int session_cut(struct session *session, const struct cut *cut, struct output **ret,
 			     struct error *err);
-void session_start_saves(struct session *session);
+
+/* saves.c */
+_must_check_ int saves_add(struct session *session, struct time_range range,
+			   Tracedd__Firing **firings, size_t n_firings, struct error *err);
+/* After a flush that was made for cutting. */
+void saves_start(struct session *session);
+void saves_deinit(struct saves *saves);
 
 /* rotation.c */
 uint64_t rotation_backlog_max_bytes(const struct session *session);
@@ -134,10 +186,10 @@ void ending_on_written(const struct output_result *result, void *userdata);
 /* `last` is the result of the rotation that has just ended, if one has. */
 void ending_advance(struct session *session, const struct output_result *last);
 
-/* state.c */
-_must_check_ int state_create(struct session *session, struct error *err);
-void state_store(struct session *session);
-void state_forget(const uint8_t id[static SESSION_ID_BYTES]);
+/* stored_state.c */
+_must_check_ int stored_state_create(struct session *session, struct error *err);
+void stored_state_write(struct session *session);
+void stored_state_forget(const uint8_t id[static SESSION_ID_BYTES]);
 /* A descriptor's name in systemd's store. */
 struct stored_name {
 	char text[48];

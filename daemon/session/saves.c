@@ -1,0 +1,86 @@
+/* The traces that triggers ask for. A request only queues: the flush that it needs comes later. */
+#include "common/base/wire.h"
+#include "daemon/session/internal.h"
+
+static int on_requested(sd_event_source *source, void *userdata)
+{
+	struct session *session = userdata;
+	if (session->saves.n_pending > 0)
+		session_sync(session, true);
+	return 0;
+}
+
+static int ask_for_flush(struct session *session, struct error *err)
+{
+	struct saves *saves = &session->saves;
+	int r = saves->starter ? sd_event_source_set_enabled(saves->starter, SD_EVENT_ONESHOT)
+			       : sd_event_add_defer(session->daemon->loop, &saves->starter,
+						    on_requested, session);
+	return r < 0 ? error_set(err, r, "scheduling the save") : 0;
+}
+
+int saves_add(struct session *session, struct time_range range, Tracedd__Firing **firings,
+	      size_t n_firings, struct error *err)
+{
+	if (session->saves.n_pending == SAVES_PENDING_MAX)
+		return error_say(err, -EBUSY, "%d traces are waiting to be saved",
+				 SAVES_PENDING_MAX);
+
+	int r = ask_for_flush(session, err);
+	if (r < 0)
+		return r;
+
+	Tracedd__Header holder = TRACEDD__HEADER__INIT;
+	holder.firings = firings;
+	holder.n_firings = n_firings;
+	session->saves.pending[session->saves.n_pending] =
+		(struct pending_save){ message_copy(&holder.base), range };
+	if (!session->saves.pending[session->saves.n_pending].firings)
+		return error_no_memory(err);
+
+	session->saves.n_pending++;
+	return 0;
+}
+
+static void on_saved(const struct output_result *result, void *userdata)
+{
+	struct session *session = userdata;
+	session->saves.n_failed += result->code < 0;
+}
+
+static int start_save(struct session *session, const struct pending_save *save, struct error *err)
+{
+	struct cut cut = { "trigger", save->range, -1, session->owner, save->firings };
+	cut.handler = on_saved;
+	cut.userdata = session;
+	cut.range.to_ns =
+		MIN(MAX(cut.range.to_ns, session->clock.start_ns), session->clock.settled_ns);
+	cut.range.from_ns = MIN(MAX(cut.range.from_ns, session->clock.start_ns), cut.range.to_ns);
+
+	/* A victim that is stuck has no events. */
+	for (size_t i = 0; i < save->firings->n_firings; i++)
+		task_tracker_mention(session->tracker, save->firings->firings[i]->victim_tid,
+				     cut.range.to_ns - 1);
+	struct output *output;
+	return session_cut(session, &cut, &output, err);
+}
+
+void saves_start(struct session *session)
+{
+	struct error err;
+	for (size_t i = 0; i < session->saves.n_pending; i++) {
+		if (start_save(session, &session->saves.pending[i], &err) < 0) {
+			log_error("could not save a trace of %s: %s", session->name, err.text);
+			session->saves.n_failed++;
+		}
+		message_free(session->saves.pending[i].firings);
+	}
+	session->saves.n_pending = 0;
+}
+
+void saves_deinit(struct saves *saves)
+{
+	sd_event_source_disable_unref(saves->starter);
+	for (size_t i = 0; i < saves->n_pending; i++)
+		message_free(saves->pending[i].firings);
+}

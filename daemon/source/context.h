@@ -1,0 +1,97 @@
+/*
+ * All that a source knows of its session. It is for the control thread, except `sink`, which any
+ * thread may use.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/chunk/chunk.h"
+#include "common/trace/task_table.h"
+#include "daemon/core/daemon.h"
+#include "daemon/source/event_set.h"
+#include "daemon/tasks/task_filter.h"
+#include "protos/records.pb-c.h"
+
+#define SESSION_ID_BYTES 16
+
+struct session_clock {
+	uint64_t start_ns; /* of a new session, known from `enable` on */
+	uint64_t settled_ns; /* the last flush; while adopting, the earlier daemon's last */
+	bool cutting; /* the flush under way is followed by cutting a file, and is not a mere tick
+		       */
+};
+
+/* What exists only during the hooks `start` and `enable`. */
+struct source_startup {
+	/* A source that records some of these itself clears their `selected` for those after it. */
+	struct event_set *selection;
+	int32_t live_reader_pid; /* the client that prints the events as they come, or 0 */
+	const int *uprobe_fds;
+	size_t n_uprobe_fds;
+	struct reader stored; /* see source_stored() */
+};
+
+struct source_context {
+	struct daemon *daemon; /* the event loop, CPUs, drain, descriptor store and services */
+
+	/* What was asked for. */
+	const char *name; /* "" for `record` and `tail` */
+	const uint8_t *id; /* SESSION_ID_BYTES, the same across restarts */
+	const Tracedd__SessionSpec *spec; /* checked; its pids are the host's */
+	uid_t owner;
+	bool configured; /* by a file, not by a client */
+	bool adopted; /* taken over from an earlier daemon */
+	struct cpu_set cpus; /* --cpus, or all possible ones */
+	struct source_startup *startup;
+
+	struct task_filter *filter;
+	struct chunk_sink *sink;
+	const struct session_clock *clock;
+	struct charge *charge; /* see source_charge() */
+
+	/* What chunks refer to. */
+	struct catalog *catalog;
+	struct kernel_names *kernel;
+	struct task_table *tasks; /* complete up to clock->settled_ns */
+
+	/* The way back to the session, for the functions below. */
+	const struct source_context_ops *ops;
+	void *userdata;
+};
+
+struct source_context_ops {
+	void (*note)(void *userdata, const char *text);
+	void (*add_gap)(void *userdata, enum chunk_kind kind, int32_t cpu, const struct gap *gap);
+	int (*add_tasks)(void *userdata, const int32_t *tids, size_t n_tids, struct error *err);
+	int (*save)(void *userdata, struct time_range range, Tracedd__Firing **firings,
+		    size_t n_firings, struct error *err);
+};
+
+/* While an adopted session starts: what this source's `store` hook last wrote. Otherwise empty. */
+struct reader source_stored(const struct source_context *context);
+
+/* Counts memory against the budget until the session ends, or refuses with the numbers. */
+_must_check_ int source_charge(const struct source_context *context, uint64_t bytes,
+			       const char *what, struct error *err);
+
+/*
+ * Something cannot be recorded as asked. The sentence reaches the client, `status` and the files.
+ */
+void source_note(const struct source_context *context, const char *format, ...) _printf_(2, 3);
+
+/* Marks data as missing. For a CPU's ftrace events, call it in `flush` or `tick`. */
+void source_add_gap(const struct source_context *context, enum chunk_kind kind, int32_t cpu,
+		    const struct gap *gap);
+
+/* Makes every source of a narrowed session record these threads too, and learns their names. */
+_must_check_ int source_add_tasks(const struct source_context *context, const int32_t *tids,
+				  size_t n_tids, struct error *err);
+
+/*
+ * Asks for a range of a named session's history to be saved in the spool, with the firings in its
+ * header. No hook is called before this returns: the save starts after the next flush, which comes
+ * at once. The daemon journals the result and tells the services.
+ */
+_must_check_ int source_save(const struct source_context *context, struct time_range range,
+			     Tracedd__Firing **firings, size_t n_firings, struct error *err);

@@ -1,0 +1,45 @@
+#include "tests/unit/unit.h"
+
+#include "common/base/clock.h"
+#include "daemon/session/internal.h"
+
+static void a_session_never_records_again(void **state)
+{
+	for (enum session_state from = SESSION_RECORDING; from <= SESSION_HANDED_OVER; from++) {
+		assert_false(session_state_can_change(from, SESSION_STARTING));
+		assert_false(session_state_can_change(from, SESSION_RECORDING));
+		assert_false(session_state_can_change(SESSION_HANDED_OVER, from));
+	}
+	assert_true(session_state_can_change(SESSION_HALTED, SESSION_WRITING));
+}
+
+static void asking_for_a_save_runs_no_flush_until_the_loop_turns(void **state)
+{
+	struct daemon daemon = { 0 };
+	assert_true(sd_event_new(&daemon.loop) >= 0);
+	Tracedd__SessionSpec spec = TRACEDD__SESSION_SPEC__INIT;
+	spec.name = "flight";
+	struct session *session = session_alloc(&daemon, &spec, 0, true);
+	assert_non_null(session);
+	session_state_change(&session->state, SESSION_RECORDING);
+
+	struct time_range range = { 1, clock_boot_ns() };
+	for (unsigned i = 0; i < SAVES_PENDING_MAX; i++)
+		assert_ok(source_save(&session->context, range, NULL, 0, &err));
+	assert_int_equal(source_save(&session->context, range, NULL, 0, NULL), -EBUSY);
+	assert_int_equal(session->clock.settled_ns, 0);
+	assert_int_equal(session->saves.n_pending, SAVES_PENDING_MAX);
+	assert_true(sd_event_prepare(daemon.loop) > 0);
+
+	session_free(session, TEARDOWN_STOP);
+	sd_event_unref(daemon.loop);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_session_never_records_again),
+		cmocka_unit_test(asking_for_a_save_runs_no_flush_until_the_loop_turns),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
