@@ -11,6 +11,7 @@
 #include "common/trace/buffer_merge.h"
 
 #define NOTES_MAX 16
+#define ABI_CHANGES_MAX (4 * 1024 * 1024)
 
 /* The formats of one reading, compiled. */
 struct decoder {
@@ -21,6 +22,7 @@ struct decoder {
 struct import {
 	struct dat_file *file;
 	struct kernel_names *names;
+	struct abi_history *abis; /* or NULL; the second reading has all that the first learnt */
 	struct chunk_codec *codec;
 	Tracedd__Host host; /* its texts point into file->uname */
 
@@ -80,6 +82,7 @@ static int decoder_init(struct decoder *decoder, struct import *import, bool onl
 	if (r < 0)
 		return error_prefix(err, r, "damaged at offset %" PRIu64 ", in the page layout",
 				    file->header_page_offset);
+	plan_set_use_abis(decoder->plans, import->abis);
 
 	for (size_t i = 0; i < file->n_formats; i++) {
 		const struct format *format = file->formats[i];
@@ -285,6 +288,11 @@ int import_new(int dat_fd, const char *instance, struct import **ret, struct err
 	if (!import->names || !import->codec || !import->discovery || !import->counts)
 		return error_no_memory(err);
 	kernel_names_set_long_bytes(import->names, kernel_long_bytes(file));
+	if (abi_history_is_needed(import->host.machine)) {
+		import->abis = abi_history_new(import->host.machine, ABI_CHANGES_MAX);
+		if (!import->abis)
+			return error_no_memory(err);
+	}
 
 	r = survey_streams(import, err);
 	if (r < 0)
@@ -310,6 +318,7 @@ void import_free(struct import *import)
 	task_discovery_free(import->discovery);
 	chunk_codec_free(import->codec);
 	kernel_names_free(import->names);
+	abi_history_free(import->abis);
 	dat_file_free(import->file);
 	free(import);
 }

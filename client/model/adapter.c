@@ -79,7 +79,7 @@ struct binding {
 struct adapter {
 	unsigned version;
 	uint32_t kinds;
-	const struct value_names *syscall_names, *softirq_names, *state_names;
+	const struct value_names *syscall_names[N_SYSCALL_ABIS], *softirq_names, *state_names;
 	size_t n_bindings;
 	struct binding bindings[]; /* by the type's index */
 };
@@ -167,7 +167,7 @@ static void add_type(struct adapter *adapter, const struct event_type *type)
 	if (binding->kind == FACT_SWITCH)
 		adapter->state_names = type->fields[binding->fields[2]].names;
 	else if (binding->kind == FACT_SYSCALL_ENTER)
-		adapter->syscall_names = type->fields[binding->fields[0]].names;
+		adapter->syscall_names[type->syscall_abi] = type->fields[binding->fields[0]].names;
 	else if (binding->kind == FACT_SOFTIRQ_ENTER)
 		adapter->softirq_names = type->fields[binding->fields[0]].names;
 	if (binding->kind != FACT_NONE)
@@ -323,7 +323,9 @@ static __attribute__((noinline)) bool read_rare(const struct binding *binding,
 	} else if (bit & FACTS_IO) {
 		read_io(binding, event, fact);
 	} else if (bit & FACTS_SYSCALL) {
-		fact->syscall.number = number_at(binding, event, 0);
+		int32_t number = (int32_t)number_at(binding, event, 0);
+		fact->syscall.number =
+			number < 0 ? number : (int64_t)event->type->syscall_abi << 32 | number;
 		fact->syscall.result = number_at(binding, event, 1);
 	} else if (bit & FACTS_RECLAIM) {
 		fact->reclaim.who = (enum reclaimer)binding->variant;
@@ -379,11 +381,12 @@ bool adapter_read(const struct adapter *adapter, const struct event *event, uint
 	return read_rare(binding, event, fact);
 }
 
-void adapter_name_syscall(const struct adapter *adapter, int64_t number, struct buffer *out)
+void adapter_name_syscall(const struct adapter *adapter, int64_t call, struct buffer *out)
 {
-	if (!adapter->syscall_names ||
-	    !value_names_render(adapter->syscall_names, (uint64_t)number, out))
-		buffer_printf(out, "syscall %" PRId64, number);
+	int32_t number = syscall_number_of(call);
+	if (!value_names_render(adapter->syscall_names[syscall_abi_of(call)], (uint64_t)number,
+				out))
+		buffer_printf(out, "syscall %" PRId32, number);
 }
 
 void adapter_name_softirq(const struct adapter *adapter, uint32_t number, struct buffer *out)

@@ -24,5 +24,5 @@ bool adapter_read(const struct adapter *adapter, const struct event *event, uint
 		  struct fact *ret);
 
 /* Each appends the name that the recording kernel had for a number. */
-void adapter_name_syscall(const struct adapter *adapter, int64_t number, struct buffer *out);
+void adapter_name_syscall(const struct adapter *adapter, int64_t call, struct buffer *out);
 void adapter_name_softirq(const struct adapter *adapter, uint32_t number, struct buffer *out);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/base/buffer.h"
+#include "common/kernel/syscalls.h"
 
 enum fact_kind {
 	FACT_NONE,
@@ -33,6 +34,17 @@ enum fact_kind {
 #define FACTS_IO FACTS_FROM_TO(FACT_IO_QUEUE, FACT_IO_DONE)
 #define FACTS_SYSCALL FACTS_FROM_TO(FACT_SYSCALL_ENTER, FACT_SYSCALL_EXIT)
 #define FACTS_RECLAIM FACTS_FROM_TO(FACT_RECLAIM_BEGIN, FACT_RECLAIM_END)
+
+/* The parts of a fact's system call. */
+static inline int32_t syscall_number_of(int64_t call)
+{
+	return (int32_t)call;
+}
+
+static inline enum syscall_abi syscall_abi_of(int64_t call)
+{
+	return call < 0 ? SYSCALL_ABI_NATIVE : (enum syscall_abi)(call >> 32);
+}
 
 enum thread_state {
 	STATE_UNKNOWN,
@@ -103,7 +115,8 @@ struct fact {
 			bool failed;
 		} io;
 		struct {
-			int64_t number, result;
+			int64_t number; /* with its ABI, unless negative: see syscall_abi_of() */
+			int64_t result;
 		} syscall;
 		struct {
 			uint32_t space; /* an address space */

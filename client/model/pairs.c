@@ -83,7 +83,8 @@ static bool is_match(const struct model *model, const struct pair *pair)
 	if (end->kind == FACT_IO_DONE)
 		return begin->kind == FACT_IO_ISSUE && begin->io.sector == end->io.sector;
 	/* rt_sigreturn leaves as -1. The tid may also have passed to another thread. */
-	if (end->kind == FACT_SYSCALL_EXIT && end->syscall.number != begin->syscall.number &&
+	if (end->kind == FACT_SYSCALL_EXIT &&
+	    syscall_number_of(end->syscall.number) != syscall_number_of(begin->syscall.number) &&
 	    end->syscall.number != -1)
 		return false;
 	return end->ts_ns < pair->thread->until_ns;

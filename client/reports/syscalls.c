@@ -8,11 +8,14 @@
 
 /* From ERESTARTSYS up, the codes are the kernel's own: it restarts the call, or gives EINTR. */
 #define FIRST_KERNEL_ERRNO 512
+/* A row's item is the call with its ABI; that of an error has the errno above them. */
+#define ERRNO_SHIFT 40
 
 static struct pair_reading read_pair(const struct pair *pair)
 {
 	int64_t result = pair->end.syscall.result;
-	uint64_t item = (uint32_t)pair->begin.syscall.number;
+	int64_t call = pair->begin.syscall.number;
+	uint64_t item = call < 0 ? (uint32_t)call : (uint64_t)call;
 	/*
 	 * rt_sigreturn leaves as call -1, with whatever the interrupted code had in its register.
 	 */
@@ -20,7 +23,7 @@ static struct pair_reading read_pair(const struct pair *pair)
 	return (struct pair_reading){
 		.item = item,
 		.failed = failed,
-		.failure = failed ? (uint64_t)-result << 32 | item : 0,
+		.failure = failed ? (uint64_t)-result << ERRNO_SHIFT | item : 0,
 	};
 }
 
@@ -31,23 +34,25 @@ static void name_pair(const struct model *model, const struct pair *pair, struct
 
 static void put_call(struct section *section, const struct pair_row *row)
 {
+	static const char *const abis[N_SYSCALL_ABIS] = { "native", "32-bit", NULL };
+	int64_t call = (int64_t)(row->head.item & ((UINT64_C(1) << ERRNO_SHIFT) - 1));
 	_cleanup_buffer_ struct buffer name = { 0 };
-	adapter_name_syscall(section->request->model->adapter, (int32_t)row->head.item, &name);
+	adapter_name_syscall(section->request->model->adapter, call, &name);
+	if (!section->table.json && syscall_abi_of(call) == SYSCALL_ABI_COMPAT)
+		buffer_put_text(&name, " (32-bit)");
 	section_group(section, &row->head);
 	table_text(&section->table, buffer_text(&name));
-	table_id(&section->table, (int32_t)row->head.item);
+	table_id(&section->table, syscall_number_of(call));
+	table_text(&section->table, abis[syscall_abi_of(call)]);
 }
 
 static void put_calls(const struct report_request *request, const struct pair_stats *stats)
 {
 	static const struct column columns[] = {
-		{ "CALL", "name", true },
-		{ NULL, "number" },
-		{ "COUNT", "count" },
-		{ "ERRORS", "errors" },
-		{ "TIME", "total_ns" },
-		SPREAD_COLUMNS,
-		{ 0 },
+		{ "CALL", "name", true }, { NULL, "number" },
+		{ NULL, "abi" },	  { "COUNT", "count" },
+		{ "ERRORS", "errors" },	  { "TIME", "total_ns" },
+		SPREAD_COLUMNS,		  { 0 },
 	};
 	struct section section;
 	size_t n_shown = section_begin(
@@ -67,8 +72,13 @@ static void put_calls(const struct report_request *request, const struct pair_st
 static void put_errors(const struct report_request *request, const struct pair_stats *stats)
 {
 	static const struct column columns[] = {
-		{ "CALL", "name", true }, { NULL, "number" },	{ "ERROR", "error", true },
-		{ "ERRNO", "errno" },	  { "COUNT", "count" }, { 0 },
+		{ "CALL", "name", true },
+		{ NULL, "number" },
+		{ NULL, "abi" },
+		{ "ERROR", "error", true },
+		{ "ERRNO", "errno" },
+		{ "COUNT", "count" },
+		{ 0 },
 	};
 	struct section section;
 	size_t n_shown = section_begin(&section, request,
@@ -76,7 +86,7 @@ static void put_errors(const struct report_request *request, const struct pair_s
 				       stats->by, stats->total.failures.n_rows);
 	for (size_t i = 0; i < n_shown; i++) {
 		const struct pair_row *row = pair_row_at(&stats->total.failures, i);
-		int code = (int)(row->head.item >> 32);
+		int code = (int)(row->head.item >> ERRNO_SHIFT);
 		put_call(&section, row);
 		table_text(&section.table, strerrorname_np(code));
 		table_id(&section.table, code);

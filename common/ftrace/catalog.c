@@ -187,6 +187,7 @@ static int entry_fill(struct catalog_entry *entry, struct error *err)
 		.fields = fields,
 		.n_fields = fields ? stored->n_fields : 0,
 		.fallback = text_is_empty(stored->fallback) ? NULL : stored->fallback,
+		.syscall_abi = MIN(stored->syscall_abi, SYSCALL_ABI_UNKNOWN),
 	};
 	if (!fields || !full_name)
 		return error_no_memory(err);

@@ -1,4 +1,5 @@
 common_sources += files(
+  'abi_history.c',
   'bundle.c',
   'bundle_reader.c',
   'catalog.c',

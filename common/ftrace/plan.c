@@ -67,6 +67,11 @@ size_t plan_set_page_bytes(const struct plan_set *plans)
 	return plans->page.page_bytes;
 }
 
+void plan_set_use_abis(struct plan_set *plans, struct abi_history *abis)
+{
+	plans->abis = abis;
+}
+
 static bool find_common(const struct format *format, const char *name, uint32_t size,
 			struct plan *plan, uint32_t *ret_offset)
 {
@@ -266,6 +271,45 @@ static bool tag_is_taken(const struct plan_set *plans, uint32_t tag, uint32_t ex
 	return false;
 }
 
+static int add_abi_type(struct plan *plan, const struct plan_set *plans, struct draft *draft,
+			Tracedd__EventField *number, enum syscall_abi abi, struct error *err)
+{
+	_cleanup_buffer_ struct buffer code = { 0 };
+	syscall_put_names(kernel_names_machine(plans->names), abi, number->name, &code);
+	_cleanup_(value_names_freep) struct value_names *names =
+		code.size ? value_names_new(number->name, code.data, code.size) : NULL;
+	struct buffer stored = { 0 };
+	if (names)
+		value_names_store(names, &stored);
+	free(number->value_names.data);
+	number->value_names = (ProtobufCBinaryData){ .len = stored.size, .data = stored.data };
+	if (code.failed || stored.failed || (code.size && !names))
+		return error_no_memory(err);
+
+	draft->type.syscall_abi = abi;
+	return catalog_add(plans->catalog, &draft->type, &plan->by_abi[abi], err);
+}
+
+/* Perfetto would give any typed call its native name, so the other numberings are generic. */
+static int plan_other_abis(struct plan *plan, const struct plan_set *plans, struct draft *draft,
+			   struct error *err)
+{
+	int number = event_type_field(&plan->entry->type, "id");
+	int arguments = event_type_field(&plan->entry->type, "args");
+	if (number < 0 || plan->sources[number].size != 8 ||
+	    (arguments >= 0 && plan->sources[arguments].size != 8 * SYSCALL_ARGUMENTS))
+		return 0;
+	plan->number_offset = plan->sources[number].offset;
+	plan->arguments_offset = arguments >= 0 ? plan->sources[arguments].offset : 0;
+	plan->by_abi[SYSCALL_ABI_NATIVE] = plan->entry;
+
+	draft_make_generic(draft);
+	int r = 0;
+	for (enum syscall_abi abi = SYSCALL_ABI_COMPAT; abi < N_SYSCALL_ABIS && r >= 0; abi++)
+		r = add_abi_type(plan, plans, draft, &draft->fields[number], abi, err);
+	return r;
+}
+
 static int plan_compile(struct plan *plan, const struct plan_set *plans,
 			const struct format *format, enum plan_flags flags, struct error *err)
 {
@@ -292,6 +336,8 @@ static int plan_compile(struct plan *plan, const struct plan_set *plans,
 		draft_make_generic(&draft);
 
 	r = catalog_add(plans->catalog, &draft.type, &plan->entry, err);
+	if (r >= 0 && plans->abis && text_equal(format->group, "raw_syscalls"))
+		r = plan_other_abis(plan, plans, &draft, err);
 	return r < 0 ? r : plan_choose_path(plan, err);
 }
 

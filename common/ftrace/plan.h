@@ -62,8 +62,14 @@ struct plan {
 	uint32_t n_texts; /* each takes at most the record's size, or CONSTANT_MAX_BYTES */
 	uint32_t fixed_max_bytes;
 
+	/* For raw_syscalls, if the plan set has a history of ABIs: a type for each. */
+	const struct catalog_entry *by_abi[N_SYSCALL_ABIS];
+	uint32_t number_offset, arguments_offset; /* the second is 0 for an exit */
+
 	struct source *sources; /* one for each of the entry's fields */
 };
+
+#define SYSCALL_ARGUMENTS 6
 
 /* A longer constant string takes PATH_VALUES. */
 #define CONSTANT_MAX_BYTES 256
@@ -75,6 +81,7 @@ struct plan_set {
 	size_t n_fields_max;
 	struct catalog *catalog;
 	struct kernel_names *names;
+	struct abi_history *abis; /* or NULL */
 };
 
 /* Picks the fastest path that is right for a plan that has its entry and its sources. */

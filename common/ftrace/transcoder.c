@@ -212,6 +212,27 @@ static uint64_t convert_time(const struct transcoder_setup *setup, uint64_t raw)
 	return setup->convert_time ? setup->convert_time(setup->userdata, raw) : raw;
 }
 
+/* The record's type, which for a system call depends on how it is numbered. */
+static const struct catalog_entry *entry_of(const struct transcoder *transcoder,
+					    const struct plan *plan, const uint8_t *record,
+					    uint64_t ts_ns)
+{
+	if (!plan->by_abi[SYSCALL_ABI_NATIVE])
+		return plan->entry;
+	uint64_t all_bits = 0;
+	for (size_t i = 0; plan->arguments_offset && i < SYSCALL_ARGUMENTS; i++)
+		all_bits |= load_u64(record + plan->arguments_offset + 8 * i);
+
+	struct syscall_record call = {
+		.ts_ns = ts_ns,
+		.tid = (int32_t)load_u32(record + plan->tid_offset),
+		.number = (int64_t)load_u64(record + plan->number_offset),
+		.is_entry = plan->arguments_offset != 0,
+		.has_wide_argument = all_bits > UINT32_MAX,
+	};
+	return plan->by_abi[abi_history_classify(transcoder->setup.plans->abis, &call)];
+}
+
 /* Takes any record, whether or not it has a plan. */
 static _not_inline_ void take_values(struct transcoder *transcoder, struct chunk_codec *codec,
 				     const struct plan *plan, struct record record,
@@ -237,7 +258,7 @@ static _not_inline_ void take_values(struct transcoder *transcoder, struct chunk
 		.tid = (int32_t)load_u32(record.bytes + plan->tid_offset),
 		.flags = record.bytes[plan->flags_offset] & plan->context_mask,
 		.preempt_count = record.bytes[plan->preempt_offset] & plan->context_mask >> 8,
-		.type = &plan->entry->type,
+		.type = &entry_of(transcoder, plan, record.bytes, ts_ns)->type,
 		.values = transcoder->values,
 	};
 	chunker_add(chunker, &event);
@@ -259,7 +280,9 @@ static _hot_inline_ bool take_short_cut(struct transcoder *transcoder, const str
 		return take_switch(bundle, plan, record.bytes, ts_ns);
 	if (plan->path == PATH_WAKING && take_waking(bundle, plan, record.bytes, ts_ns))
 		return true;
-	return plan->path != PATH_VALUES && take_steps(transcoder, plan, record, ts_ns);
+	return plan->path != PATH_VALUES &&
+	       entry_of(transcoder, plan, record.bytes, ts_ns) == plan->entry &&
+	       take_steps(transcoder, plan, record, ts_ns);
 }
 
 /* Returns whether the page was whole. */

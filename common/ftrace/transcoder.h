@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/chunk/chunk.h"
+#include "common/ftrace/abi_history.h"
 #include "common/ftrace/catalog.h"
 #include "common/kernel/format.h"
 #include "common/kernel/kernel_names.h"
@@ -21,6 +22,12 @@ DEFINE_CLEANUP(struct plan_set *, plan_set_free);
 
 /* The size of a sub-buffer, by header_page. */
 size_t plan_set_page_bytes(const struct plan_set *plans);
+
+/*
+ * Call this before adding formats, or every system call counts as native. The history may be NULL,
+ * and must outlive the set.
+ */
+void plan_set_use_abis(struct plan_set *plans, struct abi_history *abis);
 
 enum plan_flags {
 	/* Not asked for, but may turn up: use the kernel's names only if they are loaded anyway. */

@@ -1,7 +1,7 @@
 /* A decoded kernel event: its type, and a value for each field. */
 #pragma once
 
-#include "common/base/macros.h"
+#include "common/kernel/syscalls.h"
 
 /* The numbers are part of the file format. */
 enum value_kind {
@@ -29,6 +29,7 @@ struct event_type {
 	const struct event_field *fields; /* in the kernel's order, without the common_ ones */
 	size_t n_fields;
 	const char *fallback; /* why an event that has a schema is not typed; else NULL */
+	enum syscall_abi syscall_abi; /* each event of raw_syscalls has a type for each */
 };
 
 /* Bits of common_flags. */

@@ -6,7 +6,6 @@
 #include "common/base/file.h"
 #include "common/base/text.h"
 #include "common/kernel/enum_constants.h"
-#include "common/kernel/syscall_list.h"
 
 #define PRINTK_FORMATS_MAX_BYTES (16 * MIB)
 
@@ -143,20 +142,7 @@ bool kernel_names_constant(struct kernel_names *names, const char *group, const 
 	return names->constants && enum_constants_find(names->constants, group, name, ret);
 }
 
-/* uname's word for the machine, as the build system spells it. */
-static const char *cpu_family(const char *machine)
+const char *kernel_names_machine(const struct kernel_names *names)
 {
-	if (machine[0] == 'i' && text_ends_with(machine, "86"))
-		return "x86";
-	if (text_after(machine, "armv"))
-		return "arm";
-	return text_equal(machine, "ppc64le") ? "ppc64" : machine;
-}
-
-size_t kernel_names_syscalls(const struct kernel_names *names, const struct syscall_name **ret)
-{
-	static const struct syscall_name syscalls[] = { SYSCALL_LIST };
-	*ret = syscalls;
-	return text_equal(cpu_family(names->machine), SYSCALL_CPU_FAMILY) ? ARRAY_SIZE(syscalls)
-									  : 0;
+	return names->machine;
 }

@@ -1,5 +1,5 @@
 /*
- * What a kernel's numbers mean: code addresses, constant strings, enum constants and system calls.
+ * What a kernel's numbers mean: code addresses, constant strings and enum constants.
  * Each table is loaded when it is first asked for, by one thread; a loaded table is immutable, and
  * any thread may look things up in it.
  */
@@ -40,10 +40,5 @@ void kernel_names_set_long_bytes(struct kernel_names *names, unsigned long_bytes
 bool kernel_names_constant(struct kernel_names *names, const char *group, const char *name,
 			   int64_t *ret);
 
-struct syscall_name {
-	uint32_t number;
-	const char *name;
-};
-
-/* The system calls, in no order; none unless the kernel's architecture is that of this build. */
-size_t kernel_names_syscalls(const struct kernel_names *names, const struct syscall_name **ret);
+/* What `uname -m` says on that kernel; empty if unknown. */
+const char *kernel_names_machine(const struct kernel_names *names);

@@ -134,10 +134,11 @@ static int read_print_fmt(struct finder *f)
 	return text.failed ? -ENOMEM : 0;
 }
 
-static void put_syscalls(const struct kernel_names *kernel, const char *field, struct buffer *code)
+void syscall_put_names(const char *machine, enum syscall_abi abi, const char *field,
+		       struct buffer *code)
 {
 	const struct syscall_name *syscalls;
-	size_t n = kernel_names_syscalls(kernel, &syscalls);
+	size_t n = syscall_table(machine, abi, &syscalls);
 	if (n == 0)
 		return;
 
@@ -167,7 +168,8 @@ static void add_known_meanings(struct finder *f, size_t index)
 
 	if (text_equal(f->format->group, "raw_syscalls") && text_equal(name, "id") &&
 	    f->programs[index].size == 0)
-		put_syscalls(f->kernel, name, &f->programs[index]);
+		syscall_put_names(kernel_names_machine(f->kernel), SYSCALL_ABI_NATIVE, name,
+				  &f->programs[index]);
 	if (text_equal(name, "__probe_ip") || text_equal(name, "__probe_func") ||
 	    text_equal(name, "__probe_ret_ip"))
 		f->meanings[index].is_code = true;

@@ -6,6 +6,7 @@
 
 #include "common/base/reader.h"
 #include "common/kernel/kernel_names.h"
+#include "common/kernel/syscalls.h"
 
 struct event;
 struct value_names;
@@ -23,6 +24,10 @@ struct field_meaning {
  */
 _must_check_ int format_find_meanings(const struct format *format, struct kernel_names *kernel,
 				      struct field_meaning *meanings, struct error *err);
+
+/* Appends a name program that reads `field` as a system call; nothing if none has a name. */
+void syscall_put_names(const char *machine, enum syscall_abi abi, const char *field,
+		       struct buffer *code);
 
 /* Copies the `code` of a name program (see name_program.h) for the field of that name. */
 struct value_names *value_names_new(const char *field, const void *code, size_t size);

@@ -1,5 +1,6 @@
 """`tracectl import`, judged by trace-cmd's own libraries and by Perfetto."""
 
+import platform
 import random
 import re
 import struct
@@ -142,6 +143,31 @@ def test_merging_keeps_equal_events_of_one_instance_and_every_gap(tracectl, tmp_
     trace = imported(tracectl, dat.save(tmp_path / "trace.dat"))
     assert [event["ts"] // SECOND for event in tracectl.events(trace)] == [1, 1, 1, 2, 3]
     assert tracectl.json("info", trace)["lost"] == 7
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the names are those of the build")
+def test_a_call_that_may_be_32_bit_gets_no_64_bit_name(tracectl, tmp_path):
+    """A shell execs a 32-bit program, which moves to the other CPU and execs a 64-bit one."""
+    dat = DatWriter(options=[(dat_writer.UNAME, b"Linux host 6.1.0 x86_64\0")])
+    pointer, x32_getpid = 0x7ffc00000000, 2**30 + 39
+
+    def call(number, argument=0, leaves_as=None):
+        return [dat.enter(100, number, argument), dat.leave(100, leaves_as or number)]
+
+    dat.instances[""] = [
+        [dat.page(2 * SECOND, call(20) + call(11, leaves_as=59) + call(12) + call(3, pointer))],
+        [dat.page(SECOND, call(39) + call(x32_getpid) + call(59, pointer, 11) + call(20))],
+    ]
+    trace = imported(tracectl, dat.save(tmp_path / "trace.dat"))
+    names = ["getpid", "getpid", "execve", None, None, None, "brk", "close"]
+    entries = tracectl.events(trace, "-e", "sys_enter")
+    assert [event["names"].get("id") for event in entries] == names
+    rows = tracectl.json("report", "syscalls", trace)["syscalls"]
+    assert [(row["name"], row["abi"], row["count"]) for row in rows if row["number"] == 20] == [
+        ("syscall 20", None, 2)]
+    if trace_processor.available():
+        assert trace_processor.scalar(
+            trace, "select count(*) from slice where name in ('sys_writev', 'sys_munmap')") == 0
 
 
 def test_one_instance_can_be_chosen(tracectl, tmp_path):

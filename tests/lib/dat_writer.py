@@ -61,6 +61,12 @@ class DatWriter:
                 self.long(int(tid == 200)) +
                 struct.pack("<16sii", b"t%d" % next_tid, next_tid, 120))
 
+    def enter(self, tid, number, argument=0):
+        return struct.pack("<HBBi", 23, 0, 0, tid) + self.long(number) + self.long(argument) * 6
+
+    def leave(self, tid, number):
+        return struct.pack("<HBBi", 24, 0, 0, tid) + self.long(number) + self.long(0)
+
     def bprint(self, tid):
         return (struct.pack("<HBBi", 6, 0, 0, tid) + self.long(0xc0100000) +
                 self.long(0xc0200010) + b"abc\0" + self.long(-5))
@@ -95,6 +101,9 @@ class DatWriter:
             [("char prev_comm[16]", 16), ("int prev_pid", 4), ("int prev_prio", 4),
              ("long prev_state", n), ("char next_comm[16]", 16), ("int next_pid", 4),
              ("int next_prio", 4)], '"prev_pid=%d", REC->prev_pid')
+        enter = format_text("sys_enter", 23, [("long id", n), ("unsigned long args[6]", 6 * n)],
+                            '""')
+        leave = format_text("sys_exit", 24, [("long id", n), ("long ret", n)], '""')
 
         def group(*texts):
             return struct.pack("<I", len(texts)) + b"".join(sized("Q", t.encode()) for t in texts)
@@ -102,7 +111,8 @@ class DatWriter:
         return [b"header_page\0" + sized("Q", header_page.encode()) +
                 b"header_event\0" + sized("Q", HEADER_EVENT),
                 group(bprint),
-                struct.pack("<I", 2) + b"demo\0" + group(job) + b"sched\0" + group(wakeup, switch),
+                struct.pack("<I", 3) + b"demo\0" + group(job) + b"sched\0" + group(wakeup, switch) +
+                b"raw_syscalls\0" + group(enter, leave),
                 sized("I", KALLSYMS), sized("I", PRINTK), sized("Q", self.cmdlines)]
 
     def packed(self, plain):
