@@ -1,7 +1,7 @@
 /*
  * The drain threads. Each owns a group of CPUs and one io_uring, or an epoll set where io_uring is
- * forbidden. A source is one CPU's kernel buffer; its callbacks run on the thread that owns that
- * CPU, and must not read /proc or wait for a disk or a client.
+ * forbidden or too old. A source is one CPU's kernel buffer; its callbacks run on the thread that
+ * owns that CPU, and must not read /proc or wait for a disk or a client.
  *
  * Only the control thread calls these functions. Each returns once the drain threads have done
  * what it asks, so what their callbacks wrote may then be read without a lock.

@@ -20,25 +20,23 @@ static struct uring *uring_of(struct poller *poller)
 	return container_of(poller, struct uring, poller);
 }
 
-static int set_up_ring(struct io_uring *ring, unsigned flags)
-{
-	struct io_uring_params params = {
-		.flags = flags | IORING_SETUP_CQSIZE,
-		.cq_entries = COMPLETION_ENTRIES,
-	};
-	return io_uring_queue_init_params(QUEUE_ENTRIES, ring, &params);
-}
-
 static int uring_open(struct poller **ret)
 {
 	_cleanup_free_ struct uring *uring = calloc(1, sizeof(*uring));
 	if (!uring)
 		return -ENOMEM;
 
-	/* Linux 6.1 can leave completions until we ask, rather than interrupt the transcoder. */
-	int r = set_up_ring(&uring->ring, IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN);
-	if (r == -EINVAL)
-		r = set_up_ring(&uring->ring, 0);
+	/*
+	 * These flags leave completions until we ask, rather than interrupt the transcoder. A
+	 * kernel without them, older than 6.1, gets epoll: up to 5.15, io_uring waits for the
+	 * watermark before it reads a pipe at all, so a flush would find nothing.
+	 */
+	struct io_uring_params params = {
+		.flags = IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN |
+			 IORING_SETUP_CQSIZE,
+		.cq_entries = COMPLETION_ENTRIES,
+	};
+	int r = io_uring_queue_init_params(QUEUE_ENTRIES, &uring->ring, &params);
 	if (r < 0)
 		return r;
 

@@ -1,6 +1,7 @@
 #include "daemon/ftrace/instance.h"
 
 #include <inttypes.h>
+#include <sys/stat.h>
 
 #include "common/base/file.h"
 #include "common/base/quantity.h"
@@ -73,7 +74,11 @@ int instance_prepare(int fd, uint64_t buffer_bytes, bool follow_forks, struct er
 
 	uint64_t percent = MIN(WATERMARK_BYTES * 100 / buffer_bytes + 1, WATERMARK_MAX_PERCENT);
 	r = write_number(fd, "buffer_percent", percent, err);
-	return r == -ENOENT || r == -EPERM ? 0 : r;
+	/* Linux 5.10 makes the file read-only by mistake, and the service lacks CAP_DAC_OVERRIDE.
+	 */
+	if (r == -EACCES && fchmodat(fd, "buffer_percent", S_IRUSR | S_IWUSR, 0) == 0)
+		r = write_number(fd, "buffer_percent", percent, err);
+	return r == -ENOENT || r == -EPERM || r == -EACCES ? 0 : r;
 }
 
 int instance_read_shape(int fd, struct buffer_shape *ret, struct error *err)

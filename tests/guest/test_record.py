@@ -83,7 +83,10 @@ def kernel_text_events(text):
 def our_text_events(events):
     for event in events:
         if event["event"] in BODIES:
-            body = BODIES[event["event"]].format(names=event["names"], **event["fields"])
+            form = BODIES[event["event"]]
+            if "pid" not in event["fields"]:  # as in task_rename, on some kernels
+                form = form.removeprefix("pid={pid} ")
+            body = form.format(names=event["names"], **event["fields"])
             yield {"cpu": event["cpu"], "tid": event["tid"], "name": event["event"].split("/")[1],
                    "ns": event["ts"], "body": body}
 
@@ -97,14 +100,15 @@ def streams_of(events):
     return streams
 
 
-@pytest.mark.parametrize("drain", ["io_uring", "epoll"])
+@pytest.mark.parametrize("drain", [pytest.param("best", marks=pytest.mark.smoke), "epoll"])
 def test_print_agrees_with_the_kernels_text_trace(guest, tracectl, drain):
     if drain == "epoll":
         guest.put("/run/systemd/system/tracedd.service.d/no-uring.conf",
                   "[Service]\nSystemCallFilter=~io_uring_setup\n")
         guest.systemctl("daemon-reload")
     guest.start_daemon(sessions={})
-    assert drain in guest.tracectl("status").stdout
+    expected = "io_uring" if drain == "best" and guest.version >= (6, 1) else "epoll"
+    assert guest.tracectl("status", "--json").json()["drain"] == expected
 
     program = guest.workload("named_threads", "-pthread")
     guest.run("mkfifo go")
@@ -128,9 +132,14 @@ def test_print_agrees_with_the_kernels_text_trace(guest, tracectl, drain):
     ours = streams_of(our_text_events(tracectl.events(trace)))
     assert sum(map(len, ours.values())) > 800
     assert ours.keys() == theirs.keys()
+
+    def gist(event):
+        # Before 5.18 each instance reads the state anew, and a waker may change it in between.
+        racy = r"(?<=prev_state=)[RSD] " if guest.version < (5, 18) else "^$"
+        return event["tid"], event["name"], re.sub(racy, "", event["body"])
+
     for key, stream in ours.items():
-        assert ([(event["tid"], event["name"], event["body"]) for event in stream] ==
-                [(event["tid"], event["name"], event["body"]) for event in theirs[key]])
+        assert list(map(gist, stream)) == list(map(gist, theirs[key]))
         # An emulated CPU may be held up between the two stamps, but not usually.
         errors = sorted(abs(a["ns"] - b["ns"]) for a, b in zip(stream, theirs[key]))
         assert errors[len(errors) // 2] < 1e6 and errors[-1] < 1e9

@@ -1,5 +1,7 @@
 """Sessions narrowed to a unit or a cgroup."""
 
+import pytest
+
 from lib import trace_processor
 
 CONTAINER = "ab12" * 16
@@ -36,6 +38,7 @@ def joiners(guest, name):
     return row["counters"]["joiners"]
 
 
+@pytest.mark.smoke
 def test_a_unit_is_followed_through_its_restarts_and_the_daemons(guest, tracectl):
     mischief = guest.workload("mischief")
     guest.start_daemon(sessions={})
