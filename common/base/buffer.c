@@ -77,3 +77,12 @@ const char *buffer_text(struct buffer *buffer)
 	*end = '\0';
 	return (const char *)buffer->data;
 }
+
+bool array_grow_zeroed_sized(void *array, size_t *n_items, size_t index, size_t item_bytes)
+{
+	size_t had = *n_items;
+	if (!array_reserve_sized(array, n_items, index + 1, item_bytes))
+		return false;
+	memset(*(char **)array + had * item_bytes, 0, (*n_items - had) * item_bytes);
+	return true;
+}

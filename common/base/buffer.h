@@ -47,3 +47,9 @@ const char *buffer_text(struct buffer *buffer);
 #define array_reserve(array, capacity, n) \
 	array_reserve_sized(&(array), &(capacity), n, sizeof(__typeof__((array)[0])))
 _must_check_ bool array_reserve_sized(void *array, size_t *capacity, size_t n, size_t item_bytes);
+
+/* Makes room for element `index`, and zeroes what is new. `n_items` is the capacity. */
+#define array_grow_zeroed(array, n_items, index) \
+	array_grow_zeroed_sized(&(array), &(n_items), index, sizeof(*(array)))
+_must_check_ bool array_grow_zeroed_sized(void *array, size_t *n_items, size_t index,
+					  size_t item_bytes);

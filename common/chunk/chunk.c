@@ -39,6 +39,7 @@ enum header_field {
 	HEADER_BODY_CHECK,
 	HEADER_OFFSET,
 	HEADER_SIZE,
+	HEADER_SOURCE,
 	HEADER_FIELDS,
 };
 
@@ -78,11 +79,12 @@ const char *chunk_kind_name(enum chunk_kind kind)
 const char *gap_reason_name(enum gap_reason reason)
 {
 	static const char *const names[] = {
-		[GAP_NONE] = "none",	   [GAP_OVERRUN] = "overrun",
-		[GAP_DAMAGED] = "damaged", [GAP_RESTART] = "restart",
-		[GAP_PAUSED] = "paused",   [GAP_OFFLINE] = "offline",
-		[GAP_JOINED] = "joined",   [GAP_THROTTLED] = "throttled",
-		[GAP_DROPPED] = "dropped", [GAP_UNRECORDED] = "unrecorded",
+		[GAP_NONE] = "none",	       [GAP_OVERRUN] = "overrun",
+		[GAP_DAMAGED] = "damaged",     [GAP_RESTART] = "restart",
+		[GAP_PAUSED] = "paused",       [GAP_OFFLINE] = "offline",
+		[GAP_JOINED] = "joined",       [GAP_THROTTLED] = "throttled",
+		[GAP_DROPPED] = "dropped",     [GAP_UNRECORDED] = "unrecorded",
+		[GAP_TRUNCATED] = "truncated",
 	};
 	return (size_t)reason < ARRAY_SIZE(names) ? names[reason] : "unknown";
 }
@@ -102,6 +104,7 @@ static struct header header_from_info(const struct chunk_info *info)
 		[HEADER_GAP_LOST] = info->gap.n_lost,
 		[HEADER_SETTLED] = info->settled_ns,
 		[HEADER_MACHINE] = info->machine,
+		[HEADER_SOURCE] = info->source,
 	} };
 }
 
@@ -128,6 +131,7 @@ static bool header_to_info(const struct header *header, struct chunk_info *ret)
 		.gap.n_lost = f[HEADER_GAP_LOST],
 		.settled_ns = f[HEADER_SETTLED],
 		.machine = (uint32_t)f[HEADER_MACHINE],
+		.source = f[HEADER_SOURCE] != 0,
 	};
 	return true;
 }

@@ -38,6 +38,7 @@ enum gap_reason {
 	GAP_THROTTLED = 7, /* by the kernel, or by a sender's rate limit */
 	GAP_DROPPED = 8, /* by tracedd: a full queue, no memory, a full disk */
 	GAP_UNRECORDED = 9, /* between two files that were merged */
+	GAP_TRUNCATED = 10, /* the file was cut short before this arrived */
 };
 
 /* Data of the chunk's kind and CPU is missing between two times. */
@@ -56,6 +57,8 @@ struct chunk_info {
 	struct gap gap; /* at most one, before the chunk's events */
 	uint64_t settled_ns; /* in a live stream: no earlier ftrace event follows this chunk */
 	uint32_t machine; /* 0, but for the further hosts of a merged file */
+	uint8_t source; /* of FTRACE chunks: 0, or 1 for scheduler events that came apart from the
+			   rest */
 };
 
 /* The gap that stands for a chunk that cannot be read. */

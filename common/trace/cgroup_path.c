@@ -1,8 +1,10 @@
-/* Units and containers, from the names that systemd and the container runtimes give to cgroups. */
+/* Units, containers and pods, from the names that systemd and the container runtimes give to
+ * cgroups. */
 #include "common/base/text.h"
 #include "common/trace/task_table.h"
 
 #define CONTAINER_ID_DIGITS 64
+#define POD_UID_DIGITS 32
 
 struct component {
 	const char *text;
@@ -97,4 +99,22 @@ bool cgroup_path_container(const char *path, char *ret, size_t ret_bytes)
 		if (find_container(&part))
 			innermost = part;
 	return give(innermost, ret, ret_bytes);
+}
+
+/* The pod's UID, from podUID or, under the systemd driver, ...-podUID.slice with _ for each -. */
+bool cgroup_path_pod(const char *path, char *ret, size_t ret_bytes)
+{
+	path = path ? strstr(path, "kubepods") : NULL;
+	for (struct component part; next_component(&path, &part);) {
+		const char *slice = memmem(part.text, part.length, "-pod", 4);
+		const char *uid = slice ? slice + 4 : text_after(part.text, "pod");
+		size_t length = uid ? strspn(uid, "0123456789abcdef-_") : 0;
+		if (length < POD_UID_DIGITS)
+			continue;
+		give((struct component){ uid, length }, ret, ret_bytes);
+		for (char *at = ret; (at = strchr(at, '_'));)
+			*at = '-';
+		return true;
+	}
+	return give((struct component){ "", 0 }, ret, ret_bytes);
 }

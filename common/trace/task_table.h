@@ -117,3 +117,4 @@ _must_check_ int task_table_load(struct task_table *table, struct reader packets
 /* What a cgroup path says. Each gives false, and "", where it names none. */
 bool cgroup_path_unit(const char *path, char *ret, size_t ret_bytes);
 bool cgroup_path_container(const char *path, char *ret, size_t ret_bytes);
+bool cgroup_path_pod(const char *path, char *ret, size_t ret_bytes);
