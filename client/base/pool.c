@@ -217,19 +217,13 @@ static int chunk_run(void *userdata, void *state, size_t job, struct error *err)
 	if (!worker->codec && !(worker->codec = chunk_codec_new()))
 		return error_no_memory(err);
 	size_t index = jobs->indexes[job];
-	int r = trace_file_read_plain(work->file, index, worker->codec, &worker->plain, err);
-	if (r < 0)
-		return r;
-	return work->run(work->userdata, worker->inner, &work->file->chunks[index],
-			 reader_over(worker->plain.data, worker->plain.size), err);
-}
-
-static int chunk_commit(void *userdata, void *state, size_t job, struct error *err)
-{
-	const struct chunk_jobs *jobs = userdata;
-	struct chunk_worker *worker = state;
-	return jobs->work->commit(jobs->work->userdata, worker->inner,
-				  &jobs->work->file->chunks[jobs->indexes[job]], err);
+	int r = trace_file_read(work->file, index, worker->codec, &worker->plain, err);
+	if (r > 0)
+		r = work->run(work->userdata, worker->inner, &work->file->chunks[index],
+			      reader_over(worker->plain.data, worker->plain.size), err);
+	if (r == -EBADMSG)
+		trace_file_mark_damaged(work->file, index);
+	return r == -EBADMSG ? 0 : r;
 }
 
 static int chunk_finish(void *userdata, void *state, struct error *err)
@@ -258,8 +252,8 @@ int pool_run_chunks(const struct chunk_work *work, struct error *err)
 	size_t n_jobs = 0;
 	for (size_t i = 0; i < file->n_chunks; i++) {
 		const struct chunk_info *info = &file->chunks[i].info;
-		if (info->kind == work->kind && info->start_ns <= work->to_ns &&
-		    info->end_ns >= work->from_ns)
+		if ((info->kind == work->kind || work->all_kinds) &&
+		    info->start_ns <= work->to_ns && info->end_ns >= work->from_ns)
 			indexes[n_jobs++] = i;
 	}
 
@@ -269,7 +263,6 @@ int pool_run_chunks(const struct chunk_work *work, struct error *err)
 		.userdata = &jobs,
 		.worker_bytes = sizeof(struct chunk_worker) + work->worker_bytes,
 		.run = chunk_run,
-		.commit = work->commit ? chunk_commit : NULL,
 		.finish = work->finish ? chunk_finish : NULL,
 		.deinit = chunk_deinit,
 	};

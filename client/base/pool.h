@@ -36,16 +36,15 @@ struct chunk_work {
 	const struct trace_file *file;
 	enum chunk_kind kind;
 	uint64_t from_ns, to_ns; /* inclusive */
+	bool all_kinds;
 
 	unsigned n_threads;
 	void *userdata;
 	size_t worker_bytes;
 
-	/* `packets` are the decompressed chunk's, and stay valid until `commit` has returned. */
+	/* It sees only sound chunks, and marks one as damaged by returning -EBADMSG. */
 	int (*run)(void *userdata, void *worker, const struct trace_chunk *chunk,
 		   struct reader packets, struct error *err);
-	int (*commit)(void *userdata, void *worker, const struct trace_chunk *chunk,
-		      struct error *err);
 	int (*finish)(void *userdata, void *worker, struct error *err);
 	void (*deinit)(void *worker);
 };

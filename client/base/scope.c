@@ -4,10 +4,18 @@
 
 #include "client/base/when.h"
 #include "common/base/clock.h"
+#include "common/base/quantity.h"
 #include "common/base/text.h"
 
-#define UNIT_NAME_BYTES 256
 #define HALF_DAY_NS (NS_PER_S * 12 * 3600)
+
+const struct group_kind group_kinds[N_GROUP_BY] = {
+	[BY_THREAD] = { "thread", "threads" },
+	[BY_PROCESS] = { "process", "processes" },
+	[BY_UNIT] = { "unit", "units", "UNIT", cgroup_path_unit },
+	[BY_CONTAINER] = { "container", "containers", "CONTAINER", cgroup_path_container },
+	[BY_POD] = { "pod", "pods", "POD", cgroup_path_pod },
+};
 
 const struct option_row range_options[] = {
 	{ .name = "from",
@@ -22,6 +30,8 @@ const struct option_row scope_options[] = {
 	{ .name = "pid", .value = "PID", .help = "Only the threads of this process" },
 	{ .name = "comm", .value = "NAME", .help = "Only threads with this name; a glob" },
 	{ .name = "unit", .value = "UNIT", .help = "Only threads in this systemd unit; a glob" },
+	{ .name = "container", .value = "ID", .help = "Only threads in this container; a glob" },
+	{ .name = "pod", .value = "UID", .help = "Only threads in this Kubernetes pod; a glob" },
 	{ .name = "cpus", .value = "LIST", .help = "Only these CPUs, such as 0,2-3" },
 	{ 0 },
 };
@@ -35,7 +45,8 @@ const struct option_row machine_options[] = {
 
 int scope_open_file(const struct invocation *call, struct trace_file **ret, struct error *err)
 {
-	const char *path = call->operands[0], *machine = invocation_option(call, "machine");
+	const char *path = call->operands[call->n_operands - 1],
+		   *machine = invocation_option(call, "machine");
 	if (!machine)
 		return trace_file_open(path, ret, err);
 	int r = trace_file_open_machine(path, machine, ret, err);
@@ -111,12 +122,29 @@ static int parse_id(const struct invocation *call, const char *name, int32_t *re
 	return 0;
 }
 
+int scope_parse_by(const struct invocation *call, enum group_by *by, struct error *err)
+{
+	const char *text = invocation_option(call, "by");
+	for (enum group_by named = BY_THREAD; text && named < N_GROUP_BY; named++) {
+		if (text_equal(text, group_kinds[named].name)) {
+			*by = named;
+			return 0;
+		}
+	}
+	return text ? error_say(err, USAGE_ERROR,
+				"--by takes thread, process or unit, or container or pod, not '%s'",
+				text)
+		    : 0;
+}
+
 int scope_init(struct scope *scope, const struct invocation *call, const struct trace_file *file,
 	       struct error *err)
 {
 	*scope = (struct scope){
 		.comm = invocation_option(call, "comm"),
 		.unit = invocation_option(call, "unit"),
+		.container = invocation_option(call, "container"),
+		.pod = invocation_option(call, "pod"),
 	};
 	const char *cpus = invocation_option(call, "cpus");
 	if (!cpus)
@@ -136,19 +164,28 @@ static bool matches(const char *glob, const char *text)
 	return text_equal(glob, text) || fnmatch(glob, text, 0) == 0;
 }
 
-static bool in_unit(const char *glob, const struct task *task, uint64_t ts_ns)
+const char *task_label_at(const struct task *task, enum group_by by, uint64_t ts_ns,
+			  char ret[static LABEL_BYTES])
 {
-	char unit[UNIT_NAME_BYTES];
-	if (!task || !cgroup_path_unit(task_history_at(&task->cgroups, ts_ns), unit, sizeof(unit)))
-		return false;
-	if (matches(glob, unit))
+	const char *path = task ? task_history_at(&task->cgroups, ts_ns) : NULL;
+	return path && group_kinds[by].from_cgroup(path, ret, LABEL_BYTES) ? ret : NULL;
+}
+
+static bool has_label(const char *glob, const struct task *task, enum group_by by, uint64_t ts_ns)
+{
+	char label[LABEL_BYTES];
+	if (!glob || !task_label_at(task, by, ts_ns, label))
+		return !glob;
+	if (matches(glob, label))
 		return true;
 
-	/* As with systemctl, a bare name means a service. */
-	if (!text_ends_with(unit, ".service"))
-		return false;
-	unit[strlen(unit) - strlen(".service")] = '\0';
-	return matches(glob, unit);
+	/* As with systemctl, a bare name means a service; as with docker, an id may be cut short.
+	 */
+	if (by == BY_UNIT && text_ends_with(label, ".service"))
+		label[strlen(label) - strlen(".service")] = '\0';
+	else if (by == BY_CONTAINER && strlen(label) == 64 && strlen(glob) >= 12)
+		return text_after(label, glob);
+	return matches(glob, label);
 }
 
 bool scope_has_task(const struct scope *scope, int32_t tid, const struct task *task,
@@ -162,12 +199,15 @@ bool scope_has_task(const struct scope *scope, int32_t tid, const struct task *t
 		comm = task_history_at(&task->names, ts_ns);
 	if (scope->comm && !(comm && matches(scope->comm, comm)))
 		return false;
-	return !scope->unit || in_unit(scope->unit, task, ts_ns);
+	return has_label(scope->unit, task, BY_UNIT, ts_ns) &&
+	       has_label(scope->container, task, BY_CONTAINER, ts_ns) &&
+	       has_label(scope->pod, task, BY_POD, ts_ns);
 }
 
 bool scope_narrows_tasks(const struct scope *scope)
 {
-	return scope->tid >= 0 || scope->pid >= 0 || scope->comm || scope->unit;
+	return scope->tid >= 0 || scope->pid >= 0 || scope->comm || scope->unit ||
+	       scope->container || scope->pod;
 }
 
 struct wall_text format_wall(const struct trace_file *file, uint64_t ts_ns)
@@ -198,4 +238,22 @@ struct wall_text format_rfc3339(uint64_t realtime_ns)
 		 (unsigned)(realtime_ns % NS_PER_S / NS_PER_US), local.tm_gmtoff < 0 ? '-' : '+',
 		 zone_min / 60, zone_min % 60);
 	return wall;
+}
+
+void gap_describe(const struct trace_file *file, const struct chunk_info *chunk, struct buffer *out)
+{
+	const struct gap *gap = &chunk->gap;
+	const char *what = chunk->kind == CHUNK_FTRACE ? "events"
+			   : chunk->kind == CHUNK_META ? "names and event types"
+						       : chunk_kind_name(chunk->kind);
+	if (gap->n_lost)
+		buffer_printf(out, "%s %s lost", format_count(gap->n_lost).text, what);
+	else
+		buffer_printf(out, "%s may be missing", what);
+	if (gap->tid)
+		buffer_printf(out, " for thread %d", gap->tid);
+	if (chunk->cpu != CHUNK_NO_CPU)
+		buffer_printf(out, " on CPU %d", chunk->cpu);
+	buffer_printf(out, " from %s to %s (%s)", format_wall(file, gap->from_ns).text,
+		      format_wall(file, gap->to_ns).text, gap_reason_name(gap->reason));
 }

@@ -6,20 +6,46 @@
 #include "common/trace/chunk_trim.h"
 #include "common/trace/trace_file.h"
 
-/* --from and --to; and --tid, --pid, --comm, --unit and --cpus. */
+/* --from and --to; and --tid, --pid, --comm, the labels and --cpus. */
 extern const struct option_row range_options[], scope_options[];
 /* --machine */
 extern const struct option_row machine_options[];
 
-/* Opens the first operand, and the machine that --machine names. */
+/* Opens the last operand, and the machine that --machine names. */
 _must_check_ int scope_open_file(const struct invocation *call, struct trace_file **ret,
 				 struct error *err);
+
+#define LABEL_BYTES 256
+
+enum group_by {
+	BY_DEFAULT, /* --by was not given */
+	BY_THREAD,
+	BY_PROCESS,
+	BY_UNIT, /* from here on they are labels: texts that follow from a thread's cgroup */
+	BY_CONTAINER,
+	BY_POD,
+	N_GROUP_BY,
+};
+
+/* A new label is a row here and an option in SCOPE. Every report then groups by it. */
+extern const struct group_kind {
+	const char *name, *plural, *title;
+	bool (*from_cgroup)(const char *path, char *ret, size_t ret_bytes);
+} group_kinds[N_GROUP_BY];
+
+/* Leaves `by` as it is without --by. */
+_must_check_ int scope_parse_by(const struct invocation *call, enum group_by *by,
+				struct error *err);
+
+/* NULL if the task, which may be NULL, has no such label then. */
+const char *task_label_at(const struct task *task, enum group_by by, uint64_t ts_ns,
+			  char ret[static LABEL_BYTES]);
 
 struct scope {
 	struct time_range range; /* within the trace; all of it by default */
 	struct cpu_set cpus;
 	int32_t tid, pid; /* -1 for any */
-	const char *comm, *unit; /* globs; NULL for any */
+	const char *comm, *unit, *container, *pod; /* globs; NULL for any */
 };
 
 _must_check_ int scope_init(struct scope *scope, const struct invocation *call,
@@ -30,6 +56,11 @@ bool scope_has_task(const struct scope *scope, int32_t tid, const struct task *t
 		    const char *comm, uint64_t ts_ns);
 
 bool scope_narrows_tasks(const struct scope *scope);
+
+static inline bool scope_has_gap(const struct scope *scope, const struct chunk_info *info)
+{
+	return time_range_touches(scope->range, info->gap.from_ns, info->gap.to_ns);
+}
 
 /* WHEN, as a time of this trace. */
 _must_check_ int scope_parse_when(const struct trace_file *file, const char *text, uint64_t *ret_ns,
@@ -43,3 +74,7 @@ struct wall_text {
  * does not know that; and a wall-clock time as RFC 3339, for JSON. */
 struct wall_text format_wall(const struct trace_file *file, uint64_t ts_ns);
 struct wall_text format_rfc3339(uint64_t realtime_ns);
+
+/* Appends "1,200 events lost on CPU 2 from 03:02:10.1 to 03:02:10.2 (overrun)". */
+void gap_describe(const struct trace_file *file, const struct chunk_info *chunk,
+		  struct buffer *out);

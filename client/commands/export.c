@@ -18,44 +18,43 @@ static int export_perfetto(const struct invocation *call, const char *format, st
 	return trace_copy_to_output(&parts, &options, call, err);
 }
 
-static int export_ctf(const struct invocation *call, const char *format, struct error *err)
+static int export_profile(const struct invocation *call, struct trace_file *file,
+			  const struct scope *scope, const char *format, struct error *err)
+{
+	_cleanup_(output_file_deinit) struct output_file output = { .fd = -1 };
+	int r = output_file_open(&output, invocation_option(call, "output"), err);
+	if (r >= 0 && text_equal(format, "pprof") && isatty(output.fd))
+		r = error_say(err, USAGE_ERROR, "pprof's format is binary; name a file with -o");
+	if (r >= 0)
+		r = profile_export(call, file, scope, format, output.fd, err);
+	return r < 0 ? r : output_file_commit(&output, err);
+}
+
+static int export_other(const struct invocation *call, const char *format, struct error *err)
 {
 	const char *path = invocation_option(call, "output");
-	if (text_equal(path, "-"))
+	bool is_ctf = text_equal(format, "ctf");
+	if (is_ctf && text_equal(path, "-"))
 		return error_say(err, USAGE_ERROR, "a CTF trace is a directory; name one with -o");
 
 	_cleanup_(trace_file_freep) struct trace_file *file = NULL;
 	struct scope scope;
 	int r = scope_open_file(call, &file, err);
-	if (r >= 0)
-		r = scope_init(&scope, call, file, err);
-	return r < 0 ? r : ctf_export(call, file, &scope, path, err);
-}
-
-static int export_profile(const struct invocation *call, const char *format, struct error *err)
-{
-	_cleanup_(trace_file_freep) struct trace_file *file = NULL;
-	_cleanup_(output_file_deinit) struct output_file output = { .fd = -1 };
-	struct scope scope;
-	int r = scope_open_file(call, &file, err);
-	if (r >= 0)
-		r = scope_init(&scope, call, file, err);
-	if (r >= 0)
-		r = output_file_open(&output, invocation_option(call, "output"), err);
-	if (r >= 0 && text_equal(format, "pprof") && isatty(output.fd))
-		r = error_say(err, USAGE_ERROR, "pprof's format is binary; name a file with -o");
-	if (r >= 0)
-		r = profile_export(call, file, &scope, format, output.fd, err);
-	return r < 0 ? r : output_file_commit(&output, err);
+	if (r < 0 || (r = scope_init(&scope, call, file, err)) < 0)
+		return r;
+	r = is_ctf ? ctf_export(call, file, &scope, path, err)
+		   : export_profile(call, file, &scope, format, err);
+	trace_file_apply_damage(file);
+	return r;
 }
 
 static const struct {
 	const char *name;
 	int (*run)(const struct invocation *call, const char *format, struct error *err);
 } formats[] = {
-	{ "ctf", export_ctf },
-	{ "pprof", export_profile },
-	{ "folded", export_profile },
+	{ "ctf", export_other },
+	{ "pprof", export_other },
+	{ "folded", export_other },
 	{ "perfetto", export_perfetto },
 };
 

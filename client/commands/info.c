@@ -20,15 +20,6 @@ static const char *compression_name(const Tracedd__Header *header)
 	return compression < ARRAY_SIZE(names) ? names[compression] : "unknown";
 }
 
-/* The next chunk with a gap from *index on, or NULL. */
-static const struct chunk_info *next_gap(const struct trace_file *file, size_t *index)
-{
-	while (*index < file->n_chunks)
-		if (file->chunks[(*index)++].info.gap.reason != GAP_NONE)
-			return &file->chunks[*index - 1].info;
-	return NULL;
-}
-
 static void put_json_strings(struct json *json, const char *key, char *const *texts, size_t n)
 {
 	json_array(json, key);
@@ -42,7 +33,8 @@ static void put_json_gaps(struct json *json, const struct trace_file *file)
 	json_uint(json, "gap_count", file->totals.n_gaps);
 	json_array(json, "gaps");
 	const struct chunk_info *chunk;
-	for (size_t index = 0, n = 0; n < JSON_GAPS_MAX && (chunk = next_gap(file, &index)); n++) {
+	for (size_t index = 0, n = 0;
+	     n < JSON_GAPS_MAX && (chunk = trace_file_next_gap(file, &index)); n++) {
 		json_object(json, NULL);
 		json_string(json, "source", chunk_kind_name(chunk->kind));
 		if (chunk->cpu == CHUNK_NO_CPU)
@@ -132,7 +124,7 @@ static void put_json(const struct trace_file *file, const struct event_counts *c
 	json_string(json, "end", file->n_clocks ? end.text : NULL);
 	put_json_origin(json, file);
 	json_bool(json, "truncated", file->truncated);
-	json_bool(json, "damaged", counted->n_damaged > 0);
+	json_bool(json, "damaged", file->n_damaged > 0);
 	json_uint(json, "bytes", file->totals.size_bytes);
 	json_uint(json, "chunks", file->n_chunks);
 	json_string(json, "compression", compression_name(header));
@@ -199,7 +191,8 @@ static void put_text_losses(const struct trace_file *file, struct buffer *out)
 
 	_cleanup_buffer_ struct buffer text = { 0 };
 	const struct chunk_info *chunk;
-	for (size_t index = 0, n = 0; n < TEXT_GAPS_MAX && (chunk = next_gap(file, &index)); n++) {
+	for (size_t index = 0, n = 0;
+	     n < TEXT_GAPS_MAX && (chunk = trace_file_next_gap(file, &index)); n++) {
 		buffer_clear(&text);
 		gap_describe(file, chunk, &text);
 		put_row(out, "", "%s", buffer_text(&text));
@@ -252,7 +245,7 @@ static void put_text(const struct trace_file *file, const struct event_counts *c
 	put_text_origin(file, out);
 	put_row(out, "File", "%s, %s%s%s", format_size(totals->size_bytes).text,
 		compression_name(file->header), file->truncated ? ", cut short" : "",
-		counted->n_damaged ? ", damaged" : "");
+		file->n_damaged ? ", damaged" : "");
 	put_row(out, "Holds", "%s events, %s samples, %s spans, %s tasks",
 		format_count(counted->n_events).text, format_count(totals->n_samples).text,
 		format_count(totals->n_spans).text,
@@ -285,7 +278,7 @@ static int run_info(const struct invocation *call, struct error *err)
 	_cleanup_buffer_ struct buffer out = { 0 };
 	(call->json ? put_json : put_text)(file, &counted, &out);
 	r = command_print(&out, err);
-	if (r >= 0 && counted.n_damaged)
+	if (r >= 0 && file->n_damaged)
 		return error_say(err, -EBADMSG,
 				 "%s is damaged; `tracectl cut` copies its sound parts",
 				 call->operands[0]);

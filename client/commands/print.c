@@ -1,7 +1,7 @@
 /* tracectl print */
 #include "client/events/event_printer.h"
 #include "client/events/event_selection.h"
-#include "client/model/span_list.h"
+#include "client/model/query.h"
 #include "common/base/log.h"
 
 #define PRINT_BYTES (64 * KIB)
@@ -76,19 +76,18 @@ static int run_print(const struct invocation *call, struct error *err)
 		return r;
 	printing.printer.file = printing.file;
 
-	uint64_t n_damaged = 0;
 	struct event_visitor visitor = { print_item, &printing };
 	r = scope_init(&printing.scope, call, printing.file, err);
 	if (r >= 0)
 		r = load_spans(&printing, call, err);
 	if (r >= 0)
-		r = event_selection_visit(call, printing.file, &printing.scope, visitor, &n_damaged,
-					  err);
+		r = event_selection_visit(call, printing.file, &printing.scope, visitor, err);
 	if (r >= 0)
 		r = print_spans_until(&printing, UINT64_MAX, err);
 	if (r >= 0)
 		r = command_print(&printing.printer.out, err);
-	if (r >= 0 && n_damaged)
+	trace_file_apply_damage(printing.file);
+	if (r >= 0 && printing.file->n_damaged)
 		return error_say(err, -EBADMSG, "%s is damaged; only its sound parts were printed",
 				 call->operands[0]);
 	return r;

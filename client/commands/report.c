@@ -2,9 +2,9 @@
 #include "client/base/pool.h"
 #include "client/explain/explanation.h"
 #include "client/html/page.h"
-#include "client/model/damage.h"
 #include "client/reports/layout.h"
 #include "client/reports/reports.h"
+#include "common/base/file.h"
 #include "common/base/text.h"
 
 #define TEXT_ROWS_DEFAULT 25
@@ -12,7 +12,7 @@
 struct report_kind {
 	const char *name;
 	int (*run)(const struct report_request *request, struct error *err);
-	bool writes_notes;
+	bool is_of_stacks;
 };
 
 static const struct report_kind report_kinds[] = {
@@ -27,43 +27,33 @@ static const struct report_kind report_kinds[] = {
 	{ "spans", report_spans },
 };
 
-/* A request, and all that it points to. */
-struct job {
-	bool expects_damage;
+/* One pass over the file, and what it gave. */
+struct pass {
 	struct report_request request;
-	struct trace_file *file;
-	struct symbolizer *symbolizer;
 	struct explanation why;
 	struct sentences notes;
-	struct buffer out;
+	struct buffer out, page;
 	struct json json;
 };
 
-static void job_deinit(struct job *job)
+static void pass_deinit(struct pass *pass)
 {
-	explanation_deinit(&job->why);
-	symbolizer_freep(&job->symbolizer);
-	model_free(job->request.model);
-	trace_file_freep(&job->file);
-	sentences_deinit(&job->notes);
-	buffer_deinit(&job->out);
+	explanation_deinit(&pass->why);
+	model_free(pass->request.model);
+	sentences_deinit(&pass->notes);
+	buffer_deinit(&pass->out);
+	buffer_deinit(&pass->page);
 }
 
 static int parse_options(const struct invocation *call, struct report_request *request,
 			 struct error *err)
 {
-	const char *by = invocation_option(call, "by"), *top = invocation_option(call, "top");
+	const char *top = invocation_option(call, "top");
 	const char *threads = invocation_option(call, "threads");
 	uint64_t n_rows = call->json ? 0 : TEXT_ROWS_DEFAULT, n_threads = 0;
 
-	if (by)
-		request->by = text_equal(by, "thread")	  ? BY_THREAD
-			      : text_equal(by, "process") ? BY_PROCESS
-			      : text_equal(by, "unit")	  ? BY_UNIT
-							  : BY_DEFAULT;
-	if (by && request->by == BY_DEFAULT)
-		return error_say(err, USAGE_ERROR, "--by takes thread, process or unit, not '%s'",
-				 by);
+	if (scope_parse_by(call, &request->by, err) < 0)
+		return USAGE_ERROR;
 	if (top && !text_to_uint(top, UINT32_MAX, &n_rows))
 		return error_say(err, USAGE_ERROR, "--top takes a number of rows, not '%s'", top);
 	if (threads && (!text_to_uint(threads, POOL_THREADS_MAX, &n_threads) || n_threads == 0))
@@ -74,76 +64,93 @@ static int parse_options(const struct invocation *call, struct report_request *r
 	return 0;
 }
 
-/* The file is the last operand. A second try does not repeat the warnings of the first. */
-static int job_open_file(struct job *job, const struct invocation *call, struct error *err)
+static int put_report(const struct report_request *request, const struct report_kind *kind,
+		      struct error *err)
 {
-	struct invocation with_file = *call;
-	with_file.operands += call->n_operands - 1;
-	if (!job->expects_damage)
-		return scope_open_file(&with_file, &job->file, err);
-	return trace_file_open_machine(with_file.operands[0], invocation_option(call, "machine"),
-				       &job->file, err);
+	if (request->json && !kind->is_of_stacks) {
+		json_uint(request->json, "start_ns", request->scope.range.from_ns);
+		json_uint(request->json, "end_ns", request_last_ns(request));
+		json_uint(request->json, "gap_ns",
+			  gaps_total_ns(&request->model->gaps, request->scope.range));
+	}
+	return kind->run(request, err);
 }
 
-static int job_start(struct job *job, const struct invocation *call, struct error *err)
+/* `kind` is NULL for `why`. Nothing is written yet, since the pass may meet damage. */
+static int pass_run(struct pass *pass, const struct report_kind *kind, struct error *err)
 {
-	struct report_request *request = &job->request;
-	job->json.out = &job->out;
-	*request = (struct report_request){
-		.call = call,
-		.notes = &job->notes,
-		.out = &job->out,
-		.json = call->json ? &job->json : NULL,
-	};
+	struct report_request *request = &pass->request;
+	const char *html = invocation_option(request->call, "html");
+	pass->json.out = request->out = &pass->out;
+	request->notes = &pass->notes;
+	request->json = request->call->json ? &pass->json : NULL;
 
-	int r = parse_options(call, request, err);
-	if (r >= 0)
-		r = job_open_file(job, call, err);
-	if (r >= 0)
-		r = scope_init(&request->scope, call, job->file, err);
-	if (r >= 0 && job->expects_damage &&
-	    (r = damage_to_gaps(job->file, request->n_threads, err)) > 0)
-		sentences_add(&job->notes, "%d of the file's chunks %s damaged.", r,
-			      r == 1 ? "is" : "are");
-	if (r >= 0)
-		r = model_new(job->file, request->n_threads, &request->model, err);
-	request->file = job->file;
-	if (r >= 0 && request->json)
+	int r = model_new(request->file, request->n_threads, &request->model, err);
+	if (r >= 0 && (html || !kind))
+		r = explanation_make(&pass->why, request, request->symbolizer, err);
+	if (r >= 0 && html)
+		r = page_make(request, &pass->why, &pass->page, err);
+	if (r < 0 || (html && text_equal(html, "-")))
+		return r;
+
+	if (request->json)
 		json_object(request->json, NULL);
+	if (kind)
+		r = put_report(request, kind, err);
+	else if (request->json)
+		explanation_put_json(&pass->why, request->json);
+	else
+		explanation_put_text(&pass->why, request->file, request->out);
+
+	(kind && kind->is_of_stacks ? request_note_damage : request_note_limits)(request);
+	if (request->json) {
+		sentences_put_json(&pass->notes, request->json, "notes");
+		json_object_end(request->json);
+		json_end_line(request->json);
+	} else if (pass->notes.n_items) {
+		buffer_put_text(request->out, request->out->size ? "\n" : "");
+		sentences_put_text(&pass->notes, "", request->out);
+	}
 	return r;
 }
 
-static void put_notes(struct job *job)
+static int pass_write(struct pass *pass, struct error *err)
 {
-	request_note_limits(&job->request);
-	if (job->request.json) {
-		sentences_put_json(&job->notes, &job->json, "notes");
-	} else if (job->notes.n_items) {
-		buffer_put_text(&job->out, job->out.size ? "\n" : "");
-		sentences_put_text(&job->notes, "", &job->out);
+	const char *path = invocation_option(pass->request.call, "html");
+	_cleanup_(output_file_deinit) struct output_file output = { .fd = -1 };
+	int r = path ? output_file_open(&output, path, err) : 0;
+	if (r >= 0 && path) {
+		r = fd_write_all(output.fd, pass->page.data, pass->page.size);
+		r = r < 0 ? error_set(err, r, "writing %s", path)
+			  : output_file_commit(&output, err);
 	}
+	return r < 0 ? r : command_print(&pass->out, err);
 }
 
-static int job_print(struct job *job, struct error *err)
+static int analyse(const struct invocation *call, const struct report_kind *kind, struct error *err)
 {
-	if (job->request.json) {
-		json_object_end(&job->json);
-		json_end_line(&job->json);
-	}
-	return job->out.failed ? error_no_memory(err) : command_print(&job->out, err);
-}
-
-/* Explains the stall, and writes the page if one is asked for. 1 if that took stdout. */
-static int job_explain(struct job *job, struct error *err)
-{
-	const struct invocation *call = job->request.call;
-	const char *path = invocation_option(call, "html");
-	int r = symbolizer_new(call, job->file, &job->symbolizer, err);
+	_cleanup_(trace_file_freep) struct trace_file *file = NULL;
+	_cleanup_(symbolizer_freep) struct symbolizer *symbolizer = NULL;
+	struct report_request request = { .call = call };
+	int r = parse_options(call, &request, err);
 	if (r >= 0)
-		r = explanation_make(&job->why, &job->request, job->symbolizer, err);
-	if (r >= 0 && path)
-		r = page_write(&job->request, &job->why, job->symbolizer, path, err);
-	return r < 0 ? r : path && text_equal(path, "-");
+		r = scope_open_file(call, &file, err);
+	if (r >= 0)
+		r = scope_init(&request.scope, call, file, err);
+	if (r >= 0)
+		r = symbolizer_new(call, file, &symbolizer, err);
+	if (r < 0)
+		return r;
+	request.file = file;
+	request.symbolizer = symbolizer;
+
+	/* Gaps must be known beforehand, so a pass that meets a damaged chunk does not count. */
+	for (;;) {
+		_cleanup_(pass_deinit) struct pass pass = { request };
+		r = pass_run(&pass, kind, err);
+		if (!trace_file_apply_damage(file))
+			return r < 0 ? r : pass_write(&pass, err);
+	}
 }
 
 static int find_kind(const struct invocation *call, const struct report_kind **ret,
@@ -167,65 +174,16 @@ static int find_kind(const struct invocation *call, const struct report_kind **r
 	return 0;
 }
 
-static int try_report(const struct invocation *call, bool expects_damage, struct error *err)
-{
-	_cleanup_(job_deinit) struct job job = { .expects_damage = expects_damage };
-	const struct report_kind *kind = NULL;
-	int r = find_kind(call, &kind, err);
-	if (r >= 0)
-		r = job_start(&job, call, err);
-	if (r >= 0 && invocation_option(call, "html"))
-		r = job_explain(&job, err);
-	if (r != 0)
-		return MIN(r, 0);
-
-	if (call->json && !kind->writes_notes) {
-		json_uint(&job.json, "start_ns", job.request.scope.range.from_ns);
-		json_uint(&job.json, "end_ns", request_last_ns(&job.request));
-		json_uint(&job.json, "gap_ns",
-			  gaps_total_ns(&job.request.model->gaps, job.request.scope.range));
-	}
-	r = kind->run(&job.request, err);
-	if (r < 0)
-		return r;
-	if (!kind->writes_notes)
-		put_notes(&job);
-	return job_print(&job, err);
-}
-
-static int try_why(const struct invocation *call, bool expects_damage, struct error *err)
-{
-	_cleanup_(job_deinit) struct job job = { .expects_damage = expects_damage };
-	int r = job_start(&job, call, err);
-	if (r >= 0)
-		r = job_explain(&job, err);
-	if (r != 0)
-		return MIN(r, 0);
-
-	if (call->json)
-		explanation_put_json(&job.why, &job.json);
-	else
-		explanation_put_text(&job.why, job.file, &job.out);
-	put_notes(&job);
-	return job_print(&job, err);
-}
-
-/* Gaps must be known beforehand, so meeting a damaged chunk means starting again. */
-static bool may_retry(const struct invocation *call, int result)
-{
-	return result == -EBADMSG && !text_equal(call->operands[call->n_operands - 1], "-");
-}
-
 static int run_report(const struct invocation *call, struct error *err)
 {
-	int r = try_report(call, false, err);
-	return may_retry(call, r) ? try_report(call, true, err) : r;
+	const struct report_kind *kind = NULL;
+	int r = find_kind(call, &kind, err);
+	return r < 0 ? r : analyse(call, kind, err);
 }
 
 static int run_why(const struct invocation *call, struct error *err)
 {
-	int r = try_why(call, false, err);
-	return may_retry(call, r) ? try_why(call, true, err) : r;
+	return analyse(call, NULL, err);
 }
 
 /* clang-format off */
@@ -235,7 +193,7 @@ static int run_why(const struct invocation *call, struct error *err)
 /* clang-format on */
 
 static const struct option_row report_options[] = {
-	{ "by", 0, "GROUP", "Add up by thread, process or unit" },
+	{ "by", 0, "GROUP", "Add up by thread, process, unit, container or pod" },
 	{ "top", 0, "N", "Show N rows a table, or all with 0; by default 25, and all with --json" },
 	SHARED_OPTION_ROWS,
 	{ 0 },

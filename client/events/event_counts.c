@@ -1,7 +1,6 @@
 #include "client/events/event_counts.h"
 
 #include "client/base/pool.h"
-#include "common/base/log.h"
 #include "common/ftrace/event_cursor.h"
 
 struct counting {
@@ -10,11 +9,8 @@ struct counting {
 };
 
 struct worker {
-	struct chunk_codec *codec;
 	struct event_cursor *cursor;
-	struct buffer bytes;
 	uint64_t *counts; /* by type */
-	uint64_t n_damaged;
 };
 
 void event_counts_deinit(struct event_counts *counted)
@@ -27,53 +23,34 @@ void event_counts_deinit(struct event_counts *counted)
 static void worker_deinit(void *data)
 {
 	struct worker *worker = data;
-	chunk_codec_free(worker->codec);
 	event_cursor_free(worker->cursor);
-	buffer_deinit(&worker->bytes);
 	free(worker->counts);
 }
 
-static int count_events(struct worker *worker, struct error *err)
+static int count_chunk(void *userdata, void *data, const struct trace_chunk *chunk,
+		       struct reader packets, struct error *err)
 {
-	event_cursor_start(worker->cursor, reader_over(worker->bytes.data, worker->bytes.size));
-	const struct event *event;
-	int r;
-	while ((r = event_cursor_next(worker->cursor, &event, err)) > 0)
-		worker->counts[event->type->index]++;
-	return r;
-}
-
-static int read_chunk(void *userdata, void *data, size_t index, struct error *err)
-{
-	const struct trace_file *file = ((struct counting *)userdata)->file;
+	const struct catalog *catalog = ((struct counting *)userdata)->file->catalog;
 	struct worker *worker = data;
-	if (!worker->counts) {
-		worker->codec = chunk_codec_new();
-		worker->cursor = event_cursor_new(file->catalog);
-		worker->counts = calloc(catalog_count(file->catalog) + 1, sizeof(*worker->counts));
-	}
-	if (!worker->codec || !worker->cursor || !worker->counts)
+	if (chunk->info.kind != CHUNK_FTRACE)
+		return 0;
+	worker->cursor = worker->cursor ?: event_cursor_new(catalog);
+	worker->counts = worker->counts ?: calloc(catalog_count(catalog) + 1, sizeof(uint64_t));
+	if (!worker->cursor || !worker->counts)
 		return error_no_memory(err);
 
-	enum chunk_kind kind = file->chunks[index].info.kind;
-	if (kind == CHUNK_META)
-		return 0;
-	int r = trace_file_read_plain(file, index, worker->codec, &worker->bytes, err);
-	if (r >= 0 && kind == CHUNK_FTRACE)
-		r = count_events(worker, err);
-	if (r != -EBADMSG)
-		return r;
-	log_warning("%s", err->text);
-	worker->n_damaged++;
-	return 0;
+	event_cursor_start(worker->cursor, packets);
+	int r;
+	for (const struct event *event; (r = event_cursor_next(worker->cursor, &event, err)) > 0;)
+		worker->counts[event->type->index]++;
+	return r;
 }
 
 static int add_up(void *userdata, void *data, struct error *err)
 {
 	struct event_counts *counted = ((struct counting *)userdata)->counted;
 	const struct worker *worker = data;
-	counted->n_damaged += worker->n_damaged;
-	for (size_t i = 0; i < counted->n_counts; i++) {
+	for (size_t i = 0; worker->counts && i < counted->n_counts; i++) {
 		counted->counts[i].n_events += worker->counts[i];
 		counted->n_events += worker->counts[i];
 	}
@@ -107,10 +84,9 @@ static void join_and_sort(struct event_counts *counted)
 	qsort(counts, n, sizeof(*counts), compare_counts);
 }
 
-int event_counts_load(struct event_counts *counted, const struct trace_file *file,
-		      struct error *err)
+static int count_all(struct event_counts *counted, const struct trace_file *file, struct error *err)
 {
-	counted->n_damaged = file->n_damaged;
+	event_counts_deinit(counted);
 	counted->n_counts = catalog_count(file->catalog);
 	counted->counts = calloc(counted->n_counts + 1, sizeof(*counted->counts));
 	if (!counted->counts)
@@ -118,16 +94,25 @@ int event_counts_load(struct event_counts *counted, const struct trace_file *fil
 	for (size_t i = 0; i < counted->n_counts; i++)
 		counted->counts[i].name = catalog_type(file->catalog, i)->full_name;
 
-	struct pool_work work = {
+	struct chunk_work work = {
+		.file = file,
+		.to_ns = UINT64_MAX,
+		.all_kinds = true,
 		.userdata = &(struct counting){ file, counted },
 		.worker_bytes = sizeof(struct worker),
-		.run = read_chunk,
+		.run = count_chunk,
 		.finish = add_up,
 		.deinit = worker_deinit,
 	};
-	int r = pool_run(&work, file->n_chunks, err);
+	int r = pool_run_chunks(&work, err);
 	if (r < 0)
 		return r;
 	join_and_sort(counted);
 	return span_providers_load(&counted->spans, file, err);
+}
+
+int event_counts_load(struct event_counts *counted, struct trace_file *file, struct error *err)
+{
+	int r = count_all(counted, file, err);
+	return r >= 0 && trace_file_apply_damage(file) ? count_all(counted, file, err) : r;
 }

@@ -1,7 +1,7 @@
-/* What reading every chunk of a file shows: how many events of each type, and any damage. */
+/* What reading every chunk of a file shows: how many events of each type, and its spans. */
 #pragma once
 
-#include "client/model/span_list.h"
+#include "client/model/query.h"
 
 struct event_count {
 	const char *name; /* group/name */
@@ -14,9 +14,9 @@ struct event_counts {
 	size_t n_counts;
 	uint64_t n_events;
 	struct span_providers spans;
-	uint64_t n_damaged; /* with what opening the file had to skip; each is logged */
 };
 
 void event_counts_deinit(struct event_counts *counted);
-_must_check_ int event_counts_load(struct event_counts *counted, const struct trace_file *file,
+/* Afterwards all damage in the file is among its gaps. */
+_must_check_ int event_counts_load(struct event_counts *counted, struct trace_file *file,
 				   struct error *err);

@@ -23,22 +23,6 @@ void event_printer_deinit(struct event_printer *printer)
 	buffer_deinit(&printer->name);
 }
 
-void gap_describe(const struct trace_file *file, const struct chunk_info *chunk, struct buffer *out)
-{
-	const struct gap *gap = &chunk->gap;
-	const char *what = chunk->kind == CHUNK_FTRACE ? "events" : chunk_kind_name(chunk->kind);
-	if (gap->n_lost)
-		buffer_printf(out, "%s %s lost", format_count(gap->n_lost).text, what);
-	else
-		buffer_printf(out, "%s may be missing", what);
-	if (gap->tid)
-		buffer_printf(out, " for thread %d", gap->tid);
-	if (chunk->cpu != CHUNK_NO_CPU)
-		buffer_printf(out, " on CPU %d", chunk->cpu);
-	buffer_printf(out, " from %s to %s (%s)", format_wall(file, gap->from_ns).text,
-		      format_wall(file, gap->to_ns).text, gap_reason_name(gap->reason));
-}
-
 /* Leaves the symbolic reading of a field in printer->name. */
 static bool find_name(struct event_printer *printer, const struct event *event, size_t field)
 {

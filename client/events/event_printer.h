@@ -20,7 +20,3 @@ void event_printer_put(struct event_printer *printer, const struct stream_item *
 
 /* As a comment in the text. */
 void event_printer_put_span(struct event_printer *printer, const struct span *span);
-
-/* Appends "1,200 events lost on CPU 2 from 03:02:10.1 to 03:02:10.2 (overrun)". */
-void gap_describe(const struct trace_file *file, const struct chunk_info *chunk,
-		  struct buffer *out);

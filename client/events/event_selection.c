@@ -78,7 +78,7 @@ static bool is_chosen(const struct scope *scope, const bool *wanted, const struc
 
 int event_selection_visit(const struct invocation *call, const struct trace_file *file,
 			  const struct scope *scope, struct event_visitor visitor,
-			  uint64_t *ret_n_damaged, struct error *err)
+			  struct error *err)
 {
 	_cleanup_free_ bool *wanted = choose_types(call, file->catalog);
 	_cleanup_(event_namer_freep) struct event_namer *namer = event_namer_new(file->tasks);
@@ -87,22 +87,11 @@ int event_selection_visit(const struct invocation *call, const struct trace_file
 	if (!wanted || !namer || !stream)
 		return error_no_memory(err);
 
-	*ret_n_damaged = file->n_damaged;
-	for (;;) {
-		struct stream_item item;
-		int r = event_stream_next(stream, &item, err);
-		if (r == -EBADMSG) {
-			log_warning("%s", err->text);
-			(*ret_n_damaged)++;
-			continue;
-		}
-		if (r <= 0)
-			return r;
-
+	int r = 0;
+	for (struct stream_item item; r >= 0 && (r = event_stream_next(stream, &item, err)) > 0;) {
 		struct event_owner owner = event_namer_next(namer, &item);
 		if (is_chosen(scope, wanted, &item, owner))
 			r = visitor.visit(visitor.userdata, &item, owner, err);
-		if (r < 0)
-			return r;
 	}
+	return r;
 }

@@ -13,10 +13,7 @@ struct event_visitor {
 	void *userdata;
 };
 
-/*
- * Also visits the gaps in the events. A damaged chunk is logged, comes as a gap, and is counted in
- * *ret_n_damaged, as is what opening the file had to skip.
- */
+/* Also visits the gaps in the events, and a damaged chunk as one. */
 _must_check_ int event_selection_visit(const struct invocation *call, const struct trace_file *file,
 				       const struct scope *scope, struct event_visitor visitor,
-				       uint64_t *ret_n_damaged, struct error *err);
+				       struct error *err);

@@ -2,7 +2,7 @@
 
 #include "client/explain/explanation_step.h"
 #include "client/explain/wait_context.h"
-#include "client/model/stack_text.h"
+#include "client/model/query.h"
 #include "common/base/clock.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"

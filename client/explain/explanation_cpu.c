@@ -1,7 +1,7 @@
 /* The ends of a chain that have to do with a CPU: the thread ran, or it waited to. */
 #include "client/explain/explanation_step.h"
 #include "client/explain/wait_context.h"
-#include "client/model/stack_text.h"
+#include "client/model/query.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
 

@@ -166,12 +166,13 @@ static void sum_up(struct search *search, const struct interval *longest, struct
 	ret->n_threads = totals->threads.n_rows;
 	for (; ret->n_top < MIN(ret->n_threads, HOLDERS_MAX); ret->n_top++) {
 		const struct held_row *row = (struct held_row *)totals->threads.rows[ret->n_top];
-		ret->top[ret->n_top] = (struct holder){ row->head.thread, row->held_ns,
+		ret->top[ret->n_top] = (struct holder){ row->head.group->thread, row->held_ns,
 							row->last_ns, row->realtime };
 	}
 	group_table_sort(&totals->units, compare_rows);
-	if (totals->units.n_rows && totals->units.rows[0]->unit) {
-		text_copy(ret->top_unit, sizeof(ret->top_unit), totals->units.rows[0]->unit);
+	if (totals->units.n_rows && *totals->units.rows[0]->group->label) {
+		text_copy(ret->top_unit, sizeof(ret->top_unit),
+			  totals->units.rows[0]->group->label);
 		ret->top_unit_ns = ((struct held_row *)totals->units.rows[0])->held_ns;
 	}
 }

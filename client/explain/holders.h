@@ -1,7 +1,7 @@
 /* Who had the CPU while a thread was waiting for it. */
 #pragma once
 
-#include "client/model/activity.h"
+#include "client/model/query.h"
 
 #define HOLDERS_MAX 5
 

@@ -2,8 +2,7 @@
 
 #include "client/model/fact_stream.h"
 #include "client/model/group_table.h"
-#include "client/model/schedule.h"
-#include "client/model/span_list.h"
+#include "client/model/query.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
 

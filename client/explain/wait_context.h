@@ -1,8 +1,7 @@
 /* What the other events say about one wait or block: the call that it was in, and what ended it. */
 #pragma once
 
-#include "client/model/pairs.h"
-#include "client/model/schedule.h"
+#include "client/model/query.h"
 
 struct wait_context {
 	uint32_t kinds_seen;

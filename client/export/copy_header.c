@@ -61,6 +61,8 @@ static bool add_part(struct copy_header *copy, const struct trace_part *part)
 
 	bool ok = !part->file->n_damaged ||
 		  add_note(copy, "Copied from a damaged file, of which parts are missing.");
+	if (ok && part->file->truncated)
+		ok = add_note(copy, "Copied from a file that was cut short.");
 	for (size_t i = 0; ok && i < from->n_notes; i++)
 		ok = add_note(copy, from->notes[i]);
 	for (size_t i = 0; ok && i < from->n_sensitive; i++)

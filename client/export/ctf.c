@@ -3,7 +3,7 @@
 #include "client/events/event_selection.h"
 #include "client/export/ctf_class.h"
 #include "client/export/ctf_stream.h"
-#include "client/model/span_list.h"
+#include "client/model/query.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/base/log.h"
@@ -330,12 +330,10 @@ int ctf_export(const struct invocation *call, const struct trace_file *file,
 		return r;
 
 	task_table_visit(file->tasks, dump_task, &ctf);
-	uint64_t n_damaged;
 	r = ctf.result;
 	if (r >= 0)
 		r = event_selection_visit(call, file, scope,
-					  (struct event_visitor){ put_item, &ctf }, &n_damaged,
-					  err);
+					  (struct event_visitor){ put_item, &ctf }, err);
 	if (r >= 0)
 		r = spans_visit(file, put_span, &ctf, err);
 	if (r >= 0)

@@ -143,10 +143,11 @@ static void put_sample(struct exporter *exporter, const struct stack_row *row)
 			location_id(exporter, frames + start, end - start);
 	}
 
-	const struct stack_group *group = stack_totals_group(totals, row->key.group);
+	const struct group *group = row->key.group;
 	Pprof__Label labels[3], *pointers[] = { &labels[0], &labels[1], &labels[2] };
-	labels[sample.n_label++] =
-		label_of(exporter, exporter->by == BY_UNIT ? "unit" : "comm", group->name, 0);
+	labels[sample.n_label++] = label_of(
+		exporter, exporter->by >= BY_UNIT ? group_kinds[exporter->by].name : "comm",
+		group->label, 0);
 	if (group->pid)
 		labels[sample.n_label++] = label_of(exporter, "pid", NULL, group->pid);
 	if (group->tid)

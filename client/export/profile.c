@@ -7,26 +7,12 @@
 
 const struct option_row profile_export_options[] = {
 	{ .name = "by",
-	  .value = "thread|process|unit",
-	  .help = "folded: begin each line with that name; pprof: label samples with it" },
+	  .value = "GROUP",
+	  .help = "folded, pprof: name each stack's thread, process, unit, container or pod" },
 	{ .name = "off-cpu", .help = "folded, pprof: export the waits instead of the samples" },
 	SYMBOL_OPTION_ROWS,
 	{ 0 },
 };
-
-static int parse_by(const char *text, enum group_by *by, struct error *err)
-{
-	static const char *const names[] = {
-		[BY_THREAD] = "thread", [BY_PROCESS] = "process", [BY_UNIT] = "unit"
-	};
-	for (enum group_by candidate = BY_THREAD; candidate <= BY_UNIT; candidate++) {
-		if (text_equal(text, names[candidate])) {
-			*by = candidate;
-			return 0;
-		}
-	}
-	return error_say(err, USAGE_ERROR, "--by takes thread, process or unit, not '%s'", text);
-}
 
 static bool file_has(const struct trace_file *file, enum chunk_kind kind)
 {
@@ -55,11 +41,14 @@ int profile_export(const struct invocation *call, const struct trace_file *file,
 	struct report_request request = {
 		.call = call, .file = file, .scope = *scope, .by = is_pprof ? BY_THREAD : BY_DEFAULT
 	};
-	const char *by = invocation_option(call, "by");
 	enum chunk_kind kind;
 	_cleanup_(symbolizer_freep) struct symbolizer *symbolizer = NULL;
+	_cleanup_(model_freep) struct model *model = NULL;
 	_cleanup_stack_totals_ struct stack_totals totals = { 0 };
-	int r = by ? parse_by(by, &request.by, err) : 0;
+	int r = scope_parse_by(call, &request.by, err);
+	if (r >= 0)
+		r = model_new(file, 0, &model, err);
+	request.model = model;
 	if (r >= 0)
 		r = choose_kind(call, file, &kind, err);
 	if (r >= 0)

@@ -1,7 +1,7 @@
 /* Samples and waits for other tools. */
 #pragma once
 
-#include "client/model/stack_totals.h"
+#include "client/model/query.h"
 
 /* `export --format folded|pprof`, and its options: those for symbols, --by and --off-cpu. */
 extern const struct option_row profile_export_options[];

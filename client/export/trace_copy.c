@@ -96,10 +96,10 @@ static bool is_kept_meta(struct reader packet, struct time_range range)
 static int copy_meta(struct copy *copy, const struct trace_part *part, size_t index,
 		     struct error *err)
 {
-	int r = trace_file_read_plain(part->file, index, trace_writer_codec(copy->writer),
-				      &copy->plain, err);
-	if (r < 0)
-		return r == -EBADMSG ? 0 : r; /* opening the file has reported it */
+	int r = trace_file_read(part->file, index, trace_writer_codec(copy->writer), &copy->plain,
+				err);
+	if (r <= 0)
+		return r;
 
 	struct time_range range = part->scope.range;
 	range.from_ns = MAX(range.from_ns, copy->end_ns);
@@ -119,7 +119,8 @@ static int copy_meta(struct copy *copy, const struct trace_part *part, size_t in
 
 static struct stream *find_stream(struct copy *copy, const struct chunk_info *info)
 {
-	uint64_t id = (uint64_t)info->kind << 32 | (uint32_t)info->cpu;
+	uint64_t id =
+		(uint64_t)info->source << 40 | (uint64_t)info->kind << 32 | (uint32_t)info->cpu;
 	struct stream *stream = id_map_get(&copy->streams, id);
 	if (stream)
 		return stream;
@@ -143,7 +144,7 @@ static int copy_edited(struct copy *copy, const struct trace_file *file,
 				reader_over(copy->plain.data, copy->plain.size), &copy->edited,
 				err);
 	if (r <= 0)
-		return r;
+		return r == -EBADMSG ? 0 : r;
 	if (copy->edited.failed)
 		return error_no_memory(err);
 	r = trace_writer_add_plain(copy->writer, info,
@@ -172,10 +173,22 @@ static bool keep_event(void *userdata, const struct event *event)
 	return field >= 0 && keep_thread(userdata, (int32_t)event->values[field].i, event->ts_ns);
 }
 
+static int copy_gap(struct copy *copy, const struct trace_part *part, const struct chunk_info *info,
+		    struct time_range range, struct error *err)
+{
+	struct gap gap = gap_clip(info->gap, range);
+	if (info->cpu != CHUNK_NO_CPU && !cpu_set_has(&part->scope.cpus, (unsigned)info->cpu))
+		return 0;
+	return trace_writer_add_gap(copy->writer, info->kind, info->cpu, &gap, err);
+}
+
 static int copy_chunk(struct copy *copy, size_t part_index, size_t index, struct error *err)
 {
 	const struct trace_part *part = &copy->parts[part_index];
 	const struct chunk_info *info = &part->file->chunks[index].info;
+	if (part->file->chunk_states[index] == CHUNK_REPLACED ||
+	    (info->kind == CHUNK_META && info->gap.reason != GAP_NONE))
+		return copy_gap(copy, part, info, part->scope.range, err);
 	if (info->kind == CHUNK_META)
 		return copy_meta(copy, part, index, err);
 	if (info->cpu != CHUNK_NO_CPU && !cpu_set_has(&part->scope.cpus, (unsigned)info->cpu))
@@ -229,6 +242,16 @@ static int copy_part(struct copy *copy, size_t part_index, struct error *err)
 	}
 	for (size_t i = 0; r >= 0 && i < part->file->n_chunks; i++)
 		r = copy_chunk(copy, part_index, i, err);
+
+	for (size_t i = 0; r >= 0 && i < part->file->n_unlisted; i++) {
+		/* Where a file was cut short, a later one of its session makes up for it. */
+		const struct chunk_info *info = &part->file->unlisted[i];
+		struct time_range range = part->scope.range;
+		if (info->gap.reason == GAP_TRUNCATED && part_index + 1 < copy->n_parts &&
+		    part[1].session == part->session && part[1].scope.range.to_ns >= range.to_ns)
+			range.to_ns = MIN(range.to_ns, part[1].scope.range.from_ns);
+		r = copy_gap(copy, part, info, range, err);
+	}
 
 	copy->end_ns = MAX(copy->end_ns, part->scope.range.to_ns);
 	id_map_foreach(slot, &copy->streams) {

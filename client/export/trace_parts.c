@@ -1,5 +1,6 @@
 #include "client/export/trace_parts.h"
 
+#include "client/events/event_counts.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/base/wire.h"
@@ -36,7 +37,12 @@ static int add_part(struct trace_parts *parts, struct trace_file *taken, struct 
 		return error_no_memory(err);
 
 	struct trace_part part = { .file = file, .session = session_key(file->header) };
-	int r = scope_init(&part.scope, &(struct invocation){ 0 }, file, err);
+	/* Events whose types were lost must become gaps now, before they meet another file's types.
+	 */
+	_cleanup_(event_counts_deinit) struct event_counts counted = { 0 };
+	int r = file->n_damaged ? event_counts_load(&counted, file, err) : 0;
+	if (r >= 0)
+		r = scope_init(&part.scope, &(struct invocation){ 0 }, file, err);
 	if (r < 0)
 		return r;
 	file = NULL;

@@ -1,7 +1,6 @@
 #include "client/html/charts.h"
 
-#include "client/base/top_n.h"
-#include "client/model/schedule.h"
+#include "client/model/query.h"
 #include "client/reports/layout.h"
 #include "common/base/clock.h"
 
@@ -152,9 +151,10 @@ static void put_cpu_rows(const struct charts *charts, const struct run *runs,
 	struct json *json = charts->request->json;
 	size_t at = 0;
 	json_array(json, "cpus");
-	for (const struct cpu_chunks *source = model->active_cpus;
-	     source < model->active_cpus + model->n_active_cpus; source++) {
-		if (!cpu_set_has(&charts->request->scope.cpus, source->cpu))
+	for (const struct cpu_chunks *source = model->sources;
+	     source < model->sources + model->n_sources; source++) {
+		if (!cpu_set_has(&charts->request->scope.cpus, source->cpu) ||
+		    (source > model->sources && source[-1].cpu == source->cpu))
 			continue;
 		json_object(json, NULL);
 		json_uint(json, "cpu", source->cpu);
@@ -226,14 +226,11 @@ static void put_marks(const struct charts *charts, const struct stall *stall)
 		put_range(charts, "stall", -1, stall->range.from_ns, stall->range.to_ns);
 
 	json_array(json, "gaps");
-	for (size_t i = 0, n = 0; i < file->n_chunks && n < GAPS_MAX; i++) {
-		const struct chunk_info *info = &file->chunks[i].info;
-		if (info->kind == CHUNK_FTRACE && info->gap.reason != GAP_NONE && !info->gap.tid &&
-		    info->gap.to_ns >= charts->start_ns) {
+	size_t n_gaps = 0;
+	trace_file_foreach_gap(info, file)
+		if (info->kind == CHUNK_FTRACE && !info->gap.tid &&
+		    info->gap.to_ns >= charts->start_ns && n_gaps++ < GAPS_MAX)
 			put_range(charts, NULL, info->cpu, info->gap.from_ns, info->gap.to_ns);
-			n++;
-		}
-	}
 	json_array_end(json);
 
 	json_array(json, "firings");

@@ -1,10 +1,9 @@
 #include "client/html/page.h"
 
 #include "client/html/charts.h"
-#include "client/model/stack_text.h"
+#include "client/model/query.h"
 #include "client/reports/layout.h"
 #include "client/reports/reports.h"
-#include "common/base/file.h"
 #include "common/base/text.h"
 
 #define THREAD_ROWS_MAX 2000
@@ -35,14 +34,14 @@ static void keep_heavy(const char *folded, uint64_t least, struct buffer *out)
 	}
 }
 
-static int put_stacks(const struct report_request *request, struct symbolizer *symbolizer,
-		      enum chunk_kind kind, const char *key, struct error *err)
+static int put_stacks(const struct report_request *request, enum chunk_kind kind, const char *key,
+		      struct error *err)
 {
 	struct report_request by_process = *request;
 	by_process.by = request->by ?: BY_PROCESS;
 	_cleanup_buffer_ struct buffer folded = { 0 };
 	_cleanup_buffer_ struct buffer kept = { 0 };
-	int r = profile_folded(&by_process, symbolizer, kind, &folded, err);
+	int r = profile_folded(&by_process, request->symbolizer, kind, &folded, err);
 	if (r < 0)
 		return r;
 
@@ -56,7 +55,7 @@ static int put_stacks(const struct report_request *request, struct symbolizer *s
 }
 
 static int put_data(const struct report_request *outer, const struct explanation *why,
-		    struct symbolizer *symbolizer, struct buffer *out, struct error *err)
+		    struct buffer *out, struct error *err)
 {
 	_cleanup_(sentences_deinit) struct sentences notes = { 0 };
 	struct json json = { .out = out };
@@ -82,9 +81,9 @@ static int put_data(const struct report_request *outer, const struct explanation
 	if (r >= 0)
 		r = charts_put_json(&request, &why->stall, err);
 	if (r >= 0)
-		r = put_stacks(&request, symbolizer, CHUNK_SAMPLES, "samples", err);
+		r = put_stacks(&request, CHUNK_SAMPLES, "samples", err);
 	if (r >= 0)
-		r = put_stacks(&request, symbolizer, CHUNK_OFF_CPU, "off_cpu", err);
+		r = put_stacks(&request, CHUNK_OFF_CPU, "off_cpu", err);
 	if (r < 0)
 		return r;
 
@@ -93,7 +92,7 @@ static int put_data(const struct report_request *outer, const struct explanation
 	r = report_sched(&request, err);
 	json_object_end(&json);
 	request_note_limits(&request);
-	if (symbolizer_warnings(symbolizer)->n_items)
+	if (symbolizer_warnings(request.symbolizer)->n_items)
 		sentences_add(&notes, "Some frames have no names, since their binaries were not at "
 				      "hand. Give them with --symbols DIR.");
 	sentences_put_json(&notes, &json, "notes");
@@ -101,27 +100,13 @@ static int put_data(const struct report_request *outer, const struct explanation
 	return r;
 }
 
-int page_write(const struct report_request *request, const struct explanation *why,
-	       struct symbolizer *symbolizer, const char *path, struct error *err)
+int page_make(const struct report_request *request, const struct explanation *why,
+	      struct buffer *page, struct error *err)
 {
-	_cleanup_(output_file_deinit) struct output_file output = { .fd = -1 };
-	int r = output_file_open(&output, path, err);
-	if (r < 0)
-		return r;
-
-	_cleanup_buffer_ struct buffer page = { 0 };
-	buffer_printf(&page, "%s<style>\n%s</style>\n", page_html, page_css);
-	buffer_put_text(&page, "<script id=\"data\" type=\"application/json\">");
-	r = put_data(request, why, symbolizer, &page, err);
-	if (r < 0)
-		return r;
-	buffer_printf(&page, "</script>\n<script>\n%s%s%s%s</script>\n", page_js, timeline_js,
+	buffer_printf(page, "%s<style>\n%s</style>\n", page_html, page_css);
+	buffer_put_text(page, "<script id=\"data\" type=\"application/json\">");
+	int r = put_data(request, why, page, err);
+	buffer_printf(page, "</script>\n<script>\n%s%s%s%s</script>\n", page_js, timeline_js,
 		      heat_js, flame_js);
-	if (page.failed)
-		return error_no_memory(err);
-
-	r = fd_write_all(output.fd, page.data, page.size);
-	if (r < 0)
-		return error_set(err, r, "writing %s", path);
-	return output_file_commit(&output, err);
+	return r >= 0 && page->failed ? error_no_memory(err) : r;
 }

@@ -6,6 +6,5 @@
 
 #include "client/explain/explanation.h"
 
-/* "-" is stdout. */
-_must_check_ int page_write(const struct report_request *request, const struct explanation *why,
-			    struct symbolizer *symbolizer, const char *path, struct error *err);
+_must_check_ int page_make(const struct report_request *request, const struct explanation *why,
+			   struct buffer *page, struct error *err);

@@ -1,5 +1,6 @@
-#include "client/model/activity.h"
+#include "client/model/query.h"
 
+#include "client/model/fact_stream.h"
 #include "common/base/clock.h"
 
 static const struct top_n_rule waits_rule = { sizeof(struct interval), ACTIVITY_WAITS_MAX,
@@ -134,5 +135,23 @@ int activities_measure(struct model *model, struct activity *activities, size_t 
 	int r = schedule_scan(model, hull, &observer, err);
 	for (size_t i = 0; i < n; i++)
 		top_n_sort(&activities[i].waits, &waits_rule);
+	return r;
+}
+
+int wakeups_visit(struct model *model, struct time_range range,
+		  int (*visit)(const struct wakeup *wakeup, void *userdata), void *userdata,
+		  struct error *err)
+{
+	_cleanup_(fact_stream_freep) struct fact_stream *stream =
+		fact_stream_new(model, FACT_BIT(FACT_WAKE));
+	int r = stream ? fact_stream_start(stream, range, err) : error_no_memory(err);
+	for (const struct fact *fact; r >= 0 && (r = fact_stream_next(stream, &fact, err)) > 0;) {
+		struct wakeup wakeup = { fact->ts_ns,
+					 threads_find(&model->threads, fact->wake.tid, fact->ts_ns),
+					 threads_find(&model->threads, fact->tid, fact->ts_ns),
+					 fact->cpu, fact->context };
+		r = wakeup.woken && wakeup.current ? visit(&wakeup, userdata)
+						   : error_no_memory(err);
+	}
 	return r;
 }

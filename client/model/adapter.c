@@ -6,6 +6,7 @@
 #include "common/base/text.h"
 #include "common/ftrace/bytes.h"
 #include "common/kernel/value_names.h"
+#include "common/trace/chunk_walk.h"
 
 #define KERNEL(major, minor) ((major) << 8 | (minor))
 #define FIELDS_MAX 7
@@ -174,54 +175,49 @@ static void add_type(struct adapter *adapter, const struct event_type *type)
 		adapter->kinds |= FACT_BIT(binding->kind);
 }
 
-/* 1 if the first chunks hold a sched_waking. A file may describe types that it did not record. */
-static int probe_for_wakings(const struct trace_file *file, struct error *err)
+/* Which of the two events the first chunks hold. A file may describe types that it did not record.
+ */
+static int probe_for_wakes(const struct trace_file *file, bool *has_waking, bool *has_wakeup,
+			   struct error *err)
 {
-	_cleanup_(chunk_codec_freep) struct chunk_codec *codec = chunk_codec_new();
+	_cleanup_(chunk_walk_deinit) struct chunk_walk walk = { file, CHUNK_FTRACE,
+								TIME_RANGE_ALL };
 	_cleanup_(event_cursor_freep) struct event_cursor *cursor = event_cursor_new(file->catalog);
-	_cleanup_buffer_ struct buffer plain = { 0 };
-	if (!codec || !cursor)
-		return error_no_memory(err);
-
-	for (size_t i = 0, n_probed = 0; i < file->n_chunks && n_probed < PROBE_CHUNKS_MAX; i++) {
-		if (file->chunks[i].info.kind != CHUNK_FTRACE || !file->chunks[i].info.n_events)
-			continue;
-		int r = trace_file_read_plain(file, i, codec, &plain, err);
-		if (r < 0)
-			return r;
-
-		bool has_wakeups = false;
-		const struct event *event;
-		event_cursor_start(cursor, reader_over(plain.data, plain.size));
-		while ((r = event_cursor_next(cursor, &event, err)) > 0) {
-			if (text_equal(event->type->name, "sched_waking"))
-				return 1;
-			has_wakeups |= text_equal(event->type->name, "sched_wakeup");
+	int r = cursor ? 1 : error_no_memory(err);
+	*has_waking = *has_wakeup = false;
+	for (size_t n = 0; r > 0 && !*has_waking && n < PROBE_CHUNKS_MAX;
+	     n += *has_wakeup || walk.next > PROBE_CHUNKS_MAX * PROBE_CHUNKS_MAX) {
+		r = chunk_walk_next(&walk, err);
+		event_cursor_start(cursor, walk.packets);
+		for (const struct event *event;
+		     r > 0 && !*has_waking && event_cursor_next(cursor, &event, NULL) > 0;) {
+			*has_waking = text_equal(event->type->name, "sched_waking");
+			*has_wakeup |= text_equal(event->type->name, "sched_wakeup");
 		}
-		if (r < 0)
-			return r;
-		n_probed += has_wakeups || i >= PROBE_CHUNKS_MAX * PROBE_CHUNKS_MAX;
 	}
-	return 0;
+	return MIN(r, 0);
 }
 
 /* sched_waking is written by the waker itself, so sched_wakeup serves only in its absence. */
 static int choose_wake_event(struct adapter *adapter, const struct trace_file *file,
 			     struct error *err)
 {
-	bool knows_waking = false, knows_wakeup = false;
+	bool has_waking = false, has_wakeup = false;
 	for (size_t i = 0; i < adapter->n_bindings; i++) {
-		knows_waking |= text_equal(catalog_type(file->catalog, i)->name, "sched_waking");
-		knows_wakeup |= text_equal(catalog_type(file->catalog, i)->name, "sched_wakeup");
+		has_waking |= text_equal(catalog_type(file->catalog, i)->name, "sched_waking");
+		has_wakeup |= text_equal(catalog_type(file->catalog, i)->name, "sched_wakeup");
 	}
-	int r = knows_waking && knows_wakeup ? probe_for_wakings(file, err) : 0;
-	if (r <= 0)
-		return r;
+	bool is_imported = !*file->header->host->boot_id;
+	bool in_doubt = is_imported ? has_waking || has_wakeup : has_waking && has_wakeup;
+	int r = in_doubt ? probe_for_wakes(file, &has_waking, &has_wakeup, err) : 0;
 
-	for (size_t i = 0; i < adapter->n_bindings; i++)
+	for (size_t i = 0; has_waking && i < adapter->n_bindings; i++)
 		if (text_equal(catalog_type(file->catalog, i)->name, "sched_wakeup"))
 			adapter->bindings[i].kind = FACT_NONE;
-	return 0;
+	/* sched_wakeup_new alone tells of no sleep's end. */
+	if (!has_waking && !has_wakeup && (is_imported || !in_doubt))
+		adapter->kinds &= ~FACT_BIT(FACT_WAKE);
+	return r;
 }
 
 int adapter_new(const struct trace_file *file, struct adapter **ret, struct error *err)

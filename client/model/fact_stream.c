@@ -8,6 +8,7 @@ struct cpu_reader {
 	struct fact fact;
 	const struct cpu_chunks *source;
 	size_t next_chunk;
+	uint64_t order; /* among equal times: by CPU, and then as in the file */
 	bool in_chunk;
 	uint64_t floor_ns, ceiling_ns; /* keep times rising, whatever a damaged chunk says */
 	struct buffer plain;
@@ -34,8 +35,8 @@ struct fact_stream *fact_stream_new(const struct model *model, uint32_t kinds)
 	stream->model = model;
 	stream->kinds = kinds;
 	stream->codec = chunk_codec_new();
-	stream->readers = calloc(model->n_active_cpus + 1, sizeof(*stream->readers));
-	stream->heap = calloc(model->n_active_cpus + 1, sizeof(*stream->heap));
+	stream->readers = calloc(model->n_sources + 1, sizeof(*stream->readers));
+	stream->heap = calloc(model->n_sources + 1, sizeof(*stream->heap));
 	size_t n_types = catalog_count(model->file->catalog);
 	stream->wanted = calloc(n_types + 1, sizeof(*stream->wanted));
 	if (!stream->codec || !stream->readers || !stream->heap || !stream->wanted)
@@ -44,8 +45,8 @@ struct fact_stream *fact_stream_new(const struct model *model, uint32_t kinds)
 	for (size_t i = 0; i < n_types; i++)
 		stream->wanted[i] = kinds & FACT_BIT(adapter_kind_of(model->adapter, i));
 
-	for (size_t i = 0; i < model->n_active_cpus; i++) {
-		stream->readers[i].source = &model->active_cpus[i];
+	for (size_t i = 0; i < model->n_sources; i++) {
+		stream->readers[i].source = &model->sources[i];
 		stream->readers[i].cursor = event_cursor_new(model->file->catalog);
 		if (!stream->readers[i].cursor)
 			return NULL;
@@ -58,7 +59,7 @@ void fact_stream_free(struct fact_stream *stream)
 {
 	if (!stream)
 		return;
-	for (size_t i = 0; stream->readers && i < stream->model->n_active_cpus; i++) {
+	for (size_t i = 0; stream->readers && i < stream->model->n_sources; i++) {
 		buffer_deinit(&stream->readers[i].plain);
 		event_cursor_freep(&stream->readers[i].cursor);
 	}
@@ -78,13 +79,14 @@ static int open_next_chunk(struct fact_stream *stream, struct cpu_reader *reader
 	if (chunk->start_ns >= stream->range.to_ns)
 		return 0;
 
-	int r = trace_file_read_plain(stream->model->file, chunk->index, stream->codec,
-				      &reader->plain, err);
+	int r = trace_file_read(stream->model->file, chunk->index, stream->codec, &reader->plain,
+				err);
 	if (r < 0)
 		return r;
 	event_cursor_start(reader->cursor, reader_over(reader->plain.data, reader->plain.size));
 	reader->floor_ns = chunk->start_ns;
 	reader->ceiling_ns = chunk->end_ns;
+	reader->order = (uint64_t)chunk->cpu << 32 | chunk->index;
 	reader->in_chunk = true;
 	return 1;
 }
@@ -101,7 +103,11 @@ static _hot_inline_ int advance(struct fact_stream *stream, struct cpu_reader *r
 		const struct event *event;
 		r = event_cursor_next(reader->cursor, &event, err);
 		if (unlikely(r <= 0)) {
-			if (r < 0)
+			if (r == -EBADMSG)
+				trace_file_mark_damaged(
+					stream->model->file,
+					reader->source->chunks[reader->next_chunk - 1].index);
+			else if (r < 0)
 				return r;
 			reader->in_chunk = false;
 			continue;
@@ -122,7 +128,8 @@ static _hot_inline_ int advance(struct fact_stream *stream, struct cpu_reader *r
 
 static inline bool is_earlier(const struct cpu_reader *a, const struct cpu_reader *b)
 {
-	return a->fact.ts_ns < b->fact.ts_ns || (a->fact.ts_ns == b->fact.ts_ns && a < b);
+	return a->fact.ts_ns < b->fact.ts_ns ||
+	       (a->fact.ts_ns == b->fact.ts_ns && a->order < b->order);
 }
 
 static _hot_inline_ void sift_down(struct fact_stream *stream, size_t at)
@@ -147,7 +154,7 @@ int fact_stream_start(struct fact_stream *stream, struct time_range range, struc
 	stream->range = range;
 	stream->n_heap = 0;
 	stream->top_was_taken = false;
-	for (size_t i = 0; i < stream->model->n_active_cpus; i++) {
+	for (size_t i = 0; i < stream->model->n_sources; i++) {
 		struct cpu_reader *reader = &stream->readers[i];
 		reader->next_chunk = first_chunk_reaching(reader->source, range.from_ns);
 		reader->in_chunk = false;

@@ -42,15 +42,14 @@ static void merge_spans(struct gaps *gaps)
 int gaps_init(struct gaps *gaps, const struct trace_file *file, struct error *err)
 {
 	size_t n_gaps = 0;
-	for (size_t i = 0; i < file->n_chunks; i++)
-		n_gaps += file->chunks[i].info.gap.reason != GAP_NONE;
+	trace_file_foreach_gap(info, file)
+		n_gaps++;
 	*gaps = (struct gaps){ .spans = calloc(2 * n_gaps + 1, sizeof(*gaps->spans)) };
 	if (!gaps->spans)
 		return error_no_memory(err);
 
-	for (size_t i = 0; i < file->n_chunks; i++) {
-		const struct chunk_info *info = &file->chunks[i].info;
-		if (info->kind != CHUNK_FTRACE || info->gap.reason == GAP_NONE)
+	trace_file_foreach_gap(info, file) {
+		if (info->kind != CHUNK_FTRACE)
 			continue;
 		if (info->gap.tid != 0) {
 			add_span(gaps, KEY_THREAD(info->gap.tid), &info->gap);

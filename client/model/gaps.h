@@ -1,7 +1,6 @@
-/* Where a file's ftrace data is missing, known from its index before anything is decoded. */
+/* Where a file's ftrace data is missing, as far as is known before anything is decoded. */
 #pragma once
 
-#include "common/trace/chunk_trim.h"
 #include "common/trace/trace_file.h"
 
 struct gap_span;

@@ -1,7 +1,6 @@
 client_sources += files(
   'activity.c',
   'adapter.c',
-  'damage.c',
   'evidence.c',
   'fact.c',
   'fact_stream.c',

@@ -12,10 +12,10 @@ static int compare_by_time(const void *left, const void *right)
 	return COMPARE(a->start_ns, b->start_ns) ?: COMPARE(a->index, b->index);
 }
 
-static int compare_by_cpu(const void *left, const void *right)
+static int compare_by_source(const void *left, const void *right)
 {
 	const struct event_chunk *a = left, *b = right;
-	return COMPARE(a->cpu, b->cpu) ?: compare_by_time(a, b);
+	return COMPARE(a->source, b->source) ?: compare_by_time(a, b);
 }
 
 static bool has_events(const struct chunk_info *info)
@@ -24,18 +24,30 @@ static bool has_events(const struct chunk_info *info)
 	       info->cpu < CPUS_MAX;
 }
 
-static void group_by_cpu(struct model *model)
+static void choose_sources(struct model *model)
 {
+	uint64_t ends_ns[CPU_SOURCES_MAX];
 	for (size_t i = 0; i < model->n_chunks; i++) {
 		struct event_chunk *chunk = &model->by_cpu[i];
 		if (i == 0 || chunk[-1].cpu != chunk->cpu)
-			model->active_cpus[model->n_active_cpus++] =
+			memset(ends_ns, 0, sizeof(ends_ns));
+		uint32_t n = 0;
+		while (n + 1 < CPU_SOURCES_MAX && ends_ns[n] > chunk->start_ns)
+			n++;
+		chunk->source = chunk->cpu * CPU_SOURCES_MAX + n;
+		chunk->start_ns = MAX(chunk->start_ns, ends_ns[n]);
+		ends_ns[n] = chunk->end_ns = MAX(chunk->end_ns, chunk->start_ns);
+	}
+	qsort(model->by_cpu, model->n_chunks, sizeof(*model->by_cpu), compare_by_source);
+
+	for (size_t i = 0; i < model->n_chunks; i++) {
+		const struct event_chunk *chunk = &model->by_cpu[i];
+		if (i == 0 || chunk[-1].source != chunk->source)
+			model->sources[model->n_sources++] =
 				(struct cpu_chunks){ chunk->cpu, chunk, 0 };
-		else
-			chunk->start_ns = MAX(chunk->start_ns, chunk[-1].end_ns);
-		chunk->end_ns = MAX(chunk->end_ns, chunk->start_ns);
-		model->active_cpus[model->n_active_cpus - 1].n_chunks++;
+		model->sources[model->n_sources - 1].n_chunks++;
 		model->n_cpus = chunk->cpu + 1;
+		model->by_time[i] = *chunk;
 	}
 }
 
@@ -44,21 +56,23 @@ static int index_chunks(struct model *model, struct error *err)
 	const struct trace_file *file = model->file;
 	model->by_cpu = calloc(file->n_chunks + 1, sizeof(*model->by_cpu));
 	model->by_time = calloc(file->n_chunks + 1, sizeof(*model->by_time));
-	model->active_cpus = calloc(CPUS_MAX, sizeof(*model->active_cpus));
-	if (!model->by_cpu || !model->by_time || !model->active_cpus)
+	model->sources = calloc(file->n_chunks + 1, sizeof(*model->sources));
+	if (!model->by_cpu || !model->by_time || !model->sources)
 		return error_no_memory(err);
 
 	for (size_t i = 0; i < file->n_chunks; i++) {
 		const struct chunk_info *info = &file->chunks[i].info;
 		if (has_events(info))
 			model->by_cpu[model->n_chunks++] =
-				(struct event_chunk){ i, (uint32_t)info->cpu, info->start_ns,
-						      info->end_ns, info->n_events };
+				(struct event_chunk){ i,
+						      (uint32_t)info->cpu,
+						      (uint32_t)info->cpu,
+						      info->start_ns,
+						      info->end_ns,
+						      info->n_events };
 	}
-	qsort(model->by_cpu, model->n_chunks, sizeof(*model->by_cpu), compare_by_cpu);
-	group_by_cpu(model);
-	for (size_t i = 0; i < model->n_chunks; i++)
-		model->by_time[i] = model->by_cpu[i];
+	qsort(model->by_cpu, model->n_chunks, sizeof(*model->by_cpu), compare_by_source);
+	choose_sources(model);
 	qsort(model->by_time, model->n_chunks, sizeof(*model->by_time), compare_by_time);
 	return 0;
 }
@@ -93,7 +107,8 @@ void model_free(struct model *model)
 	adapter_free(model->adapter);
 	gaps_deinit(&model->gaps);
 	threads_deinit(&model->threads);
-	free(model->active_cpus);
+	interner_deinit(&model->groups);
+	free(model->sources);
 	free(model->by_cpu);
 	free(model->by_time);
 	free(model);
@@ -140,8 +155,8 @@ static uint64_t events_across(const struct model *model, const struct event_chun
 			      uint64_t cut_ns)
 {
 	uint64_t n_events = 0;
-	for (size_t i = 0; i < model->n_active_cpus; i++) {
-		const struct event_chunk *chunk = latest[model->active_cpus[i].cpu];
+	for (size_t i = 0; i < model->n_sources; i++) {
+		const struct event_chunk *chunk = latest[model->sources[i].chunks->source];
 		n_events += chunk && chunk->end_ns >= cut_ns ? chunk->n_events : 0;
 	}
 	return n_events;
@@ -154,7 +169,7 @@ int model_slice(const struct model *model, struct time_range range, uint64_t **r
 	if (!cuts)
 		return error_no_memory(err);
 
-	const struct event_chunk *latest[CPUS_MAX] = { 0 };
+	const struct event_chunk *latest[CPUS_MAX * CPU_SOURCES_MAX] = { 0 };
 	uint64_t ratio = model->slice_events ? SLICE_TO_STRADDLE_RATIO : 0, n_events = 0;
 	size_t n_cuts = 0;
 	cuts[n_cuts++] = range.from_ns;
@@ -168,7 +183,7 @@ int model_slice(const struct model *model, struct time_range range, uint64_t **r
 			n_events = 0;
 		}
 		n_events += chunk->n_events;
-		latest[chunk->cpu] = chunk;
+		latest[chunk->source] = chunk;
 	}
 	cuts[n_cuts] = MAX(range.to_ns, range.from_ns);
 

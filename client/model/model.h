@@ -10,16 +10,20 @@
 #include "client/model/adapter.h"
 #include "client/model/gaps.h"
 #include "client/model/threads.h"
+#include "common/base/interner.h"
 
-/* An FTRACE chunk with events. Its times are raised where an earlier one of its CPU overlaps. */
+/* How many chunks of one CPU may cover a moment. Past that, a chunk's times are raised. */
+#define CPU_SOURCES_MAX 4
+
+/* An FTRACE chunk with events. */
 struct event_chunk {
 	size_t index; /* in the file */
-	uint32_t cpu;
+	uint32_t cpu, source;
 	uint64_t start_ns, end_ns;
 	uint64_t n_events;
 };
 
-/* One CPU's chunks, in time order. */
+/* Chunks of one CPU that follow each other in time. Those that overlap them form further ones. */
 struct cpu_chunks {
 	uint32_t cpu;
 	const struct event_chunk *chunks;
@@ -34,8 +38,9 @@ struct model {
 	struct adapter *adapter;
 	struct gaps gaps;
 	struct threads threads;
-	struct cpu_chunks *active_cpus; /* by CPU number, without the CPUs that have no events */
-	size_t n_active_cpus;
+	struct interner groups; /* of struct group, under the lock of `threads` */
+	struct cpu_chunks *sources; /* by CPU number */
+	size_t n_sources;
 	uint32_t n_cpus; /* one more than the highest */
 	struct event_chunk *by_cpu, *by_time;
 	size_t n_chunks;

@@ -2,7 +2,7 @@
  * A worker pairs what begins and ends within its slice. An end whose beginning may lie in an
  * earlier slice is put aside for the stitch, which also takes over the beginnings that are left.
  */
-#include "client/model/pairs.h"
+#include "client/model/query.h"
 
 #include <string.h>
 

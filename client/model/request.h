@@ -4,15 +4,9 @@
 #include "client/base/scope.h"
 #include "common/base/json.h"
 
-enum group_by {
-	BY_DEFAULT, /* --by was not given */
-	BY_THREAD,
-	BY_PROCESS,
-	BY_UNIT,
-};
-
 struct model;
 struct sentences;
+struct symbolizer;
 
 struct report_request {
 	const struct invocation *call;
@@ -23,6 +17,7 @@ struct report_request {
 	size_t max_rows; /* of each table: --top; SIZE_MAX for all, the default with --json */
 
 	struct model *model;
+	struct symbolizer *symbolizer;
 	struct sentences *notes; /* what the reader should know; printed last */
 
 	struct buffer *out;

@@ -1,9 +1,10 @@
-#include "client/model/resident_memory.h"
+/* A total needs all that came before: workers only decode, and the stitch adds up in order. */
+#include "client/model/query.h"
 
 #include "client/model/fact_stream.h"
 
 /* A fact, cut down to wait for the stitch. */
-struct reading {
+struct rss_change {
 	uint64_t ts_ns;
 	uint64_t size_bytes : 60, member : 2, is_own : 1, is_kill : 1;
 	int32_t tid;
@@ -25,7 +26,7 @@ struct scan {
 };
 
 struct worker {
-	struct reading *readings;
+	struct rss_change *readings;
 	size_t n_readings, capacity;
 };
 
@@ -38,12 +39,13 @@ static int run_slice(void *userdata, void *state, struct fact_stream *stream, st
 	while ((r = fact_stream_next(stream, &fact, err)) > 0) {
 		if (!array_reserve(worker->readings, worker->capacity, worker->n_readings + 1))
 			return error_no_memory(err);
-		struct reading *reading = &worker->readings[worker->n_readings++];
+		struct rss_change *reading = &worker->readings[worker->n_readings++];
 		if (fact->kind == FACT_OOM_KILL)
-			*reading = (struct reading){ fact->ts_ns, .is_kill = true,
-						     .tid = fact->victim_tid };
+			*reading = (struct rss_change){ fact->ts_ns, .is_kill = true,
+							.tid = fact->victim_tid };
 		else
-			*reading = (struct reading){ fact->ts_ns,      fact->rss.size_bytes,
+			*reading =
+				(struct rss_change){ fact->ts_ns,      fact->rss.size_bytes,
 						     fact->rss.member, fact->rss.is_own,
 						     .tid = fact->tid, .space = fact->rss.space };
 	}
@@ -60,7 +62,7 @@ static bool set_member(struct scan *scan, struct process *process, uint64_t ts_n
 }
 
 /* Who has an address space now. Its id passes to another once it is freed. */
-static struct process *owner_of(const struct scan *scan, const struct reading *reading)
+static struct process *owner_of(const struct scan *scan, const struct rss_change *reading)
 {
 	struct process *process = id_map_get(&scan->by_space, reading->space);
 	if (!process || process->space != reading->space)
@@ -72,7 +74,7 @@ static struct process *owner_of(const struct scan *scan, const struct reading *r
 
 /* Makes the reading's address space that of the thread's process. NULL when memory is out. */
 static struct process *claim(struct scan *scan, const struct thread *main,
-			     const struct reading *reading)
+			     const struct rss_change *reading)
 {
 	struct process *process = id_map_get(&scan->by_index, main->index);
 	if (!process) {
@@ -100,7 +102,7 @@ static bool is_alive(const struct process *process, uint64_t ts_ns)
 	       (process->size_bytes[RSS_ANON] || process->size_bytes[RSS_FILE]);
 }
 
-static bool apply(struct scan *scan, const struct reading *reading)
+static bool apply(struct scan *scan, const struct rss_change *reading)
 {
 	struct threads *threads = &scan->model->threads;
 	const struct thread *thread =

@@ -3,7 +3,7 @@
  * and a CPU's likewise. The worker puts that first step aside, with a wake-up before it; the stitch
  * replays them against the state carried over from earlier slices, through the same functions.
  */
-#include "client/model/schedule.h"
+#include "client/model/query.h"
 
 #include "client/model/fact_stream.h"
 #include "common/base/cpu_set.h"
@@ -109,7 +109,7 @@ static void emit_around(struct worker *worker, const struct interval *whole, str
 	head.open_end = true;
 	head.woken_early = false;
 	head.waker.context = CONTEXT_UNKNOWN;
-	if (!head.open_start)
+	if (!head.open_start && head.to_ns > head.from_ns)
 		emit(worker, &head);
 
 	tail.from_ns = gap.to_ns;
@@ -255,22 +255,10 @@ static _hot_inline_ void close_run(struct worker *worker, uint32_t cpu,
 		emit_broken_run(worker, run, leaving);
 }
 
-/* Makes room for element `index`, and zeroes what is new. */
-static bool grow_zeroed(void *array, size_t *n_items, size_t index, size_t item_bytes)
-{
-	size_t had = *n_items;
-	if (!array_reserve_sized(array, n_items, index + 1, item_bytes))
-		return false;
-	memset(*(char **)array + had * item_bytes, 0, (*n_items - had) * item_bytes);
-	return true;
-}
-
 static bool start_track(struct worker *worker, struct thread *thread)
 {
-	if (!grow_zeroed(&worker->tracks, &worker->n_tracks, thread->index,
-			 sizeof(*worker->tracks)) ||
-	    !grow_zeroed(&worker->openings, &worker->n_openings, thread->index,
-			 sizeof(*worker->openings)) ||
+	if (!array_grow_zeroed(worker->tracks, worker->n_tracks, thread->index) ||
+	    !array_grow_zeroed(worker->openings, worker->n_openings, thread->index) ||
 	    !array_reserve(worker->touched, worker->touched_capacity, worker->n_touched + 1))
 		return false;
 	worker->touched[worker->n_touched++] = thread->index;
@@ -368,7 +356,7 @@ static int run_slice(void *userdata, void *state, struct fact_stream *stream, st
 
 static bool stitch_thread(struct scan *scan, struct worker *worker, uint32_t index)
 {
-	if (!grow_zeroed(&scan->tracks, &scan->n_tracks, index, sizeof(*scan->tracks)))
+	if (!array_grow_zeroed(scan->tracks, scan->n_tracks, index))
 		return false;
 	struct thread_track *earlier = &scan->tracks[index], *local = &worker->tracks[index];
 	struct thread_opening *opening = &worker->openings[index];

@@ -1,38 +1,22 @@
-#include "client/model/span_list.h"
+#include "client/model/query.h"
 
-#include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/spans/span_packets.h"
+#include "common/trace/chunk_walk.h"
 
 int spans_visit(const struct trace_file *file,
 		int (*visit)(const struct span *span, void *userdata), void *userdata,
 		struct error *err)
 {
-	_cleanup_(chunk_codec_freep) struct chunk_codec *codec = chunk_codec_new();
-	_cleanup_buffer_ struct buffer plain = { 0 };
-	if (!codec)
-		return error_no_memory(err);
-
-	size_t n_damaged = 0;
-	for (size_t i = 0; i < file->n_chunks; i++) {
-		if (file->chunks[i].info.kind != CHUNK_SPANS)
-			continue;
-		int r = trace_file_read_plain(file, i, codec, &plain, err);
-		if (r == -EBADMSG) {
-			n_damaged++;
-			continue;
-		}
-
-		struct span_cursor cursor = { .packets = reader_over(plain.data, plain.size) };
+	_cleanup_(chunk_walk_deinit) struct chunk_walk walk = { file, CHUNK_SPANS, TIME_RANGE_ALL };
+	int r = 0;
+	while (r >= 0 && (r = chunk_walk_next(&walk, err)) > 0) {
+		struct span_cursor cursor = { .packets = walk.packets };
 		for (struct span span; r >= 0 && span_cursor_next(&cursor, &span);)
 			r = visit(&span, userdata);
-		if (r < 0)
-			return r == -ENOMEM ? error_no_memory(err) : r;
-		n_damaged += reader_failed(&cursor.packets);
+		walk.packets = cursor.packets;
 	}
-	if (n_damaged)
-		log_warning("spans are missing: %zu of their chunks are damaged", n_damaged);
-	return 0;
+	return r == -ENOMEM ? error_no_memory(err) : r;
 }
 
 struct loading {

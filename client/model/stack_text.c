@@ -1,8 +1,7 @@
 /* Stacks as lines of text: folded, for flame graphs, and one wait's, for `why`. */
 #include <inttypes.h>
 
-#include "client/model/stack_text.h"
-#include "client/model/stack_totals.h"
+#include "client/model/query.h"
 #include "common/base/text.h"
 
 struct folded_line {
@@ -24,7 +23,7 @@ static void put_name(struct buffer *out, const char *name)
 static void put_row(const struct stack_totals *totals, const struct stack_row *row,
 		    struct buffer *out)
 {
-	const char *group = stack_totals_group(totals, row->key.group)->name;
+	const char *group = row->key.group->label;
 	if (group[0])
 		put_name(out, group);
 	uint32_t frames[STACK_DEPTH_MAX];

@@ -1,38 +1,26 @@
-#include "client/model/stack_totals.h"
+#include "client/model/query.h"
 
 #include "client/base/pool.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
 #include "common/stacks/stack_reader.h"
 
-#define GROUP_NAME_BYTES 256
-#define RECENT_THREADS 64
-
 struct loading {
 	struct stack_totals *totals;
-	const struct report_request *request;
-	enum group_by by;
-};
-
-/* The group of a thread, for as long as its labels stay the same. */
-struct recent_thread {
-	int32_t tid;
-	uint32_t group; /* 0 if outside the scope */
-	const struct task *task;
-	const char *comm, *cgroup;
+	struct group_rule rule, waker_rule;
 };
 
 struct worker {
 	struct stack_totals totals;
 	struct stack_reader reader;
-	struct recent_thread recent[RECENT_THREADS];
+	struct thread_cache threads;
+	struct group_table groups, wakers;
 };
 
 void stack_totals_deinit(struct stack_totals *totals)
 {
 	message_free(totals->source);
 	stack_set_deinit(&totals->set);
-	interner_deinit(&totals->groups);
 	interner_deinit(&totals->keys);
 	free(totals->rows);
 	free(totals->expansions);
@@ -41,60 +29,16 @@ void stack_totals_deinit(struct stack_totals *totals)
 	*totals = (struct stack_totals){ 0 };
 }
 
-static uint32_t intern_group(struct stack_totals *totals, const void *bytes, size_t size)
+static const struct group *group_of(struct worker *worker, struct group_table *table,
+				    const struct group_rule *rule, int32_t pid, int32_t tid,
+				    uint64_t ts_ns)
 {
-	const struct interned *item = interner_add(&totals->groups, bytes, size, NULL);
-	totals->set.failed |= !item;
-	return item ? item->id : 0;
-}
-
-static uint32_t add_group(struct stack_totals *totals, const struct task_table *tasks,
-			  enum group_by by, int32_t pid, int32_t tid, uint64_t ts_ns)
-{
-	union {
-		struct stack_group group;
-		char bytes[sizeof(struct stack_group) + GROUP_NAME_BYTES];
-	} key = { .bytes = { 0 } };
-	char *name = key.bytes + sizeof(struct stack_group);
-
-	const struct task *task = task_table_find(tasks, by == BY_PROCESS ? pid : tid, ts_ns);
-	if (by == BY_UNIT) {
-		const char *cgroup = task ? task_history_at(&task->cgroups, ts_ns) : NULL;
-		if (!cgroup || !cgroup_path_unit(cgroup, name, GROUP_NAME_BYTES))
-			text_copy(name, GROUP_NAME_BYTES, "[no unit]");
-	} else if (by != BY_DEFAULT) {
-		const char *comm = task ? task_history_at(&task->names, ts_ns) : NULL;
-		text_copy(name, GROUP_NAME_BYTES, comm ? comm : tid ? "[unknown]" : "[idle]");
-		key.group.start_ns = task ? task->start_ns : 0;
-		key.group.pid = pid;
-		key.group.tid = by == BY_THREAD ? tid : 0;
-	}
-	return intern_group(totals, &key, sizeof(struct stack_group) + strlen(name));
-}
-
-static uint32_t group_of(const struct loading *loading, struct worker *worker,
-			 const struct stack_sample *sample)
-{
-	const struct task_table *tasks = loading->request->file->tasks;
-	const struct task *task = task_table_find(tasks, sample->tid, sample->ts_ns);
-	struct recent_thread now = {
-		.tid = sample->tid,
-		.task = task,
-		.comm = task ? task_history_at(&task->names, sample->ts_ns) : NULL,
-		.cgroup = task ? task_history_at(&task->cgroups, sample->ts_ns) : NULL,
-	};
-	struct recent_thread *recent = &worker->recent[(uint32_t)sample->tid % RECENT_THREADS];
-	/* A process has its leader's name, which another thread's labels say nothing about. */
-	bool labels_decide = loading->by != BY_PROCESS || sample->pid == sample->tid;
-	if (task && labels_decide && recent->task == task && recent->comm == now.comm &&
-	    recent->cgroup == now.cgroup)
-		return recent->group;
-
-	if (scope_has_task(&loading->request->scope, sample->tid, task, now.comm, sample->ts_ns))
-		now.group = add_group(&worker->totals, tasks, loading->by, sample->pid, sample->tid,
-				      sample->ts_ns);
-	*recent = now;
-	return now.group;
+	const struct thread *thread =
+		thread_cache_find(&worker->threads, &rule->model->threads, tid, ts_ns);
+	const struct group_cache *found =
+		thread ? group_table_look_up(table, rule, thread, pid, ts_ns) : NULL;
+	worker->totals.set.failed |= !found;
+	return found ? found->group : NULL;
 }
 
 static void add_row(struct stack_totals *totals, const struct stack_row *more)
@@ -126,7 +70,7 @@ static void add_row(struct stack_totals *totals, const struct stack_row *more)
 static void add_sample(const struct loading *loading, struct worker *worker,
 		       const struct stack_sample *sample)
 {
-	const struct scope *scope = &loading->request->scope;
+	const struct scope *scope = loading->rule.scope;
 	struct stack_totals *totals = &worker->totals;
 	struct stack_row row = { .n_samples = 1, .max_ts_ns = sample->ts_ns };
 	if (loading->totals->kind == CHUNK_OFF_CPU) {
@@ -141,7 +85,8 @@ static void add_sample(const struct loading *loading, struct worker *worker,
 
 	row.max_weight = row.weight;
 	row.key = (struct stack_key){
-		.group = group_of(loading, worker, sample),
+		.group = group_of(worker, &worker->groups, &loading->rule, sample->pid, sample->tid,
+				  sample->ts_ns),
 		.stack = sample->stack,
 		.waker_kind = sample->waker,
 		.waker_stack = sample->waker_stack,
@@ -149,9 +94,8 @@ static void add_sample(const struct loading *loading, struct worker *worker,
 	if (!row.key.group)
 		return;
 	if (sample->waker == WAKER_TASK)
-		row.key.waker_group =
-			add_group(totals, loading->request->file->tasks, BY_THREAD,
-				  sample->waker_pid, sample->waker_tid, sample->ts_ns);
+		row.key.waker_group = group_of(worker, &worker->wakers, &loading->waker_rule,
+					       sample->waker_pid, sample->waker_tid, sample->ts_ns);
 	add_row(totals, &row);
 	totals->n_not_unwound += sample->fault == STACK_NOT_UNWOUND;
 	totals->n_partial += sample->fault != STACK_NOT_UNWOUND && sample->fault != STACK_WHOLE;
@@ -180,13 +124,6 @@ static int read_chunk(void *userdata, void *state, const struct trace_chunk *chu
 	return r;
 }
 
-static uint32_t copy_group(struct stack_totals *totals, const struct stack_totals *from,
-			   uint32_t id)
-{
-	const struct interned *group = interner_get(&from->groups, id);
-	return group ? intern_group(totals, group->bytes, group->size) : 0;
-}
-
 static int merge_worker(void *userdata, void *state, struct error *err)
 {
 	struct stack_totals *totals = ((struct loading *)userdata)->totals;
@@ -204,8 +141,6 @@ static int merge_worker(void *userdata, void *state, struct error *err)
 		return error_no_memory(err);
 	for (size_t i = 0; i < from->n_rows; i++) {
 		struct stack_row row = from->rows[i];
-		row.key.group = copy_group(totals, from, row.key.group);
-		row.key.waker_group = copy_group(totals, from, row.key.waker_group);
 		row.key.stack = stacks[row.key.stack];
 		row.key.waker_stack = stacks[row.key.waker_stack];
 		add_row(totals, &row);
@@ -221,6 +156,8 @@ static void worker_deinit(void *state)
 	struct worker *worker = state;
 	stack_totals_deinit(&worker->totals);
 	stack_reader_deinit(&worker->reader);
+	group_table_deinit(&worker->groups);
+	group_table_deinit(&worker->wakers);
 }
 
 static void mark_frames(const struct stack_totals *totals, uint32_t id, bool *used)
@@ -293,7 +230,11 @@ int stack_totals_load(struct stack_totals *totals, const struct report_request *
 		      struct error *err)
 {
 	totals->kind = kind;
-	struct loading loading = { totals, request, by };
+	struct loading loading = {
+		totals,
+		{ request->model, &request->scope, by, true, .by_name = true },
+		{ request->model, NULL, BY_THREAD, true, .by_name = true },
+	};
 	struct chunk_work work = {
 		.file = request->file,
 		.kind = kind,
@@ -318,33 +259,19 @@ int stack_totals_load(struct stack_totals *totals, const struct report_request *
 	return r < 0 || label_frames(totals) ? r : error_no_memory(err);
 }
 
-int stack_totals_compare_groups(const struct stack_totals *totals, uint32_t id_a, uint32_t id_b)
-{
-	if (id_a == id_b || !id_a || !id_b)
-		return COMPARE(id_a, id_b);
-	const struct stack_group *a = stack_totals_group(totals, id_a),
-				 *b = stack_totals_group(totals, id_b);
-	if (a->pid != b->pid)
-		return COMPARE(a->pid, b->pid);
-	if (a->tid != b->tid)
-		return COMPARE(a->tid, b->tid);
-	return a->start_ns != b->start_ns ? COMPARE(a->start_ns, b->start_ns)
-					  : strcmp(a->name, b->name);
-}
-
 static int compare_rows(const void *left, const void *right, void *userdata)
 {
 	const struct stack_totals *totals = userdata;
 	const struct stack_row *a = left, *b = right;
 	int order = COMPARE(b->weight, a->weight);
 	if (order == 0)
-		order = stack_totals_compare_groups(totals, a->key.group, b->key.group);
+		order = group_compare(a->key.group, b->key.group);
 	if (order == 0)
 		order = stack_set_compare(&totals->set, a->key.stack, b->key.stack);
 	if (order == 0)
 		order = COMPARE(a->key.waker_kind, b->key.waker_kind);
 	if (order == 0)
-		order = stack_totals_compare_groups(totals, a->key.waker_group, b->key.waker_group);
+		order = group_compare(a->key.waker_group, b->key.waker_group);
 	if (order == 0)
 		order = stack_set_compare(&totals->set, a->key.waker_stack, b->key.waker_stack);
 	return order;

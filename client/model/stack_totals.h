@@ -4,20 +4,14 @@
  */
 #pragma once
 
-#include "client/model/request.h"
+#include "client/model/group_table.h"
 #include "client/symbols/symbolizer.h"
 #include "protos/stacks.pb-c.h"
 
-/* A thread, a process or a unit. Ids that do not apply are 0. */
-struct stack_group {
-	uint64_t start_ns; /* tells a reused id apart */
-	int32_t pid, tid;
-	char name[];
-};
-
 struct stack_key {
-	uint32_t group, stack;
-	uint32_t waker_kind, waker_group, waker_stack;
+	const struct group *group, *waker_group;
+	uint32_t stack, waker_stack;
+	uint64_t waker_kind;
 };
 
 struct stack_row {
@@ -38,7 +32,6 @@ struct stack_totals {
 	uint64_t n_partial, n_not_unwound; /* samples whose stacks stop short */
 
 	struct stack_set set;
-	struct interner groups;
 	struct stack_row *rows; /* in no particular order */
 	size_t n_rows;
 
@@ -55,20 +48,7 @@ struct stack_totals {
 
 #define _cleanup_stack_totals_ _cleanup_(stack_totals_deinit)
 
-/* `totals` starts zeroed. BY_DEFAULT puts everything into one group, which has no name. */
-_must_check_ int stack_totals_load(struct stack_totals *totals,
-				   const struct report_request *request, enum chunk_kind kind,
-				   enum group_by by, struct symbolizer *symbolizer,
-				   struct error *err);
 void stack_totals_deinit(struct stack_totals *totals);
-
-static inline const struct stack_group *stack_totals_group(const struct stack_totals *totals,
-							   uint32_t id)
-{
-	return (const void *)totals->groups.items[id - 1]->bytes;
-}
-
-int stack_totals_compare_groups(const struct stack_totals *totals, uint32_t a, uint32_t b);
 
 /* Heaviest first, and otherwise by content. */
 void stack_totals_sort(struct stack_totals *totals);

@@ -35,9 +35,10 @@ static struct thread *add_thread(struct threads *threads, int32_t tid, uint64_t 
 		.since_ns = task ? task->start_ns : 0,
 		.until_ns = until_ns,
 		.task = task,
-		.traced = !file->header->narrowed || (task && !task->is_bystander),
+		.traced = task ? !task->is_bystander : !file->header->narrowed,
 		.needs_name = tid != 0 &&
 			      (!task || task->is_bystander ||
+			       !task_history_at(&task->names, UINT64_MAX) ||
 			       !task_history_at(&task->names, MAX(task->start_ns, file->start_ns))),
 		.same_tid = id_map_get(&threads->by_tid, (uint32_t)tid),
 	};
@@ -84,8 +85,7 @@ const char *thread_name(const struct thread *thread, uint64_t ts_ns)
 const char *thread_unit(const struct thread *thread, uint64_t ts_ns,
 			char ret[static UNIT_NAME_BYTES])
 {
-	const char *path = thread->task ? task_history_at(&thread->task->cgroups, ts_ns) : NULL;
-	return path && cgroup_path_unit(path, ret, UNIT_NAME_BYTES) ? ret : NULL;
+	return task_label_at(thread->task, BY_UNIT, ts_ns, ret);
 }
 
 struct thread_text thread_describe(const struct thread *thread, uint64_t ts_ns)

@@ -1,16 +1,17 @@
 /*
- * A thread is one life of a tid. Threads are made when a fact first mentions them, by any worker,
- * and stay where they are. Their indexes depend on who came first, so sort by thread_compare().
+ * A thread is one life of a tid, through all its names and cgroups. Its address and its index are
+ * its id: every answer of a model uses the same. Threads are made when a fact first mentions them,
+ * by any worker, so their indexes depend on who came first. Sort by thread_compare().
  */
 #pragma once
 
 #include <pthread.h>
 
+#include "client/base/scope.h"
 #include "client/model/fact.h"
 #include "common/base/id_map.h"
-#include "common/trace/trace_file.h"
 
-#define UNIT_NAME_BYTES 256
+#define UNIT_NAME_BYTES LABEL_BYTES
 
 struct thread {
 	int32_t tid;

@@ -5,12 +5,12 @@ struct line_key {
 };
 
 struct line_sums {
-	uint32_t group; /* whose sums these are */
+	const struct group *group; /* whose sums these are */
 	uint64_t self, children;
 };
 
 struct function_sums {
-	uint32_t group;
+	const struct group *group;
 	size_t row; /* in the table */
 	size_t last_stack; /* the totals' row that last counted it, from 1 */
 	uint32_t hottest_line;
@@ -79,7 +79,7 @@ static bool summing_prepare(struct summing *summing)
 	summing->functions =
 		calloc(summing->function_keys.n_items + 1, sizeof(struct function_sums));
 	summing->lines = calloc(summing->line_keys.n_items + 1, sizeof(struct line_sums));
-	summing->table->groups = calloc(totals->groups.n_items + 1, sizeof(struct group_share));
+	summing->table->groups = calloc(totals->n_rows + 1, sizeof(struct group_share));
 	return summing->functions && summing->lines && summing->table->groups;
 }
 
@@ -158,17 +158,17 @@ static bool add_stack(struct summing *summing, size_t index)
 	return true;
 }
 
-static int compare_group_numbers(const void *left, const void *right)
+static int compare_row_groups(const void *left, const void *right)
 {
 	const struct stack_row *a = left, *b = right;
-	return COMPARE(a->key.group, b->key.group);
+	return group_compare(a->key.group, b->key.group);
 }
 
-static int compare_groups(const void *left, const void *right, void *totals)
+static int compare_groups(const void *left, const void *right)
 {
 	const struct group_share *a = left, *b = right;
 	int order = COMPARE(b->total.weight, a->total.weight);
-	return order ? order : stack_totals_compare_groups(totals, a->group, b->group);
+	return order ? order : group_compare(a->group, b->group);
 }
 
 int function_table_init(struct function_table *table, struct stack_totals *totals,
@@ -178,40 +178,27 @@ int function_table_init(struct function_table *table, struct stack_totals *total
 	if (!summing_prepare(&summing))
 		return error_no_memory(err);
 
-	if (totals->n_rows && totals->groups.n_items > 1)
-		qsort(totals->rows, totals->n_rows, sizeof(struct stack_row),
-		      compare_group_numbers);
+	if (totals->n_rows)
+		qsort(totals->rows, totals->n_rows, sizeof(struct stack_row), compare_row_groups);
 	for (size_t i = 0; i < totals->n_rows; i++)
 		if (!add_stack(&summing, i))
 			return error_no_memory(err);
-	qsort_r(table->groups, table->n_groups, sizeof(struct group_share), compare_groups, totals);
+	qsort(table->groups, table->n_groups, sizeof(struct group_share), compare_groups);
 	return 0;
 }
 
-struct ordering {
-	const struct stack_totals *totals;
-	bool by_children;
-};
-
-static int compare_functions(const void *left, const void *right, void *userdata)
+static int compare_functions(const void *left, const void *right, void *by_children)
 {
-	const struct ordering *ordering = userdata;
 	const struct function_row *a = left, *b = right;
-	int order = ordering->by_children ? 0 : COMPARE(b->self.weight, a->self.weight);
-	if (order == 0)
-		order = COMPARE(b->children.weight, a->children.weight);
-	if (order == 0)
-		order = stack_totals_compare_groups(ordering->totals, a->group, b->group);
-	if (order == 0)
-		order = strcmp(a->name, b->name);
-	return order ? order : strcmp(a->module, b->module);
+	int order = *(bool *)by_children ? 0 : COMPARE(b->self.weight, a->self.weight);
+	order = order ?: COMPARE(b->children.weight, a->children.weight);
+	order = order ?: group_compare(a->group, b->group);
+	return order ?: strcmp(a->name, b->name) ?: strcmp(a->module, b->module);
 }
 
-void function_table_sort(struct function_table *table, const struct stack_totals *totals,
-			 bool by_children)
+void function_table_sort(struct function_table *table, bool by_children)
 {
-	struct ordering ordering = { totals, by_children };
 	if (table->n_rows)
-		qsort_r(table->rows, table->n_rows, sizeof(struct function_row), compare_functions,
-			&ordering);
+		qsort_r(table->rows, table->n_rows, sizeof(*table->rows), compare_functions,
+			&by_children);
 }

@@ -1,21 +1,21 @@
 /* Stack totals summed by function: what each took itself, and together with all that it called. */
 #pragma once
 
-#include "client/model/stack_totals.h"
+#include "client/model/query.h"
 
 struct share {
 	uint64_t n_samples, weight;
 };
 
 struct function_row {
-	uint32_t group;
+	const struct group *group;
 	const char *name, *module;
 	const struct frame *hottest; /* at the line that took most, itself or through its calls */
 	struct share self, children; /* `children` includes `self`, and counts a recursion once */
 };
 
 struct group_share {
-	uint32_t group;
+	const struct group *group;
 	struct share total;
 };
 
@@ -32,5 +32,4 @@ _must_check_ int function_table_init(struct function_table *table, struct stack_
 void function_table_deinit(struct function_table *table);
 
 /* Heaviest first, and otherwise by content. */
-void function_table_sort(struct function_table *table, const struct stack_totals *totals,
-			 bool by_children);
+void function_table_sort(struct function_table *table, bool by_children);

@@ -4,6 +4,8 @@
 #include "common/base/clock.h"
 #include "common/base/quantity.h"
 
+#define GAPS_NAMED_MAX 4
+
 static const struct column *const group_columns[] = {
 	[BY_DEFAULT] = (const struct column[]){ { 0 } },
 	[BY_THREAD] = (const struct column[]){ { "THREAD", "comm", true },
@@ -15,7 +17,6 @@ static const struct column *const group_columns[] = {
 						{ "PID", "pid" },
 						{ "UNIT", "unit", true },
 						{ 0 } },
-	[BY_UNIT] = (const struct column[]){ { "UNIT", "unit", true }, { 0 } },
 };
 
 static size_t add_columns(struct section *section, size_t n, const struct column *columns)
@@ -35,7 +36,9 @@ size_t section_begin(struct section *section, const struct report_request *reque
 	if (!request->json && n_rows == 0)
 		return 0;
 
-	size_t n_columns = add_columns(section, 0, group_columns[by]);
+	const struct column label[] = { { group_kinds[by].title, group_kinds[by].name, true },
+					{ 0 } };
+	size_t n_columns = add_columns(section, 0, by >= BY_UNIT ? label : group_columns[by]);
 	n_columns = add_columns(section, n_columns, layout->columns);
 	if (!request->json)
 		buffer_printf(request->out, "%s%s\n", request->out->size ? "\n" : "",
@@ -71,10 +74,10 @@ void section_thread(struct section *section, const struct thread *thread, uint64
 
 void section_group(struct section *section, const struct group_row *row)
 {
-	if (section->by == BY_UNIT)
-		table_text(&section->table, row->unit);
+	if (section->by >= BY_UNIT)
+		table_text(&section->table, *row->group->label ? row->group->label : NULL);
 	else if (section->by != BY_DEFAULT)
-		section_thread(section, row->thread, request_last_ns(section->request));
+		section_thread(section, row->group->thread, request_last_ns(section->request));
 }
 
 void section_moment(struct section *section, uint64_t ts_ns)
@@ -113,16 +116,35 @@ void request_note_nothing(const struct report_request *request, const char *what
 		      preset);
 }
 
+void request_note_damage(const struct report_request *request)
+{
+	const struct trace_file *file = request->file;
+	if (file->n_damaged)
+		sentences_add(request->notes, "%s of the file's chunks %s damaged.",
+			      format_count(file->n_damaged).text,
+			      file->n_damaged == 1 ? "is" : "are");
+	if (file->truncated)
+		sentences_add(request->notes, "The file is cut short; this covers what is left.");
+
+	size_t n_gaps = 0;
+	trace_file_foreach_gap(info, file) {
+		if ((info->gap.reason != GAP_DAMAGED && info->gap.reason != GAP_TRUNCATED) ||
+		    !scope_has_gap(&request->scope, info) || ++n_gaps > GAPS_NAMED_MAX)
+			continue;
+		_cleanup_buffer_ struct buffer text = { 0 };
+		gap_describe(file, info, &text);
+		sentences_add(request->notes, "Gap: %s.", buffer_text(&text));
+	}
+	if (n_gaps > GAPS_NAMED_MAX)
+		sentences_add(request->notes, "`tracectl info` lists the other gaps.");
+}
+
 void request_note_limits(const struct report_request *request)
 {
 	const struct trace_file *file = request->file;
 	size_t n_gaps = 0;
-	for (size_t i = 0; i < file->n_chunks; i++) {
-		const struct chunk_info *info = &file->chunks[i].info;
-		n_gaps += info->kind == CHUNK_FTRACE && info->gap.reason != GAP_NONE &&
-			  info->gap.from_ns < request->scope.range.to_ns &&
-			  info->gap.to_ns >= request->scope.range.from_ns;
-	}
+	trace_file_foreach_gap(info, file)
+		n_gaps += info->kind == CHUNK_FTRACE && scope_has_gap(&request->scope, info);
 	uint64_t gap_ns = gaps_total_ns(&request->model->gaps, request->scope.range);
 	if (n_gaps)
 		sentences_add(
@@ -141,6 +163,5 @@ void request_note_limits(const struct report_request *request)
 			"Only CPUs %s were traced. A wait counts only if it began and ended on "
 			"the same one.",
 			file->header->spec->cpus);
-	if (file->truncated)
-		sentences_add(request->notes, "The file is cut short; this covers what is left.");
+	request_note_damage(request);
 }

@@ -52,5 +52,7 @@ uint64_t request_last_ns(const struct report_request *request);
 /* Notes that there was nothing to report, and which preset records it. */
 void request_note_nothing(const struct report_request *request, const char *what,
 			  const char *preset);
-/* Notes what limits the figures: gaps, a narrowed recording, a file cut short. */
+/* Names the gaps that damage or a cut has left. */
+void request_note_damage(const struct report_request *request);
+/* Notes those and all else that limits figures from events: other gaps, a narrowed recording. */
 void request_note_limits(const struct report_request *request);

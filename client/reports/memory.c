@@ -1,5 +1,5 @@
 /* `report memory`: resident memory over time, reclaim, and what the OOM killer did. */
-#include "client/model/resident_memory.h"
+#include "client/model/query.h"
 #include "client/reports/pair_stats.h"
 #include "client/reports/reports.h"
 #include "common/base/clock.h"
@@ -132,8 +132,7 @@ static void put_resident_memory(struct memory *memory)
 		fill_steps(request, (struct rss_row *)memory->rows.rows[i], RSS_STEPS - 1);
 	group_table_sort(&memory->rows, compare_rows);
 
-	struct section_layout layout = { "Resident memory",
-					 memory->rule.by == BY_UNIT ? "units" : "processes",
+	struct section_layout layout = { "Resident memory", group_kinds[memory->rule.by].plural,
 					 columns };
 	struct section section;
 	size_t n_shown =
@@ -205,7 +204,7 @@ static int measure(struct memory *memory, struct pair_stats *reclaim, bool with_
 	memory->rule = (struct group_rule){
 		.model = request->model,
 		.scope = &request->scope,
-		.by = request->by == BY_UNIT ? BY_UNIT : BY_PROCESS,
+		.by = MAX(request->by, BY_PROCESS),
 		.row_bytes = sizeof(struct rss_row),
 	};
 	struct resident_memory_observer observer = { memory, with_rss ? see_change : NULL,
@@ -264,7 +263,7 @@ int memory_find(const struct report_request *request, struct sentences *findings
 			continue;
 		sentences_add_weighted(
 			findings, row->times.sum, "%s spent %s reclaiming memory%s.",
-			thread_describe(row->head.thread, request_last_ns(request)).text,
+			thread_describe(row->head.group->thread, request_last_ns(request)).text,
 			format_time(row->times.sum).text,
 			row->head.item == RECLAIM_CGROUP ? " at its cgroup's limit" : "");
 		break;

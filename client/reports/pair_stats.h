@@ -3,8 +3,7 @@
  */
 #pragma once
 
-#include "client/base/top_n.h"
-#include "client/model/pairs.h"
+#include "client/model/query.h"
 #include "client/reports/layout.h"
 
 /* What a report makes of a pair. */

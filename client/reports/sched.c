@@ -1,6 +1,5 @@
 /* `report sched`: who ran, and who waited for a CPU. */
-#include "client/base/top_n.h"
-#include "client/model/schedule.h"
+#include "client/model/query.h"
 #include "client/reports/layout.h"
 #include "client/reports/reports.h"
 #include "common/base/quantity.h"
@@ -167,10 +166,7 @@ static void put_rows(const struct report_request *request, const struct sched_sc
 	};
 	enum group_by by = scan->rows_rule.by;
 	struct section_layout layout = { "Time on a CPU, and waiting for one",
-					 by == BY_THREAD    ? "threads"
-					 : by == BY_PROCESS ? "processes"
-							    : "units",
-					 columns };
+					 group_kinds[by].plural, columns };
 	const struct group_table *rows = &scan->total.rows;
 	struct section section;
 	size_t n_shown = section_begin(&section, request, &layout, by, rows->n_rows);
@@ -308,9 +304,10 @@ static void find_busiest(const struct report_request *request, const struct sche
 			      n_cpus == 1 ? " was" : "s were",
 			      100.0 * (double)busy_ns / (double)known_ns);
 	if (busiest)
-		sentences_add(findings, "The busiest process was %s, with %s of CPU time.",
-			      thread_describe(busiest->head.thread, request_last_ns(request)).text,
-			      format_time(most_ns).text);
+		sentences_add(
+			findings, "The busiest process was %s, with %s of CPU time.",
+			thread_describe(busiest->head.group->thread, request_last_ns(request)).text,
+			format_time(most_ns).text);
 }
 
 int sched_find(const struct report_request *request, struct sentences *findings, struct error *err)

@@ -1,6 +1,5 @@
 /* `report spans`: applications' spans by name, and where the slowest ones' time went. */
-#include "client/model/activity.h"
-#include "client/model/span_list.h"
+#include "client/model/query.h"
 #include "client/reports/layout.h"
 #include "client/reports/reports.h"
 #include "common/base/clock.h"

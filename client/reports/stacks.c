@@ -11,10 +11,8 @@
 struct view {
 	const struct report_request *request;
 	enum group_by by;
-	struct symbolizer *symbolizer;
 	struct stack_totals totals;
 	struct function_table functions;
-	struct buffer notes; /* a line each */
 	uint64_t n_lost;
 };
 
@@ -22,79 +20,62 @@ static void view_deinit(struct view *view)
 {
 	function_table_deinit(&view->functions);
 	stack_totals_deinit(&view->totals);
-	symbolizer_free(view->symbolizer);
-	buffer_deinit(&view->notes);
 }
 
 static void note_gaps(struct view *view)
 {
-	const struct trace_file *file = view->request->file;
 	const struct scope *scope = &view->request->scope;
 	struct {
 		uint64_t n_gaps, n_lost;
-	} by_reason[GAP_DROPPED + 1] = { 0 };
+	} by_reason[UINT8_MAX + 1] = { 0 };
 
-	for (size_t i = 0; i < file->n_chunks; i++) {
-		const struct chunk_info *info = &file->chunks[i].info;
-		if (info->kind != view->totals.kind || info->gap.reason == GAP_NONE ||
-		    info->gap.to_ns < scope->range.from_ns ||
-		    info->gap.from_ns >= scope->range.to_ns ||
+	trace_file_foreach_gap(info, view->request->file) {
+		if (info->kind != view->totals.kind || !scope_has_gap(scope, info) ||
 		    (info->cpu != CHUNK_NO_CPU && !cpu_set_has(&scope->cpus, (unsigned)info->cpu)))
 			continue;
-		by_reason[MIN(info->gap.reason, GAP_DROPPED)].n_gaps++;
-		by_reason[MIN(info->gap.reason, GAP_DROPPED)].n_lost += info->gap.n_lost;
+		by_reason[info->gap.reason].n_gaps++;
+		by_reason[info->gap.reason].n_lost += info->gap.n_lost;
 		view->n_lost += info->gap.n_lost;
 	}
-	for (unsigned reason = 0; reason <= GAP_DROPPED; reason++) {
-		if (by_reason[reason].n_gaps == 0)
-			continue;
-		buffer_printf(&view->notes, "%s gap%s (%s)",
-			      format_count(by_reason[reason].n_gaps).text,
-			      by_reason[reason].n_gaps == 1 ? "" : "s", gap_reason_name(reason));
-		if (by_reason[reason].n_lost)
-			buffer_printf(&view->notes, " lost %s",
-				      format_count(by_reason[reason].n_lost).text);
-		buffer_put_text(&view->notes, "; time in a gap is credited to nobody.\n");
+	for (unsigned reason = 0; reason <= UINT8_MAX; reason++) {
+		uint64_t n_gaps = by_reason[reason].n_gaps, n_lost = by_reason[reason].n_lost;
+		if (n_gaps)
+			sentences_add(view->request->notes,
+				      "%s gap%s (%s)%s%s; time in a gap is credited to nobody.",
+				      format_count(n_gaps).text, n_gaps == 1 ? "" : "s",
+				      gap_reason_name(reason), n_lost ? " lost " : "",
+				      n_lost ? format_count(n_lost).text : "");
 	}
 }
 
-static void note_stacks(struct view *view)
+static void note_stacks(const struct stack_totals *totals, struct sentences *notes)
 {
-	const struct stack_totals *totals = &view->totals;
 	if (totals->kind == CHUNK_OFF_CPU)
-		buffer_put_text(&view->notes,
-				"Off-CPU stacks rely on frame pointers: code built without them "
-				"hides its callers.\n");
+		sentences_add(notes, "Off-CPU stacks rely on frame pointers: code built without "
+				     "them hides its callers.");
 	else if (totals->source && totals->source->stacks == TRACEDD__STACKS__STACKS_FP)
-		buffer_put_text(&view->notes,
-				"These stacks rely on frame pointers: for code built without them, "
-				"record with --stacks dwarf.\n");
+		sentences_add(notes, "These stacks rely on frame pointers: for code built without "
+				     "them, record with --stacks dwarf.");
 	if (totals->n_partial)
-		buffer_printf(&view->notes, "%s stacks stop short of their outermost frame.\n",
+		sentences_add(notes, "%s stacks stop short of their outermost frame.",
 			      format_count(totals->n_partial).text);
 	if (totals->n_not_unwound)
-		buffer_printf(&view->notes,
+		sentences_add(notes,
 			      "%s samples have only their kernel stack and leaf, because the "
-			      "unwinder was behind or had crashed.\n",
+			      "unwinder was behind or had crashed.",
 			      format_count(totals->n_not_unwound).text);
 }
 
 static int view_load(struct view *view, enum chunk_kind kind, struct error *err)
 {
 	const struct report_request *request = view->request;
-	int r = symbolizer_new(request->call, request->file, &view->symbolizer, err);
-	if (r >= 0)
-		r = stack_totals_load(&view->totals, request, kind, view->by, view->symbolizer,
-				      err);
-	if (r >= 0)
-		r = function_table_init(&view->functions, &view->totals, err);
+	int r = stack_totals_load(&view->totals, request, kind, view->by, request->symbolizer, err);
 	if (r < 0)
 		return r;
-
 	if (view->totals.n_samples > 0)
-		note_stacks(view);
+		note_stacks(&view->totals, request->notes);
 	note_gaps(view);
-	return view->notes.failed ? error_no_memory(err) : 0;
+	return function_table_init(&view->functions, &view->totals, err);
 }
 
 static int compare_items(const void *left, const void *right)
@@ -104,21 +85,12 @@ static int compare_items(const void *left, const void *right)
 }
 
 /* In text, the symbolizer has already printed its warnings. */
-static void put_notes(struct view *view)
+static void put_warnings(const struct view *view)
 {
 	struct json *json = view->request->json;
-	if (!json) {
-		if (view->notes.size)
-			buffer_printf(view->request->out, "\n%s", buffer_text(&view->notes));
+	if (!json)
 		return;
-	}
-
-	json_array(json, "notes");
-	for (const char *line = buffer_text(&view->notes); *line; line = strchr(line, '\n') + 1)
-		json_text(json, NULL, line, strcspn(line, "\n"));
-	json_array_end(json);
-
-	const struct interner *warnings = symbolizer_warnings(view->symbolizer);
+	const struct interner *warnings = symbolizer_warnings(view->request->symbolizer);
 	_cleanup_free_ struct interned **sorted = calloc(warnings->n_items + 1, sizeof(void *));
 	json->out->failed |= !sorted;
 	json_array(json, "warnings");
@@ -140,20 +112,19 @@ static size_t add_group_columns(struct column *columns, size_t n, enum group_by 
 		columns[n++] = (struct column){ by == BY_PROCESS ? "PID" : NULL, "pid" };
 		columns[n++] = (struct column){ "COMM", "comm", true };
 	}
-	if (by == BY_UNIT)
-		columns[n++] = (struct column){ "UNIT", "unit", true };
+	if (by >= BY_UNIT)
+		columns[n++] = (struct column){ group_kinds[by].title, group_kinds[by].name, true };
 	return n;
 }
 
-static void put_group_cells(struct table *table, const struct view *view, uint32_t id)
+static void put_group_cells(struct table *table, const struct view *view, const struct group *group)
 {
-	const struct stack_group *group = stack_totals_group(&view->totals, id);
 	if (view->by == BY_THREAD)
 		table_id(table, group->tid);
 	if (view->by == BY_THREAD || view->by == BY_PROCESS)
 		table_id(table, group->pid);
 	if (view->by != BY_DEFAULT)
-		table_text(table, group->name);
+		table_text(table, group->label);
 }
 
 static void put_amount(struct table *table, const struct view *view, struct share share)
@@ -166,9 +137,6 @@ static void put_amount(struct table *table, const struct view *view, struct shar
 
 static void put_groups(const struct view *view)
 {
-	static const char *const keys[] = {
-		[BY_THREAD] = "threads", [BY_PROCESS] = "processes", [BY_UNIT] = "units"
-	};
 	const struct report_request *request = view->request;
 	bool waits = view->totals.kind == CHUNK_OFF_CPU;
 	struct column columns[6] = {
@@ -181,7 +149,7 @@ static void put_groups(const struct view *view)
 
 	struct table table;
 	table_begin(&table, columns, add_group_columns(columns, 3, view->by), request->json,
-		    keys[view->by], request->out);
+		    group_kinds[view->by].plural, request->out);
 	for (size_t i = 0; i < MIN(view->functions.n_groups, request->max_rows); i++) {
 		const struct group_share *row = &view->functions.groups[i];
 		table_percent(&table, row->total.weight, view->totals.weight);
@@ -223,7 +191,7 @@ static void put_functions(struct view *view, bool by_children)
 		buffer_put_text(request->out, by_children ? "\nWith what they call\n"
 							  : "\nIn the function itself\n");
 
-	function_table_sort(&view->functions, &view->totals, by_children);
+	function_table_sort(&view->functions, by_children);
 	_cleanup_buffer_ struct buffer line = { 0 };
 	struct table table;
 	table_begin(&table, columns, n_columns, request->json, "functions", request->out);
@@ -296,7 +264,7 @@ int report_profile(const struct report_request *request, struct error *err)
 		if (!request->json)
 			put_functions(&view, true);
 	}
-	put_notes(&view);
+	put_warnings(&view);
 	return 0;
 }
 
@@ -310,15 +278,14 @@ static void put_stack_json(const struct view *view, uint32_t stack)
 	json_array_end(view->request->json);
 }
 
-static void put_group_json(const struct view *view, uint32_t id, enum group_by by)
+static void put_group_json(const struct view *view, const struct group *group, enum group_by by)
 {
 	struct json *json = view->request->json;
-	const struct stack_group *group = stack_totals_group(&view->totals, id);
 	if (by == BY_THREAD)
 		json_int(json, "tid", group->tid);
-	if (by != BY_UNIT)
+	if (by < BY_UNIT)
 		json_int(json, "pid", group->pid);
-	json_string(json, by == BY_UNIT ? "unit" : "comm", group->name);
+	json_string(json, by >= BY_UNIT ? group_kinds[by].name : "comm", group->label);
 }
 
 static void put_wait_json(const struct view *view, const struct stack_row *row)
@@ -358,10 +325,9 @@ static void put_stack_text(const struct view *view, uint32_t stack)
 	}
 }
 
-static void put_group_text(const struct view *view, const char *before, uint32_t id)
+static void put_group_text(const struct view *view, const char *before, const struct group *group)
 {
-	const struct stack_group *group = stack_totals_group(&view->totals, id);
-	put_escaped(view->request->out, before, group->name);
+	put_escaped(view->request->out, before, group->label);
 	if (group->pid)
 		buffer_printf(view->request->out, " (%s %d)", group->tid ? "tid" : "pid",
 			      group->tid ? group->tid : group->pid);
@@ -435,6 +401,6 @@ int report_offcpu(const struct report_request *request, struct error *err)
 		put_functions(&view, true);
 		put_waits(&view);
 	}
-	put_notes(&view);
+	put_warnings(&view);
 	return 0;
 }

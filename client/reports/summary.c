@@ -18,7 +18,8 @@ int summary_find(const struct report_request *request, struct sentences *finding
 	}
 	while (findings->n_items > FINDINGS_MAX)
 		free(findings->items[--findings->n_items].text);
-	return 0;
+	/* The summary says what was lost, also of the kinds of chunk that it has not read. */
+	return trace_file_check_others(request->file, request->scope.range, err);
 }
 
 static void put_listed(struct buffer *out, const char *item)
@@ -68,9 +69,9 @@ static void describe_loss(const struct trace_file *file, struct sentences *ret)
 
 	_cleanup_buffer_ struct buffer reasons = { 0 };
 	uint32_t seen = 0;
-	for (size_t i = 0; i < file->n_chunks; i++) {
-		enum gap_reason reason = file->chunks[i].info.gap.reason;
-		if (reason != GAP_NONE && !(seen & 1U << reason % 32))
+	trace_file_foreach_gap(info, file) {
+		enum gap_reason reason = info->gap.reason;
+		if (!(seen & 1U << reason % 32))
 			put_listed(&reasons, gap_reason_name(reason));
 		seen |= 1U << reason % 32;
 	}

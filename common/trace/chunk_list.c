@@ -174,6 +174,7 @@ static int scan(struct chunk_list *list, int fd, uint64_t offset, uint64_t end, 
 		r = find_next_chunk(fd, &offset, end, &head, err);
 		if (r < 0)
 			return r;
+		list->lacks_end &= offset < end || passage != PASSAGE_TRAILER;
 		/* What no chunk follows is the trailer, or the place where the file was cut. */
 		if (offset == end && list->truncated &&
 		    (passage != PASSAGE_DAMAGED || peeked == -ENODATA))
@@ -185,6 +186,7 @@ static int scan(struct chunk_list *list, int fd, uint64_t offset, uint64_t end, 
 					 (unsigned long long)entry.offset);
 		if (list->n_damaged++ == 0)
 			list->first_damaged_offset = entry.offset;
+		list->last_damaged_offset = entry.offset;
 	}
 	return 0;
 }
@@ -197,7 +199,7 @@ int chunk_list_load(struct chunk_list *list, int fd, uint64_t offset, uint64_t f
 	int r = read_trailer(fd, offset, file_bytes, &trailer, &end, err);
 	if (r < 0)
 		return r;
-	list->truncated = r == 0;
+	list->truncated = list->lacks_end = r == 0;
 	if (list->truncated)
 		return scan(list, fd, offset, file_bytes, err);
 

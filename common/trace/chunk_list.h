@@ -12,7 +12,9 @@ struct chunk_list {
 	size_t n_chunks, capacity;
 	Tracedd__Closing *closing; /* NULL if the file has none */
 	bool truncated; /* it has no footer */
-	uint64_t n_damaged, first_damaged_offset; /* stretches that the walk had to skip */
+	bool lacks_end; /* nor the start of its trailer, so further chunks may have followed */
+	/* Stretches that the walk had to skip. */
+	uint64_t n_damaged, first_damaged_offset, last_damaged_offset;
 };
 
 void chunk_list_deinit(struct chunk_list *list);

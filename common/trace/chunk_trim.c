@@ -4,7 +4,7 @@
 #include "common/ftrace/rewrite.h"
 #include "common/trace/packet_filter.h"
 
-static struct gap clip_gap(struct gap gap, struct time_range range)
+struct gap gap_clip(struct gap gap, struct time_range range)
 {
 	if (gap.reason == GAP_NONE || !time_range_touches(range, gap.from_ns, gap.to_ns))
 		return (struct gap){ .reason = GAP_NONE };
@@ -52,7 +52,7 @@ static int add_part(struct trace_writer *writer, const struct chunk_change *chan
 {
 	_cleanup_buffer_ struct buffer plain = { 0 };
 	_cleanup_buffer_ struct buffer part = { 0 };
-	info.gap = clip_gap(info.gap, change->range);
+	info.gap = gap_clip(info.gap, change->range);
 	int r = chunk_open(trace_writer_codec(writer), bytes, size, &plain, err);
 	if (r >= 0)
 		r = rewrite(change, reader_over(plain.data, plain.size), &info, &part, err);
@@ -86,7 +86,7 @@ int trace_writer_add_changed(struct trace_writer *writer, const struct chunk_cha
 		return r < 0 ? error_say(err, r, "%s", cause.text) : 0;
 
 	log_warning("%s; a gap takes its place", cause.text);
-	struct gap gap = clip_gap(chunk_info_as_damage(info), range);
+	struct gap gap = gap_clip(chunk_info_as_damage(info), range);
 	return trace_writer_add_gap(writer, info->kind, info->cpu, &gap, err);
 }
 

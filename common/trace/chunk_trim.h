@@ -34,6 +34,9 @@ _must_check_ int trace_writer_add_changed(struct trace_writer *writer,
 					  const struct chunk_info *info, const void *bytes,
 					  size_t size, struct error *err);
 
+/* The part of a gap within the range, or GAP_NONE. Its count goes with its end. */
+struct gap gap_clip(struct gap gap, struct time_range range);
+
 /* Adds a chunk that holds only the gap, or nothing for GAP_NONE. */
 _must_check_ int trace_writer_add_gap(struct trace_writer *writer, enum chunk_kind kind,
 				      int32_t cpu, const struct gap *gap, struct error *err);

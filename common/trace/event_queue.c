@@ -127,6 +127,7 @@ int event_queue_next(struct event_queue *queue, uint64_t before_ns, struct strea
 		     struct error *err)
 {
 	while (queue->n_chunks > 0 && queue->heap[0]->taken) {
+		ret->order = queue->heap[0]->order;
 		int r = advance_first(queue, err);
 		if (r < 0)
 			return r;
@@ -136,6 +137,6 @@ int event_queue_next(struct event_queue *queue, uint64_t before_ns, struct strea
 
 	struct queued_chunk *first = queue->heap[0];
 	first->taken = true;
-	*ret = (struct stream_item){ .event = first->event, .chunk = &first->info };
+	*ret = (struct stream_item){ first->event, &first->info, first->order };
 	return 1;
 }

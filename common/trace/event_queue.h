@@ -15,6 +15,7 @@
 struct stream_item {
 	const struct event *event; /* or NULL for a gap, which comes at its from_ns */
 	const struct chunk_info *chunk; /* the gap is chunk->gap, of chunk->kind and chunk->cpu */
+	uint64_t order; /* how many chunks were added before that one */
 };
 
 struct event_queue;
@@ -28,7 +29,7 @@ _must_check_ int event_queue_add(struct event_queue *queue, const struct chunk_i
 
 /*
  * 1 with the earliest item if that is before `before_ns`, else 0. A chunk that does not decode
- * gives -EBADMSG, and its rest then comes as a gap.
+ * gives -EBADMSG and only `order`; its rest then comes as a gap.
  */
 _must_check_ int event_queue_next(struct event_queue *queue, uint64_t before_ns,
 				  struct stream_item *ret, struct error *err);

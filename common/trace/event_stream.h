@@ -14,9 +14,7 @@ struct event_stream *event_stream_new(const struct trace_file *file, struct time
 void event_stream_free(struct event_stream *stream);
 DEFINE_CLEANUP(struct event_stream *, event_stream_free);
 
-/*
- * 1 with an item, 0 at the end, or a negative errno. After -EBADMSG, a damaged chunk, the caller
- * may go on: the chunk then comes as a gap.
+/* 1 with an item, 0 at the end, or a negative errno. A damaged chunk is marked, and comes as a gap.
  */
 _must_check_ int event_stream_next(struct event_stream *stream, struct stream_item *ret,
 				   struct error *err);

@@ -3,6 +3,7 @@ common_sources += files(
   'cgroup_path.c',
   'chunk_list.c',
   'chunk_trim.c',
+  'chunk_walk.c',
   'converted_input.c',
   'event_queue.c',
   'event_stream.c',
@@ -15,6 +16,7 @@ common_sources += files(
   'task_packets.c',
   'task_table.c',
   'trace_file.c',
+  'trace_gaps.c',
   'trace_layout.c',
   'trace_writer.c',
 )

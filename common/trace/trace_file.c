@@ -7,8 +7,8 @@
 #include "common/base/log.h"
 #include "common/base/search.h"
 #include "common/base/text.h"
-#include "common/trace/chunk_list.h"
 #include "common/trace/converted_input.h"
+#include "common/trace/trace_gaps.h"
 #include "common/trace/trace_layout.h"
 
 #define FIRST_READ_BYTES (16 * KIB)
@@ -91,10 +91,36 @@ int trace_file_read_plain(const struct trace_file *file, size_t index, struct ch
 	return read_plain(file->fd, &file->chunks[index], codec, out, err);
 }
 
-static void note_damage(struct trace_file *file, uint64_t offset)
+int trace_file_read(const struct trace_file *file, size_t index, struct chunk_codec *codec,
+		    struct buffer *out, struct error *err)
 {
-	if (file->n_damaged++ == 0 || offset < file->first_damaged_offset)
-		file->first_damaged_offset = offset;
+	struct error cause = { 0 };
+	int r = file->chunk_states[index] == CHUNK_REPLACED
+			? -EBADMSG
+			: trace_file_read_plain(file, index, codec, out, &cause);
+	if (r != -EBADMSG)
+		return r < 0 ? error_say(err, r, "%s", cause.text) : 1;
+	trace_file_mark_damaged(file, index);
+	buffer_clear(out);
+	return 0;
+}
+
+int trace_file_check_others(const struct trace_file *file, struct time_range range,
+			    struct error *err)
+{
+	_cleanup_buffer_ struct buffer sealed = { 0 };
+	for (size_t i = 0; i < file->n_chunks; i++) {
+		const struct chunk_info *info = &file->chunks[i].info;
+		if (info->kind <= CHUNK_FTRACE ||
+		    !time_range_touches(range, info->start_ns, info->end_ns))
+			continue;
+		int r = trace_file_read_sealed(file, i, &sealed, err);
+		if (r < 0)
+			return r;
+		if (chunk_verify(sealed.data, sealed.size, &(Tracedd__Compression){ 0 }, NULL) < 0)
+			trace_file_mark_damaged(file, i);
+	}
+	return 0;
 }
 
 static int add_clocks(struct trace_file *file, const Tracedd__Clocks *clocks, struct error *err)
@@ -146,54 +172,85 @@ static int compare_readings(const void *a, const void *b)
 	return COMPARE(x->boot_ns, y->boot_ns);
 }
 
+static int load_chunk(struct trace_file *file, size_t index, struct chunk_codec *codec,
+		      struct buffer *plain, struct error *err)
+{
+	struct chunk_info *info = &file->chunks[index].info;
+	int r = trace_file_read(file, index, codec, plain, err);
+	struct reader packets = reader_over(plain->data, plain->size);
+	if (r < 0 || info->kind != CHUNK_META)
+		return r < 0 ? r : load_clocks(file, packets, err);
+
+	r = r ? trace_file_load_meta(file, packets, err) : -EBADMSG;
+	if (r != -EBADMSG)
+		return r < 0 ? error_prefix(err, r, "in the chunk at byte %llu",
+					    (unsigned long long)file->chunks[index].offset)
+			     : 0;
+	struct time_range doubted = trace_gaps_doubt_names(file, index);
+	info->start_ns = doubted.from_ns;
+	info->end_ns = doubted.to_ns;
+	trace_file_mark_damaged(file, index);
+	return 0;
+}
+
 /* COUNTERS chunks hold clocks too. The first tells whether the wall clock was set meanwhile. */
-static int load_chunks(struct trace_file *file, struct chunk_codec *codec, struct error *err)
+static int load_chunks(struct trace_file *file, const struct chunk_list *list,
+		       struct chunk_codec *codec, struct error *err)
 {
 	_cleanup_buffer_ struct buffer plain = { 0 };
 	bool clocks_steady = false;
-	for (size_t i = 0; i < file->n_chunks; i++) {
-		const struct trace_chunk *chunk = &file->chunks[i];
-		bool is_meta = chunk->info.kind == CHUNK_META;
-		if (!is_meta && (chunk->info.kind != CHUNK_COUNTERS || clocks_steady))
+	for (size_t listed = 0, i = 0; listed < list->n_chunks; listed++) {
+		const struct chunk_info *info = &list->chunks[listed].info;
+		if (info->machine != file->machine)
 			continue;
-
-		int r = trace_file_read_plain(file, i, codec, &plain, err);
-		if (r == -EBADMSG) {
-			note_damage(file, chunk->offset);
-			continue;
+		if (chunk_list_has_hole(list, listed)) {
+			struct time_range doubted = trace_gaps_doubt_names(file, i);
+			if (!trace_gaps_add(file, CHUNK_META, CHUNK_NO_CPU, GAP_DAMAGED,
+					    doubted.from_ns, doubted.to_ns))
+				return error_no_memory(err);
 		}
+
+		size_t n_before = file->n_clocks, index = i++;
+		if (info->kind != CHUNK_META && (info->kind != CHUNK_COUNTERS || clocks_steady))
+			continue;
+		int r = load_chunk(file, index, codec, &plain, err);
 		if (r < 0)
 			return r;
-		struct reader packets = reader_over(plain.data, plain.size);
-		size_t n_before = file->n_clocks;
-		r = is_meta ? trace_file_load_meta(file, packets, err)
-			    : load_clocks(file, packets, err);
-		if (r < 0)
-			return error_prefix(err, r, "in the chunk at byte %llu",
-					    (unsigned long long)chunk->offset);
-		if (!is_meta && file->n_clocks > n_before)
+		if (info->kind == CHUNK_COUNTERS && file->n_clocks > n_before)
 			clocks_steady = !clock_stepped(file);
 	}
 	if (file->n_clocks)
 		qsort(file->clocks, file->n_clocks, sizeof(*file->clocks), compare_readings);
-	return 0;
+	trace_gaps_replace_marked(file);
+	return file->n_damaged ? trace_gaps_forget_names(file, err) : 0;
 }
 
-/* The first chunk of each further machine holds its header. */
+/* The first chunk of each further machine holds its header. If that is lost, it gets an empty one.
+ */
 static int load_machines(struct trace_file *file, const struct chunk_list *list,
 			 struct chunk_codec *codec, struct error *err)
 {
 	_cleanup_buffer_ struct buffer plain = { 0 };
-	for (size_t i = 0; i < list->n_chunks && file->n_machines < TRACE_MACHINES_MAX; i++) {
-		if (list->chunks[i].info.machine != file->n_machines)
-			continue;
-		int r = read_plain(file->fd, &list->chunks[i], codec, &plain, err);
-		struct reader packets = reader_over(plain.data, plain.size);
-		if (r >= 0)
-			r = trace_get_header(&packets, &file->machines[file->n_machines], err);
-		if (r < 0)
-			return error_prefix(err, r, "machine %zu", file->n_machines);
-		file->n_machines++;
+	for (size_t i = 0; i < list->n_chunks; i++) {
+		while (file->n_machines <= list->chunks[i].info.machine &&
+		       file->n_machines < TRACE_MACHINES_MAX) {
+			Tracedd__Header **header = &file->machines[file->n_machines];
+			int r = file->n_machines == list->chunks[i].info.machine
+					? read_plain(file->fd, &list->chunks[i], codec, &plain, err)
+					: -ENOMSG;
+			struct reader packets = reader_over(plain.data, plain.size);
+			if (r >= 0)
+				r = trace_get_header(&packets, header, err);
+			if (r == -EBADMSG || r == -ENOMSG) {
+				buffer_clear(&plain);
+				trace_put_opening(&(Tracedd__Header)TRACEDD__HEADER__INIT, &plain);
+				packets = reader_over(plain.data, plain.size);
+				r = trace_get_header(&packets, header, err);
+			}
+			if (r < 0)
+				return error_prefix(err, r, "machine %zu", file->n_machines);
+			file->n_machines++;
+		}
 	}
 	return 0;
 }
@@ -212,20 +269,22 @@ static int choose_machine(struct trace_file *file, const char *name, struct erro
 			 name);
 }
 
-static void take_chunks(struct trace_file *file, struct chunk_list *list)
+static int take_chunks(struct trace_file *file, const struct chunk_list *list, struct error *err)
 {
 	const Tracedd__Header *header = file->header;
-	file->chunks = take_ptr(list->chunks);
+	file->chunks = calloc(list->n_chunks + 1, sizeof(*file->chunks));
+	file->chunk_states = calloc(list->n_chunks + 1, sizeof(*file->chunk_states));
+	if (!file->chunks || !file->chunk_states)
+		return error_no_memory(err);
 	file->truncated = list->truncated;
 	file->n_damaged = list->n_damaged;
 	file->first_damaged_offset = list->first_damaged_offset;
 
 	uint64_t first_ns = UINT64_MAX, last_ns = 0;
 	for (size_t i = 0; i < list->n_chunks; i++) {
-		const struct trace_chunk *chunk = &file->chunks[i];
+		const struct trace_chunk *chunk = &list->chunks[i];
 		if (chunk->info.machine != file->machine)
 			continue;
-		trace_totals_add(&file->totals, &chunk->info, chunk->size);
 		if (chunk->info.kind != CHUNK_META && chunk->info.end_ns) {
 			first_ns = MIN(first_ns, chunk->info.start_ns);
 			last_ns = MAX(last_ns, chunk->info.end_ns);
@@ -241,6 +300,7 @@ static void take_chunks(struct trace_file *file, struct chunk_list *list)
 	file->start_ns = MIN(file->start_ns, INT64_MAX);
 	file->end_ns = MAX(last_ns, file->truncated ? 0 : MIN(stated_ns, INT64_MAX));
 	file->end_ns = MAX(file->end_ns, file->start_ns);
+	return trace_gaps_infer(file, list, err);
 }
 
 struct trace_file *trace_file_new(Tracedd__Header *header)
@@ -276,15 +336,15 @@ static int load(struct trace_file *file, uint64_t offset, uint64_t file_bytes, c
 		return r;
 
 	file->header = file->machines[file->machine];
-	take_chunks(file, &list);
+	r = take_chunks(file, &list, err);
 	file->totals.size_bytes = file_bytes;
 
 	file->n_clocks = 0;
-	if (list.closing && file->machine == 0)
+	if (r >= 0 && list.closing && file->machine == 0)
 		r = add_clocks(file, list.closing->clocks, err);
 	if (r >= 0)
 		r = add_clocks(file, file->header->clocks, err);
-	return r < 0 ? r : load_chunks(file, codec, err);
+	return r < 0 ? r : load_chunks(file, &list, codec, err);
 }
 
 /* Takes the descriptor. */
@@ -382,6 +442,8 @@ void trace_file_free(struct trace_file *file)
 	for (size_t i = 0; i < file->n_machines; i++)
 		message_free(file->machines[i]);
 	free(file->chunks);
+	free(file->chunk_states);
+	free(file->unlisted);
 	free(file->clocks);
 	catalog_free(file->catalog);
 	task_table_free(file->tasks);

@@ -1,6 +1,10 @@
 /*
  * An open trace file. Opening reads the index, or scans when there is none, and loads the META
- * chunks. It is then immutable, and any number of threads may read its chunks.
+ * chunks. Any number of threads may then read its chunks.
+ *
+ * There is one policy for what cannot be read: it is a gap, like those that the recorder wrote.
+ * What a cut or a lost chunk header may hide is a gap from the start. Damage within a chunk shows
+ * when the chunk is read: reading marks it, and trace_file_apply_damage() makes it a gap.
  */
 #pragma once
 
@@ -14,15 +18,24 @@ struct clock_reading {
 	uint64_t boot_ns, realtime_ns;
 };
 
+enum chunk_state {
+	CHUNK_SOUND, /* as far as is known */
+	CHUNK_MARKED,
+	CHUNK_REPLACED, /* by a gap */
+};
+
 /* Of a merged file with several machines, it shows one. */
 struct trace_file {
 	Tracedd__Header *header; /* its host, clocks and spec are never NULL */
 	uint64_t start_ns, end_ns; /* inclusive; only a span or a wait may begin earlier */
 	bool truncated;
-	uint64_t n_damaged, first_damaged_offset; /* what opening had to skip */
+	uint64_t n_damaged, first_damaged_offset; /* chunks and stretches that became gaps */
 	struct trace_totals totals;
 	struct trace_chunk *chunks; /* in file order, META included */
 	size_t n_chunks;
+	_Atomic uint8_t *chunk_states; /* an enum chunk_state for each */
+	struct chunk_info *unlisted; /* the gaps that stand for no chunk of the list */
+	size_t n_unlisted, unlisted_capacity;
 	struct catalog *catalog;
 	struct task_table *tasks;
 	int fd;
@@ -56,7 +69,27 @@ _must_check_ int trace_file_load_meta(struct trace_file *file, struct reader pac
 /* Only the header, from the first packets; free it with message_free(). */
 _must_check_ int trace_file_read_header(int fd, Tracedd__Header **ret, struct error *err);
 
-/* Each replaces the content of `out`: with the chunk as it is stored, or with its packets. */
+/* Replaces the content of `out` with the chunk's packets. 1, or 0 with none if it is damaged. */
+_must_check_ int trace_file_read(const struct trace_file *file, size_t index,
+				 struct chunk_codec *codec, struct buffer *out, struct error *err);
+/* For a chunk whose packets make no sense. Any thread may call it. */
+void trace_file_mark_damaged(const struct trace_file *file, size_t index);
+/* Marks the chunks whose checksum is wrong, of those within the range that hold no events. */
+_must_check_ int trace_file_check_others(const struct trace_file *file, struct time_range range,
+					 struct error *err);
+/*
+ * Replaces the marked chunks by gaps, with a warning; nobody may be reading. True if there were
+ * any: what was worked out without knowing those gaps must be worked out again.
+ */
+bool trace_file_apply_damage(struct trace_file *file);
+
+/* Every gap, as the `gap`, `kind` and `cpu` of a chunk_info. Start with *at = 0. */
+const struct chunk_info *trace_file_next_gap(const struct trace_file *file, size_t *at);
+#define trace_file_foreach_gap(info, file) \
+	for (size_t at_ = 0, once_ = 1; once_; once_ = 0) \
+		for (const struct chunk_info *info; (info = trace_file_next_gap(file, &at_));)
+
+/* For copying and testing: the chunk as it is stored, or its packets. Damage gives -EBADMSG. */
 _must_check_ int trace_file_read_sealed(const struct trace_file *file, size_t index,
 					struct buffer *out, struct error *err);
 _must_check_ int trace_file_read_plain(const struct trace_file *file, size_t index,

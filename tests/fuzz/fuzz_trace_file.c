@@ -18,9 +18,7 @@ static void print_all(const struct trace_file *file)
 	assert(stream && namer);
 
 	struct stream_item item;
-	for (int r; (r = event_stream_next(stream, &item, NULL)) > 0 || r == -EBADMSG;) {
-		if (r < 0)
-			continue;
+	while (event_stream_next(stream, &item, NULL) > 0) {
 		printer.json = item.event && !printer.json;
 		event_printer_put(&printer, &item, event_namer_next(namer, &item));
 		buffer_clear(&printer.out);

@@ -4,8 +4,7 @@
  */
 #include <inttypes.h>
 
-#include "client/model/pairs.h"
-#include "client/model/schedule.h"
+#include "client/model/query.h"
 
 static bool print_interval(void *userdata, void *worker, const struct interval *interval)
 {

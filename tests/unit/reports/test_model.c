@@ -42,7 +42,7 @@ static void percentiles_are_close_however_the_values_were_split(void **state)
 	}
 }
 
-static void the_best_are_kept_in_bounded_memory(void **state)
+static void the_top_few_are_kept_in_bounded_memory(void **state)
 {
 	const struct top_n_rule rule = { sizeof(uint64_t), 10, compare_numbers };
 	struct top_n halves[2] = { 0 };
@@ -153,7 +153,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(percentiles_are_close_however_the_values_were_split),
-		cmocka_unit_test(the_best_are_kept_in_bounded_memory),
+		cmocka_unit_test(the_top_few_are_kept_in_bounded_memory),
 		cmocka_unit_test(gaps_are_found_by_cpu_and_by_thread),
 		cmocka_unit_test(the_pool_commits_in_order_and_gives_the_earliest_error),
 		cmocka_unit_test(a_table_is_aligned_inert_text_or_json),
