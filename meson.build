@@ -42,6 +42,7 @@ common_libraries = [
   cc.find_library('m'),
 ]
 daemon_sources = []
+daemon_headers = []
 daemon_libraries = [dependency('liburing')]
 client_sources = []
 client_libraries = []
@@ -105,7 +106,13 @@ common_dep = declare_dependency(
 )
 
 daemon_dep = declare_dependency(
-  link_with: static_library('daemon', daemon_sources, dependencies: [common_dep, daemon_libraries]),
+  link_with: static_library(
+    'daemon',
+    daemon_sources,
+    daemon_headers,
+    dependencies: [common_dep, daemon_libraries],
+  ),
+  sources: daemon_headers,
   dependencies: [common_dep, daemon_libraries],
 )
 client_dep = declare_dependency(

@@ -7,6 +7,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "daemon/bpf/sched_object.h"
 #include "daemon/config/config.h"
 #include "daemon/control/server.h"
 #include "daemon/core/budget.h"
@@ -179,7 +180,8 @@ static int start_machinery(struct daemon *daemon, int private_fd, struct error *
 	hotplug_poll(daemon);
 	daemon->budget = budget_new(&daemon->config);
 	daemon->spool = spool_new(daemon->state_dir);
-	if (!daemon->budget || !daemon->spool)
+	daemon->sched = sched_object_new();
+	if (!daemon->budget || !daemon->spool || !daemon->sched)
 		return error_no_memory(err);
 
 	struct drain_setup drain = { daemon->online_cpus, daemon->config->use_io_uring };
@@ -252,6 +254,7 @@ static void free_all(struct daemon *daemon, enum teardown how)
 	services_free(daemon, how);
 	drain_free(daemon->drain);
 	spool_free(daemon->spool);
+	sched_object_free(daemon->sched);
 	budget_free(daemon->budget);
 	tracefs_free(daemon->tracefs);
 	sd_event_source_disable_unref(daemon->tick);

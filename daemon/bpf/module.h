@@ -37,6 +37,3 @@ int bpf_module_map_fd(const struct bpf_module *module, const char *name);
 _must_check_ int bpf_module_attach(struct bpf_module *module, struct error *err);
 /* The maps stay, and it may be attached again. */
 void bpf_module_detach(struct bpf_module *module);
-
-/* Runs an attached iterator, which prints nothing, over all its objects. */
-void bpf_module_iterate(const struct bpf_module *module, const char *function);

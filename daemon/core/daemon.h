@@ -29,6 +29,7 @@ struct daemon {
 	struct budget *budget;
 	struct drain *drain;
 	struct tracefs *tracefs;
+	struct sched_object *sched;
 	struct fd_store *store;
 	struct spool *spool;
 	struct control *control;

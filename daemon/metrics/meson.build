@@ -5,7 +5,6 @@ daemon_sources += files(
   'unit_table.c',
   'unit_waits.c',
 )
-daemon_sources += bpf_embed.process('unit_waits.bpf.c')
 # endpoint.c loads the library itself, when it is needed.
 daemon_libraries += [
   dependency('libmicrohttpd', version: '>=0.9.71').partial_dependency(compile_args: true),

@@ -7,7 +7,7 @@
 
 #include "common/base/buffer.h"
 #include "common/control/cgroup_scope.h"
-#include "daemon/metrics/unit_counts.h"
+#include "daemon/bpf/unit_counts.h"
 
 /* For each unit, so many of those that it has lately waited behind most get a series. */
 #define UNIT_TABLE_HOLDERS_SHOWN 5

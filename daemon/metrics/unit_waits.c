@@ -1,13 +1,11 @@
 #include "daemon/metrics/unit_waits.h"
 
-#include <bpf/bpf.h>
-#include <bpf/libbpf.h>
 #include <sys/mman.h>
 
 #include "common/base/clock.h"
 #include "common/base/id_map.h"
-#include "daemon/bpf/module.h"
-#include "daemon/bpf/wait.h"
+#include "daemon/bpf/sched_object.h"
+#include "daemon/bpf/sched_skeleton.h"
 #include "daemon/cgroups/tree.h"
 #include "daemon/metrics/unit_table.h"
 
@@ -16,14 +14,13 @@
 #define SURVEYS_PER_S 5
 #define COUNTS_BYTES (UNIT_SLOTS * sizeof(struct unit_counts))
 
-extern const struct bpf_image unit_waits_bpf;
-
 struct unit_waits {
 	struct cgroup_tree tree;
-	struct bpf_module *module;
+	struct sched_object *object; /* once it is acquired */
+	struct sched_bpf *skeleton;
 	struct ring_buffer *changes;
 	sd_event_source *change_source, *timer;
-	struct id_map told; /* the ids in the kernel's map "slots", each with its slot */
+	struct id_map told; /* the ids in the kernel's map "unit_slots", each with its slot */
 	struct unit_table table;
 };
 
@@ -50,7 +47,7 @@ static void survey_cgroups(struct unit_waits *waits)
 {
 	struct survey survey = {
 		.waits = waits,
-		.map = bpf_module_map_fd(waits->module, "slots"),
+		.map = bpf_map__fd(waits->skeleton->maps.unit_slots),
 		.now_ns = clock_boot_ns(),
 	};
 	cgroup_tree_walk(&waits->tree, "/", survey_cgroup, &survey);
@@ -58,6 +55,8 @@ static void survey_cgroups(struct unit_waits *waits)
 		bpf_map_delete_elem(survey.map, &gone->id);
 	id_map_deinit(&waits->told);
 	waits->told = survey.told;
+	array_foreach(cached, waits->skeleton->bss->unit_slot_cache)
+		__atomic_store_n(cached, 0, __ATOMIC_RELAXED);
 }
 
 static int ignore_record(void *userdata, void *bytes, size_t size)
@@ -81,28 +80,23 @@ static int on_timer(sd_event_source *source, uint64_t now_us, void *userdata)
 	return sd_event_source_set_time_relative(source, AGE_EVERY_US);
 }
 
-static int load_program(struct unit_waits *waits, const struct cpu_set *cpus, struct error *err)
+static int start_counting(struct unit_waits *waits, struct sched_object *object, struct error *err)
 {
-	int r = bpf_module_open(&unit_waits_bpf, NULL, 0, &waits->module, err);
+	int r = sched_object_acquire(object, SCHED_USE_UNITS, err);
 	if (r < 0)
 		return r;
-	unsigned n_cpus = 0;
-	cpu_set_foreach(cpu, cpus)
-		n_cpus = cpu + 1;
-	bpf_map__set_max_entries(bpf_module_map(waits->module, "waits"),
-				 WAIT_TABLE_ENTRIES(n_cpus));
-	bpf_map__set_max_entries(bpf_module_map(waits->module, "turns_by_cpu"), n_cpus);
-	r = bpf_module_load(waits->module, err);
-	if (r < 0)
-		return r;
+	waits->object = object;
+	waits->skeleton = sched_object_skeleton(object);
 
 	void *counts = mmap(NULL, COUNTS_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED,
-			    bpf_module_map_fd(waits->module, "counts"), 0);
+			    bpf_map__fd(waits->skeleton->maps.unit_counts), 0);
 	if (counts == MAP_FAILED)
 		return error_set(err, -errno, "mapping the BPF program's counts");
+	/* They may be left from before a reload, when other units had the slots. */
+	memset(counts, 0, COUNTS_BYTES);
 	unit_table_init(&waits->table, counts);
 
-	waits->changes = ring_buffer__new(bpf_module_map_fd(waits->module, "changes"),
+	waits->changes = ring_buffer__new(bpf_map__fd(waits->skeleton->maps.cgroup_changes),
 					  ignore_record, NULL, NULL);
 	return waits->changes ? 0 : error_set(err, -errno, "mapping the BPF program's ring");
 }
@@ -110,8 +104,8 @@ static int load_program(struct unit_waits *waits, const struct cpu_set *cpus, st
 static int add_sources(struct unit_waits *waits, sd_event *loop, struct error *err)
 {
 	int r = sd_event_add_io(loop, &waits->change_source,
-				bpf_module_map_fd(waits->module, "changes"), EPOLLIN, on_change,
-				waits);
+				bpf_map__fd(waits->skeleton->maps.cgroup_changes), EPOLLIN,
+				on_change, waits);
 	if (r >= 0)
 		r = sd_event_source_set_ratelimit(waits->change_source, US_PER_S, SURVEYS_PER_S);
 	if (r >= 0)
@@ -129,11 +123,9 @@ int unit_waits_new(struct daemon *daemon, struct unit_waits **ret, struct error 
 		return error_no_memory(err);
 	int r = cgroup_tree_init(&waits->tree, err);
 	if (r >= 0)
-		r = load_program(waits, &daemon->possible_cpus, err);
+		r = start_counting(waits, daemon->sched, err);
 	if (r >= 0)
 		r = add_sources(waits, daemon->loop, err);
-	if (r >= 0)
-		r = bpf_module_attach(waits->module, err);
 	if (r < 0)
 		return r;
 	survey_cgroups(waits);
@@ -150,7 +142,10 @@ void unit_waits_free(struct unit_waits *waits)
 	ring_buffer__free(waits->changes);
 	if (waits->table.counts)
 		munmap(waits->table.counts, COUNTS_BYTES);
-	bpf_module_free(waits->module);
+	id_map_foreach(cgroup, &waits->told)
+		bpf_map_delete_elem(bpf_map__fd(waits->skeleton->maps.unit_slots), &cgroup->id);
+	if (waits->object)
+		sched_object_release(waits->object, SCHED_USE_UNITS);
 	id_map_deinit(&waits->told);
 	cgroup_tree_deinit(&waits->tree);
 	free(waits);

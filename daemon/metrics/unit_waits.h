@@ -1,4 +1,4 @@
-/* Runs unit_waits.bpf.c, and keeps it told which cgroup belongs to which unit. */
+/* Runs unit_counts.bpf.h, and keeps it told which cgroup belongs to which unit. */
 #pragma once
 
 #include "daemon/core/daemon.h"

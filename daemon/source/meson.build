@@ -1,1 +1,1 @@
-daemon_sources += files('context.c', 'event_set.c', 'source.c')
+daemon_sources += files('bpf_follower.c', 'context.c', 'event_set.c', 'source.c')

@@ -10,4 +10,3 @@ daemon_sources += files(
   'unit_watcher.c',
   'wait_watcher.c',
 )
-daemon_sources += bpf_embed.process('long_waits.bpf.c')

@@ -1,4 +1,4 @@
-/* What unit_waits.bpf.c and the daemon share. The daemon gives each unit a slot. */
+/* What unit_counts.bpf.h and the daemon share. The daemon gives each unit a slot. */
 #pragma once
 
 #include <linux/types.h>

@@ -2,10 +2,13 @@
  * Counts run-queue waits by unit. Each CPU keeps the last few turns that units had on it, and a
  * wait is shared out among the turns that it spans on the CPU where it began.
  */
-#include "daemon/bpf/wait.bpf.h"
-#include "daemon/metrics/unit_counts.h"
+#pragma once
+
+#include "daemon/bpf/unit_counts.h"
+#include "daemon/bpf/waits.bpf.h"
 
 #define TURNS 16
+#define UNIT_SUSPEND_CHECK_NS 1000000000
 
 struct turns {
 	__u64 since_ns[TURNS];
@@ -25,7 +28,10 @@ struct {
 	__uint(max_entries, UNIT_CGROUPS_MAX);
 	__type(key, __u64);
 	__type(value, __u32);
-} slots SEC(".maps");
+} unit_slots SEC(".maps");
+
+/* Spares most switches that hash table: a cgroup's id above its slot. The daemon empties it. */
+__u64 unit_slot_cache[UNIT_CGROUPS_MAX];
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -33,21 +39,28 @@ struct {
 	__uint(map_flags, BPF_F_MMAPABLE);
 	__type(key, __u32);
 	__type(value, struct unit_counts);
-} counts SEC(".maps");
+} unit_counts SEC(".maps");
 
 /* Tells the daemon to look at the hierarchy again. */
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 	__uint(max_entries, 4096);
-} changes SEC(".maps");
+} cgroup_changes SEC(".maps");
 
-static __always_inline __u32 slot_of(struct task_struct *task)
+static __always_inline __u32 unit_slot_of(struct task_struct *task, __u32 tid)
 {
-	if (task->pid == 0)
+	if (tid == 0)
 		return SLOT_IDLE;
 	__u64 id = task_cgroup_id(task);
-	__u32 *slot = bpf_map_lookup_elem(&slots, &id);
-	return slot ? *slot : SLOT_OTHER;
+	__u64 *cached = &unit_slot_cache[id % UNIT_CGROUPS_MAX], word = READ_ONCE(*cached);
+	if (likely(word / UNIT_SLOTS == id))
+		return word % UNIT_SLOTS;
+
+	__u32 *slot = bpf_map_lookup_elem(&unit_slots, &id);
+	if (!slot)
+		return SLOT_OTHER;
+	WRITE_ONCE(*cached, id * UNIT_SLOTS + *slot);
+	return *slot;
 }
 
 static __always_inline void count_wait(struct unit_counts *waited, __u64 length_ns)
@@ -81,33 +94,23 @@ static __always_inline void blame(struct unit_counts *waited, const struct turns
 	}
 }
 
-SEC("tp_btf/sched_switch")
-int units_switch(__u64 *arguments)
+/* A wait of this unit's has ended. */
+__noinline int unit_count_wait(__u32 slot, __u32 first_cpu, __u64 stamp, __u64 now_ns)
 {
-	struct task_struct *previous = (void *)arguments[1], *next = (void *)arguments[2];
-	__u64 now_ns = bpf_ktime_get_ns();
-	__u32 cpu = bpf_get_smp_processor_id(), slot = slot_of(next);
-
-	struct wait *wait = wait_of(previous, 0);
-	if (wait) {
-		wait->stamp = wait_stamp(now_ns, wait_kind_now(previous, (bool)arguments[0]));
-		wait->cpu = cpu;
+	__u64 length_ns = wait_length_ns(stamp, now_ns);
+	if (length_ns > UNIT_SUSPEND_CHECK_NS)
+		length_ns = wait_length_ns(wait_start_ns(stamp), now_ns);
+	struct unit_counts *waited = bpf_map_lookup_elem(&unit_counts, &slot);
+	struct turns *turns = bpf_map_lookup_elem(&turns_by_cpu, &first_cpu);
+	if (waited && turns) {
+		count_wait(waited, length_ns);
+		blame(waited, turns, now_ns - length_ns, now_ns);
 	}
+	return 0;
+}
 
-	wait = wait_of(next, 0);
-	if (wait && wait_kind_of(wait->stamp) == WAIT_RUNNABLE) {
-		__u64 length_ns = wait_length_ns(wait->stamp, now_ns);
-		__u32 first_cpu = wait->cpu;
-		struct unit_counts *waited = bpf_map_lookup_elem(&counts, &slot);
-		struct turns *turns = bpf_map_lookup_elem(&turns_by_cpu, &first_cpu);
-		if (waited && turns) {
-			count_wait(waited, length_ns);
-			blame(waited, turns, now_ns - length_ns, now_ns);
-		}
-	}
-	if (wait)
-		wait->stamp = 0;
-
+static __always_inline void unit_begin_turn(__u32 slot, __u32 cpu, __u64 now_ns)
+{
 	struct turns *turns = bpf_map_lookup_elem(&turns_by_cpu, &cpu);
 	if (turns && turns->slots[turns->latest % TURNS] != slot) {
 		__u32 turn = (turns->latest + 1) % TURNS;
@@ -115,35 +118,23 @@ int units_switch(__u64 *arguments)
 		turns->slots[turn] = slot;
 		turns->latest = turn;
 	}
-	return 0;
 }
 
-static __always_inline int wake(struct task_struct *task)
-{
-	struct wait *wait = wait_of(task, 0);
-	if (wait && wait_kind_of(wait->stamp) != WAIT_RUNNABLE) {
-		wait->stamp = wait_stamp(bpf_ktime_get_ns(), WAIT_RUNNABLE);
-		wait->cpu = bpf_core_field_exists(task->wake_cpu) ? task->wake_cpu : 0;
-	}
-	return 0;
-}
-
+/* At sched_waking the kernel has yet to choose the CPU for which the thread will wait. */
 SEC("tp_btf/sched_wakeup")
-int units_wakeup(__u64 *arguments)
+int on_wakeup(__u64 *arguments)
 {
-	return wake((void *)arguments[0]);
-}
-
-SEC("tp_btf/sched_wakeup_new")
-int units_new(__u64 *arguments)
-{
-	return wake((void *)arguments[0]);
+	struct task_struct *task = (void *)arguments[0];
+	struct wait *wait = wait_of(KERNEL_INT(task, pid), false);
+	if (wait && wait->cpu == CPU_UNKNOWN)
+		wait->cpu = task_cpu(task);
+	return 0;
 }
 
 SEC("tp_btf/cgroup_mkdir")
-int units_mkdir(__u64 *arguments)
+int on_cgroup_mkdir(__u64 *arguments)
 {
 	__u64 nothing = 0;
-	bpf_ringbuf_output(&changes, &nothing, sizeof(nothing), 0);
+	bpf_ringbuf_output(&cgroup_changes, &nothing, sizeof(nothing), 0);
 	return 0;
 }
