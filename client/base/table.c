@@ -122,7 +122,9 @@ void table_id(struct table *table, int64_t id)
 void table_shown_as(struct table *table, uint64_t value, const char *text)
 {
 	const char *key;
-	if (!table->json)
+	if (table->unknown)
+		table_none(table);
+	else if (!table->json)
 		put_text_cell(table, text);
 	else if ((key = begin_json_cell(table)))
 		json_uint(table->json, key, value);
@@ -155,7 +157,8 @@ void table_percent(struct table *table, uint64_t part, uint64_t whole)
 		json_double(table->json, key, percent);
 }
 
-void table_series(struct table *table, const uint64_t *values, size_t n, const char *text)
+void table_series(struct table *table, const uint64_t *values, size_t n, size_t n_unknown,
+		  const char *text)
 {
 	const char *key;
 	if (!table->json) {
@@ -163,7 +166,10 @@ void table_series(struct table *table, const uint64_t *values, size_t n, const c
 	} else if ((key = begin_json_cell(table))) {
 		json_array(table->json, key);
 		for (size_t i = 0; i < n; i++)
-			json_uint(table->json, NULL, values[i]);
+			if (i < n_unknown)
+				json_null(table->json, NULL);
+			else
+				json_uint(table->json, NULL, values[i]);
 		json_array_end(table->json);
 	}
 }

@@ -19,6 +19,7 @@ struct table {
 	size_t n_columns;
 	struct json *json; /* NULL for text */
 	struct buffer *out;
+	bool unknown; /* while set, figures come out as table_none() does */
 
 	size_t n_cells;
 	struct buffer cells; /* each ends with a NUL */
@@ -43,5 +44,9 @@ void table_size(struct table *table, uint64_t bytes);
 void table_percent(struct table *table, uint64_t part, uint64_t whole);
 /* A number that people are shown as `text`, such as a timestamp. */
 void table_shown_as(struct table *table, uint64_t value, const char *text);
-/* The same for an array of numbers. */
-void table_series(struct table *table, const uint64_t *values, size_t n, const char *text);
+/* The same for an array of numbers, of which the first few may be unknown. */
+void table_series(struct table *table, const uint64_t *values, size_t n, size_t n_unknown,
+		  const char *text);
+
+/* Writes a figure with one of the above, or none if it was not recorded. */
+#define table_if(known, put, table, value) ((known) ? put(table, value) : table_none(table))

@@ -127,7 +127,7 @@ function showWhy(why) {
 }
 
 function showThreads(sortKey) {
-  const time = (ns) => (ns ? formatTime(ns) : "");
+  const time = (ns) => (ns === null ? "unknown" : ns ? formatTime(ns) : "");
   const columns = [
     ["Thread", "comm", inert, "left"], ["TID", "tid", String], ["PID", "pid", (pid) => pid ?? ""],
     ["Unit", "unit", (unit) => inert(unit ?? ""), "left"], ["On a CPU", "cpu_ns", time],

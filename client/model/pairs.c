@@ -78,7 +78,8 @@ static bool is_match(const struct model *model, const struct pair *pair)
 	const struct fact *begin = &pair->begin, *end = &pair->end;
 	if (FACT_BIT(end->kind) & FACTS_IRQ)
 		return !gaps_on_cpu(&model->gaps, end->cpu, begin->ts_ns, end->ts_ns, NULL);
-	if (gaps_hide_thread(&model->gaps, begin->tid, begin->ts_ns, end->ts_ns, NULL))
+	if (gaps_hide_thread(&model->gaps, begin->tid, pair->queued_ns ?: begin->ts_ns, end->ts_ns,
+			     NULL))
 		return false;
 	if (end->kind == FACT_IO_DONE)
 		return begin->kind == FACT_IO_ISSUE && begin->io.sector == end->io.sector;

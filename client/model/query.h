@@ -55,6 +55,7 @@ struct interval {
 	 * Perfetto takes it for a sleep, and so do the totals of `report sched`.
 	 */
 	bool woken_early;
+	bool continued; /* a run that began under another tid, which an exec took from it */
 	bool preempted; /* a wait that began with the thread on `queue_cpu` */
 	bool realtime; /* of a run or a wait */
 	int16_t cpu; /* where it ran, ran next or ran last; or -1 */

@@ -10,6 +10,9 @@
 #include "common/base/text.h"
 #include "common/ftrace/bytes.h"
 
+/* The kernel swaps the ids early in an exec, and reports it at the end. */
+#define EXEC_SLACK_NS (10 * NS_PER_S)
+
 /* Something that happens to one thread. */
 struct step {
 	uint64_t ts_ns;
@@ -51,7 +54,7 @@ struct scan {
 	const struct interval_observer *observer;
 	struct time_range range, context;
 	uint64_t end_ns; /* the last moment of the context */
-	bool some_cpus, skips_sleeps;
+	bool some_cpus, skips_sleeps, knows_wakes;
 
 	/* As of the end of the last slice that was stitched. */
 	struct thread_track *tracks;
@@ -138,7 +141,8 @@ static _hot_inline_ void close_off_cpu(struct worker *worker, const struct threa
 				       const struct step *step)
 {
 	bool unknown = track->state == STATE_UNKNOWN, switched = step->kind == STEP_IN;
-	bool waited = track->state == STATE_RUNNABLE || (unknown && switched);
+	bool waited = track->state == STATE_RUNNABLE ||
+		      (unknown && switched && worker->scan->knows_wakes);
 	if (worker->scan->skips_sleeps && track->state == STATE_SLEEPING &&
 	    !(switched && track->woken_early))
 		return;
@@ -210,14 +214,48 @@ static _hot_inline_ void take_step(struct worker *worker, struct thread_track *t
 	open_state(track, step);
 }
 
+/* Whether this thread exec'd, and so took its process's id, during the run or just after it. */
+static bool took_process_id(const struct thread *thread, const struct thread *main,
+			    const struct interval *run)
+{
+	const struct task *task = thread->task;
+	return task && task->pid == main->tid && task->pid != task->tid &&
+	       task->end_ns >= run->from_ns && task->end_ns <= run->to_ns + EXEC_SLACK_NS;
+}
+
+/* Emits a run whose thread has another identity at its end than at its start. False if it is none.
+ */
+static bool emit_renamed_run(struct worker *worker, struct interval run,
+			     const struct thread *leaving)
+{
+	struct interval rest = run;
+	if (took_process_id(run.thread, leaving, &run)) {
+		rest.from_ns = run.to_ns = MIN(run.to_ns, run.thread->task->end_ns);
+		rest.thread = leaving;
+		rest.continued = true;
+		emit(worker, &rest);
+	} else if (run.thread->tid == leaving->tid) {
+		/* The id was given out again before its last switch, or the table learnt of it
+		 * late. */
+		run.thread = run.thread->task ? run.thread : leaving;
+	} else if (!took_process_id(leaving, run.thread, &run)) {
+		return false; /* or it is the old main thread, which exits under the other's id */
+	}
+	emit(worker, &run);
+	return true;
+}
+
 /* Emits what is certain of a run whose two switches are not both there, or have a gap between. */
 static void emit_broken_run(struct worker *worker, struct interval run,
 			    const struct thread *leaving)
 {
 	struct time_range gap = { run.to_ns, run.from_ns };
 	if (!gaps_on_cpu(&worker->scan->model->gaps, run.cpu, run.from_ns, run.to_ns, &gap) &&
-	    leaving && run.thread)
+	    leaving && run.thread) {
+		if (emit_renamed_run(worker, run, leaving))
+			return;
 		gap = (struct time_range){ run.from_ns, run.to_ns }; /* the switches disagree */
+	}
 
 	struct interval head = run, tail = run;
 	head.to_ns = gap.from_ns;
@@ -450,6 +488,7 @@ int schedule_scan(struct model *model, struct time_range range,
 		.range = range,
 		.context = model_context(model, range),
 		.some_cpus = model_has_some_cpus(model),
+		.knows_wakes = model_knows(model, FACT_BIT(FACT_WAKE)),
 		.skips_sleeps = observer->skips_sleeps,
 	};
 	scan.end_ns = MAX(scan.context.to_ns, scan.context.from_ns + 1) - 1;

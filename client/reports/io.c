@@ -56,7 +56,8 @@ static void put_rows(const struct report_request *request, const struct pair_sta
 		table_count(&section.table, row->times.count);
 		table_size(&section.table, row->amount);
 		table_count(&section.table, row->n_failed);
-		table_time(&section.table, row->queued_ns);
+		table_if(model_knows(request->model, FACT_BIT(FACT_IO_QUEUE)), table_time,
+			 &section.table, row->queued_ns);
 		table_time(&section.table, row->times.sum);
 		section_spread(&section, &row->times);
 	}

@@ -65,10 +65,7 @@ void section_thread(struct section *section, const struct thread *thread, uint64
 	table_text(&section->table, thread_name(thread, ts_ns));
 	if (section->by == BY_THREAD)
 		table_id(&section->table, thread->tid);
-	if (pid || section->by == BY_PROCESS)
-		table_id(&section->table, pid ?: thread->tid);
-	else
-		table_none(&section->table);
+	table_if(pid || section->by == BY_PROCESS, table_id, &section->table, pid ?: thread->tid);
 	table_text(&section->table, thread_unit(thread, ts_ns, unit));
 }
 
@@ -153,6 +150,11 @@ void request_note_limits(const struct report_request *request)
 			"nobody.",
 			format_count(n_gaps).text, n_gaps == 1 ? "" : "s", gap_ns ? ", for " : "",
 			gap_ns ? format_time(gap_ns).text : "");
+	if (model_knows(request->model, FACT_BIT(FACT_SWITCH)) &&
+	    !model_knows(request->model, FACT_BIT(FACT_WAKE)))
+		sentences_add(request->notes,
+			      "Wake-ups were not recorded, so a sleep cannot be told from the wait "
+			      "for a CPU after it. They are recorded with --preset sched.");
 	if (file->header->narrowed)
 		sentences_add(request->notes,
 			      "Only some tasks were traced. Other threads were seen "

@@ -14,7 +14,8 @@ struct rss_row {
 	int64_t now_bytes[N_RSS_MEMBERS];
 	uint64_t peak_bytes, peak_anon_bytes, peak_ns;
 	uint64_t steps_bytes[RSS_STEPS]; /* the most within each */
-	size_t n_steps;
+	size_t n_steps, n_unknown_steps; /* those before the first report */
+	uint8_t reported; /* a bit for each member */
 };
 
 struct kill {
@@ -81,6 +82,10 @@ static bool see_change(void *userdata, const struct thread *thread, uint64_t ts_
 	bool in_range = ts_ns >= request->scope.range.from_ns;
 	size_t step = clock_minus(ts_ns, request->scope.range.from_ns) / step_ns(request);
 	step = MIN(step, RSS_STEPS - 1);
+	if (!row->reported &&
+	    (!row->head.group->thread || thread->since_ns <= request->file->start_ns))
+		row->n_unknown_steps = step;
+	row->reported |= 1 << member;
 	if (in_range)
 		fill_steps(request, row, step);
 	row->now_bytes[member] += by_bytes;
@@ -113,7 +118,8 @@ static void put_steps(struct section *section, const struct rss_row *row)
 		uint64_t level = row->steps_bytes[i] / (row->peak_bytes / ARRAY_SIZE(bars) + 1);
 		buffer_put_text(&line, row->steps_bytes[i] ? bars[level] : " ");
 	}
-	table_series(&section->table, row->steps_bytes, RSS_STEPS, buffer_text(&line));
+	table_series(&section->table, row->steps_bytes, RSS_STEPS, row->n_unknown_steps,
+		     buffer_text(&line));
 }
 
 static void put_resident_memory(struct memory *memory)
@@ -142,9 +148,11 @@ static void put_resident_memory(struct memory *memory)
 		section_group(&section, &row->head);
 		table_size(&section.table, row->peak_bytes);
 		section_moment(&section, MAX(row->peak_ns, request->scope.range.from_ns));
-		table_size(&section.table, row->peak_anon_bytes);
+		table_if(row->reported & 1 << RSS_ANON, table_size, &section.table,
+			 row->peak_anon_bytes);
 		table_size(&section.table, resident_bytes(row));
-		table_size(&section.table, (uint64_t)MAX(row->now_bytes[RSS_SWAP], 0));
+		table_if(row->reported & 1 << RSS_SWAP, table_size, &section.table,
+			 (uint64_t)MAX(row->now_bytes[RSS_SWAP], 0));
 		put_steps(&section, row);
 	}
 	section_end(&section);
@@ -187,10 +195,8 @@ static void put_reclaim(const struct report_request *request, const struct pair_
 		section_group(&section, &row->head);
 		table_text(&section.table, kinds[row->head.item]);
 		table_count(&section.table, row->times.count);
-		if (row->head.item == RECLAIM_KSWAPD)
-			table_none(&section.table);
-		else
-			table_count(&section.table, row->amount);
+		table_if(row->head.item != RECLAIM_KSWAPD, table_count, &section.table,
+			 row->amount);
 		table_time(&section.table, row->times.sum);
 		section_spread(&section, &row->times);
 	}
@@ -239,6 +245,15 @@ int report_memory(const struct report_request *request, struct error *err)
 			"when their number changes. Those that never did are left out.");
 	else if (reclaim.total.rows.n_rows + memory.n_kills == 0)
 		request_note_nothing(request, "memory events", "memory");
+
+	static const char *const parts[] = { [FACT_RSS] = "Resident memory was",
+					     [FACT_RECLAIM_END] = "Reclaim was",
+					     [FACT_OOM_KILL] = "OOM kills were" };
+	for (size_t kind = 0; kind < ARRAY_SIZE(parts); kind++)
+		if (parts[kind] && !model_knows(request->model, FACT_BIT(kind)) &&
+		    memory.rows.n_rows + reclaim.total.rows.n_rows + memory.n_kills)
+			sentences_add(request->notes,
+				      "%s not recorded; --preset memory records all.", parts[kind]);
 	return 0;
 }
 

@@ -61,6 +61,32 @@ static inline bool offer(struct top_n *longest, const struct top_n_rule *rule,
 	return top_n_offer(longest, rule, interval);
 }
 
+/* A run counts for each name and label that the thread had during it, for as long as it had it. */
+static void add_run(struct sched_stats *stats, const struct group_rule *rule,
+		    const struct interval *run)
+{
+	bool switched_in =
+		!run->open_start && !run->continued && run->extent.from_ns == run->from_ns;
+	struct cpu_row *cpu = &stats->cpus[run->cpu];
+	*(run->thread->tid ? &cpu->busy_ns : &cpu->idle_ns) += interval_ns(run);
+	cpu->n_switches += switched_in;
+
+	uint64_t from_ns = run->from_ns;
+	do {
+		struct sched_row *row =
+			group_table_find(&stats->rows, rule, run->thread, from_ns, 0);
+		if (unlikely(stats->rows.failed))
+			return;
+		uint64_t to_ns = MIN(run->to_ns, stats->rows.caches[run->thread->index].until_ns);
+		if (row) {
+			*(interval_is_whole(run) ? &row->run_ns : &row->cut_run_ns) +=
+				to_ns - from_ns;
+			row->n_switches += switched_in && from_ns == run->from_ns;
+		}
+		from_ns = to_ns;
+	} while (unlikely(from_ns < run->to_ns));
+}
+
 static bool see(void *userdata, void *worker, const struct interval *interval)
 {
 	const struct sched_scan *scan = userdata;
@@ -69,30 +95,21 @@ static bool see(void *userdata, void *worker, const struct interval *interval)
 	if ((!is_run && !is_runnable && interval->state != STATE_UNINTERRUPTIBLE) ||
 	    (interval->cpu >= 0 && !cpu_set_has(&scan->rows_rule.scope->cpus, interval->cpu)))
 		return true;
-
-	uint64_t ns = interval_ns(interval);
-	bool switched_in = !interval->open_start && interval->extent.from_ns == interval->from_ns;
 	if (is_run) {
-		struct cpu_row *cpu = &stats->cpus[interval->cpu];
-		*(interval->thread->tid ? &cpu->busy_ns : &cpu->idle_ns) += ns;
-		cpu->n_switches += switched_in;
+		add_run(stats, &scan->rows_rule, interval);
+		return true;
 	}
 
 	struct sched_row *row = group_table_find(&stats->rows, &scan->rows_rule, interval->thread,
 						 interval->to_ns, 0);
 	if (!row)
 		return true;
-	if (is_run) {
-		*(interval_is_whole(interval) ? &row->run_ns : &row->cut_run_ns) += ns;
-		row->n_switches += switched_in;
-		return true;
-	}
 	if (!is_runnable) {
-		row->blocked_ns += ns;
+		row->blocked_ns += interval_ns(interval);
 		return offer(&stats->blocks, &scan->longest_rule, interval);
 	}
 	if (interval->kind == INTERVAL_WAIT && interval_is_whole(interval) &&
-	    !histogram_add(&row->waits, ns))
+	    !histogram_add(&row->waits, interval_ns(interval)))
 		return false;
 	return offer(&stats->waits, &scan->longest_rule, interval);
 }
@@ -177,11 +194,13 @@ static void put_rows(const struct report_request *request, const struct sched_sc
 		table_shown_as(&section.table, row->cut_run_ns,
 			       row->cut_run_ns ? format_time(row->cut_run_ns).text : "");
 		table_count(&section.table, row->n_switches);
+		section.table.unknown = !model_knows(request->model, FACT_BIT(FACT_WAKE));
 		table_time(&section.table, row->waits.sum);
 		table_count(&section.table, row->waits.count);
 		section_spread(&section, &row->waits);
 		table_shown_as(&section.table, row->blocked_ns,
 			       row->blocked_ns ? format_time(row->blocked_ns).text : "");
+		section.table.unknown = false;
 		if (row->cut_run_ns && !request->json)
 			sentences_add(request->notes,
 				      "+CUT is further time on a CPU, in runs whose "
@@ -209,10 +228,7 @@ static void put_longest(const struct report_request *request, const char *title,
 		section_thread(&section, interval->thread, interval->to_ns);
 		section_moment(&section, interval->from_ns);
 		table_time(&section.table, interval_ns(interval));
-		if (interval->cpu >= 0)
-			table_id(&section.table, interval->cpu);
-		else
-			table_none(&section.table);
+		table_if(interval->cpu >= 0, table_id, &section.table, interval->cpu);
 		table_text(&section.table, interval->open_end ? "unfinished"
 					   : request->json    ? "finished"
 							      : "");
@@ -321,7 +337,9 @@ int sched_find(const struct report_request *request, struct sentences *findings,
 	find_longest(request, waits, NOTABLE_WAIT_NS, "waiting for a CPU", findings);
 	find_longest(request, &scan.total.blocks, NOTABLE_BLOCK_NS, "in uninterruptible sleep",
 		     findings);
-	if (waits->n_items && interval_ns(waits->items) < NOTABLE_WAIT_NS)
+	bool saw_all = model_knows(request->model, FACT_BIT(FACT_WAKE)) &&
+		       !gaps_total_ns(&request->model->gaps, request->scope.range);
+	if (saw_all && waits->n_items && interval_ns(waits->items) < NOTABLE_WAIT_NS)
 		sentences_add(findings, "No thread waited longer than %s for a CPU.",
 			      format_time(interval_ns(waits->items)).text);
 	find_busiest(request, &scan.total, findings);

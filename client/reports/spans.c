@@ -170,9 +170,11 @@ static void put_rows(const struct span_stats *stats)
 		table_text(&section.table, name_of(stats, row->head.item));
 		table_text(&section.table, provider_of(stats, row->head.item));
 		table_count(&section.table, row->times.count);
+		section.table.unknown = row->times.count == 0 && row->n_unfinished > 0;
 		table_time(&section.table, row->times.sum);
 		table_time(&section.table, histogram_percentile(&row->times, 90));
 		section_spread(&section, &row->times);
+		section.table.unknown = false;
 		table_count(&section.table, row->n_unfinished);
 		table_count(&section.table, row->n_instants);
 	}
@@ -202,12 +204,13 @@ static void put_slowest(const struct span_stats *stats, const struct activity *a
 		table_text(&section.table, slow->label.text);
 		section_moment(&section, slow->start_ns);
 		table_time(&section.table, ns);
+		bool knows_wakes = model_knows(request->model, FACT_BIT(FACT_WAKE));
 		for (enum spent spent = 0; spent < N_SPENT; spent++)
-			if (known_ns)
-				table_time(&section.table, activities[i].spent_ns[spent]);
-			else
-				table_none(&section.table);
-		table_time(&section.table, clock_minus(ns, known_ns));
+			table_if(known_ns && (knows_wakes || spent == SPENT_RUNNING), table_time,
+				 &section.table, activities[i].spent_ns[spent]);
+		table_time(&section.table,
+			   clock_minus(ns, knows_wakes ? known_ns
+						       : activities[i].spent_ns[SPENT_RUNNING]));
 		table_text(&section.table, slow->unfinished ? "unfinished"
 					   : request->json  ? "finished"
 							    : "");

@@ -218,19 +218,25 @@ static void put_escaped(struct buffer *out, const char *before, const char *text
 	text_put_escaped(out, text, strlen(text));
 }
 
-static void put_nothing(const struct view *view, bool asked, const char *what, const char *option)
+static void note_nothing(const struct report_request *request, bool asked, const char *what,
+			 const char *option)
 {
-	const Tracedd__Header *header = view->request->file->header;
-	struct buffer *out = view->request->out;
-	if (!asked) {
-		buffer_printf(out, "This trace has no %s. Record them with %s.\n", what, option);
-		return;
-	}
-	buffer_printf(out, "No %s were recorded in this scope.\n", what);
-	for (size_t i = 0; i < header->n_notes; i++) {
-		put_escaped(out, "The recorder noted: ", header->notes[i]);
-		buffer_put_text(out, "\n");
-	}
+	const Tracedd__Header *header = request->file->header;
+	if (asked)
+		sentences_add(request->notes, "No %s were recorded in this scope.", what);
+	else
+		sentences_add(request->notes, "This trace has no %s. Record them with %s.", what,
+			      option);
+	for (size_t i = 0; asked && i < header->n_notes; i++)
+		sentences_add(request->notes, "The recorder noted: %s", header->notes[i]);
+}
+
+static void put_figure(struct json *json, const char *key, bool is_known, uint64_t value)
+{
+	if (is_known)
+		json_uint(json, key, value);
+	else
+		json_null(json, key);
 }
 
 int report_profile(const struct report_request *request, struct error *err)
@@ -242,16 +248,17 @@ int report_profile(const struct report_request *request, struct error *err)
 
 	const struct stack_totals *totals = &view.totals;
 	const Tracedd__SessionSpec *spec = request->file->header->spec;
+	if (totals->n_samples == 0)
+		note_nothing(request, spec->sample_hz, "stack samples", "--sample 99");
 	if (request->json) {
 		json_string(request->json, "event", totals->source ? totals->source->event : NULL);
-		json_uint(request->json, "hz", totals->source ? totals->source->hz : 0);
+		put_figure(request->json, "hz", totals->source,
+			   totals->source ? totals->source->hz : 0);
 		json_uint(request->json, "samples", totals->n_samples);
 		json_uint(request->json, "lost", view.n_lost);
 		json_uint(request->json, "partial_stacks", totals->n_partial);
 		json_uint(request->json, "not_unwound", totals->n_not_unwound);
-	} else if (totals->n_samples == 0) {
-		put_nothing(&view, spec && spec->sample_hz, "stack samples", "--sample 99");
-	} else {
+	} else if (totals->n_samples > 0) {
 		buffer_printf(request->out, "%s samples", format_count(totals->n_samples).text);
 		put_escaped(request->out, " of ", totals->source->event);
 		buffer_printf(request->out, " at %u Hz\n", totals->source->hz);
@@ -382,14 +389,16 @@ int report_offcpu(const struct report_request *request, struct error *err)
 
 	const struct stack_totals *totals = &view.totals;
 	const Tracedd__SessionSpec *spec = request->file->header->spec;
+	bool is_recorded = spec->off_cpu_ns || totals->source;
+	if (totals->n_samples == 0)
+		note_nothing(request, is_recorded, "off-CPU stacks", "--off-cpu 10ms");
 	if (request->json) {
-		json_uint(request->json, "min_wait_ns", spec ? spec->off_cpu_ns : 0);
+		put_figure(request->json, "min_wait_ns", is_recorded,
+			   totals->source ? totals->source->min_wait_ns : spec->off_cpu_ns);
 		json_uint(request->json, "waits", totals->n_samples);
-		json_uint(request->json, "total_ns", totals->weight);
+		put_figure(request->json, "total_ns", is_recorded, totals->weight);
 		json_uint(request->json, "lost", view.n_lost);
-	} else if (totals->n_samples == 0) {
-		put_nothing(&view, spec && spec->off_cpu_ns, "off-CPU stacks", "--off-cpu 10ms");
-	} else {
+	} else if (totals->n_samples > 0) {
 		buffer_printf(request->out, "%s waits of at least %s, %s in all\n",
 			      format_count(totals->n_samples).text,
 			      format_time(totals->source->min_wait_ns).text,
