@@ -2,15 +2,24 @@
 
 version-1.pftrace was saved by a manual trigger in a guest with Linux 6.12, from a ring session
 with scheduling, four further events, samples, waits, counters and one span.
+
+release-0.1/ has a file of each kind that release 0.1.0 (commit 6ce3c2f) wrote in such a guest, and
+what that release answered for them.
 """
 
 import hashlib
 import json
 
-from lib import trace_processor
+import pytest
+
+from lib import old_answers, trace_processor
 from lib.paths import SOURCE
 
 VERSION_1 = SOURCE / "tests/fixtures/version-1.pftrace"
+RELEASE = SOURCE / "tests/fixtures/release-0.1"
+ANSWERS = old_answers.load(RELEASE)
+# That release gave 0 for these where they had not been recorded.
+NOW_UNKNOWN = {"hz", "min_wait_ns", "total_ns", "peak_anon_bytes", "last_swap_bytes", "rss_bytes"}
 KEYS = ["ts", "cpu", "tid", "pid", "comm", "event", "fields", "names"]
 
 
@@ -37,3 +46,25 @@ def test_version_1_opens_whole(tracectl):
             select (select count(*) from ftrace_event) as events,
                    (select count(*) from perf_sample) as samples""") == [
             {"events": len(events), "samples": info["samples"]}]
+
+
+def assert_kept(old, new, path):
+    """An answer may have gained keys and notes, and changed nothing."""
+    if isinstance(old, dict):
+        for key, value in old.items():
+            assert_kept(value, new[key], path + [key])
+    elif path[-1] == "notes":
+        assert set(old) <= set(new), path
+    elif isinstance(old, list):
+        assert len(old) == len(new), path
+        for pair in zip(old, new):
+            assert_kept(*pair, path)
+    elif path == ["memory"]:
+        assert old.replace(" 0 B", " -").split() == new.replace(" 0 B", " -").split()
+    else:
+        assert new == old or (old == 0 and new is None and path[-1] in NOW_UNKNOWN), path
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_print_and_the_reports_give_what_release_0_1_gave(tracectl, name):
+    assert_kept(ANSWERS[name], old_answers.ask(tracectl, RELEASE / name), [])
