@@ -119,8 +119,7 @@ static int copy_meta(struct copy *copy, const struct trace_part *part, size_t in
 
 static struct stream *find_stream(struct copy *copy, const struct chunk_info *info)
 {
-	uint64_t id =
-		(uint64_t)info->source << 40 | (uint64_t)info->kind << 32 | (uint32_t)info->cpu;
+	uint64_t id = (uint64_t)info->kind << 32 | (uint32_t)info->cpu;
 	struct stream *stream = id_map_get(&copy->streams, id);
 	if (stream)
 		return stream;

@@ -39,7 +39,6 @@ enum header_field {
 	HEADER_BODY_CHECK,
 	HEADER_OFFSET,
 	HEADER_SIZE,
-	HEADER_SOURCE,
 	HEADER_FIELDS,
 };
 
@@ -104,7 +103,6 @@ static struct header header_from_info(const struct chunk_info *info)
 		[HEADER_GAP_LOST] = info->gap.n_lost,
 		[HEADER_SETTLED] = info->settled_ns,
 		[HEADER_MACHINE] = info->machine,
-		[HEADER_SOURCE] = info->source,
 	} };
 }
 
@@ -131,7 +129,6 @@ static bool header_to_info(const struct header *header, struct chunk_info *ret)
 		.gap.n_lost = f[HEADER_GAP_LOST],
 		.settled_ns = f[HEADER_SETTLED],
 		.machine = (uint32_t)f[HEADER_MACHINE],
-		.source = f[HEADER_SOURCE] != 0,
 	};
 	return true;
 }

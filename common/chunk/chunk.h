@@ -57,8 +57,6 @@ struct chunk_info {
 	struct gap gap; /* at most one, before the chunk's events */
 	uint64_t settled_ns; /* in a live stream: no earlier ftrace event follows this chunk */
 	uint32_t machine; /* 0, but for the further hosts of a merged file */
-	uint8_t source; /* of FTRACE chunks: 0, or 1 for scheduler events that came apart from the
-			   rest */
 };
 
 /* The gap that stands for a chunk that cannot be read. */

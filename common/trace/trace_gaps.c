@@ -3,11 +3,9 @@
 #include "common/base/cpu_set.h"
 #include "common/base/log.h"
 
-#define N_SOURCES 2
-#define N_EVENT_STREAMS (CPUS_MAX * N_SOURCES)
-#define N_STREAMS (N_EVENT_STREAMS + UINT8_MAX + 1)
+#define N_STREAMS (CPUS_MAX + UINT8_MAX + 1)
 
-/* The events of one CPU and source, or the chunks of another kind. They follow each other in time.
+/* The events of one CPU, or the chunks of another kind. They follow each other in time.
  */
 struct stream {
 	bool is_recorded;
@@ -53,8 +51,8 @@ static struct stream *stream_of(struct stream *streams, const struct chunk_info 
 	if (info->kind == CHUNK_META || is_only_gap)
 		return NULL;
 	if (info->kind != CHUNK_FTRACE)
-		return &streams[N_EVENT_STREAMS + info->kind];
-	return info->cpu < 0 ? NULL : &streams[info->cpu * N_SOURCES + info->source];
+		return &streams[CPUS_MAX + info->kind];
+	return info->cpu < 0 ? NULL : &streams[info->cpu];
 }
 
 static bool add_for_stream(struct trace_file *file, const struct stream *streams, size_t i,
@@ -63,31 +61,22 @@ static bool add_for_stream(struct trace_file *file, const struct stream *streams
 	uint64_t from_ns = MAX(streams[i].end_ns, file->start_ns);
 	if (from_ns >= to_ns)
 		return true;
-	if (i < N_EVENT_STREAMS)
-		return trace_gaps_add(file, CHUNK_FTRACE, (int32_t)(i / N_SOURCES), reason, from_ns,
-				      to_ns);
-	return trace_gaps_add(file, (enum chunk_kind)(i - N_EVENT_STREAMS), CHUNK_NO_CPU, reason,
-			      from_ns, to_ns);
+	if (i < CPUS_MAX)
+		return trace_gaps_add(file, CHUNK_FTRACE, (int32_t)i, reason, from_ns, to_ns);
+	return trace_gaps_add(file, (enum chunk_kind)(i - CPUS_MAX), CHUNK_NO_CPU, reason, from_ns,
+			      to_ns);
 }
 
 /* What the header promises may have lost every one of its chunks. */
-static void expect_streams(const struct trace_file *file, bool has_second_source,
-			   struct stream *streams)
+static void expect_streams(const struct trace_file *file, struct stream *streams)
 {
 	const Tracedd__SessionSpec *spec = file->header->spec;
 	struct cpu_set cpus = { 0 };
 	bool all_cpus = !*spec->cpus || cpu_set_parse(&cpus, spec->cpus, NULL) < 0;
-	for (size_t cpu = 0; cpu < CPUS_MAX; cpu++) {
-		struct stream *pair = &streams[cpu * N_SOURCES];
-		bool is_expected =
-			cpu < file->header->host->n_cpus && (all_cpus || cpu_set_has(&cpus, cpu));
-		/* Beside the scheduler's events the others are few, and their silence says nothing.
-		 */
-		pair[has_second_source].is_recorded |= is_expected;
-		pair[0].is_recorded &= !has_second_source;
-	}
-	streams[N_EVENT_STREAMS + CHUNK_SAMPLES].is_recorded |= spec->sample_hz > 0;
-	streams[N_EVENT_STREAMS + CHUNK_OFF_CPU].is_recorded |= spec->off_cpu_ns > 0;
+	for (unsigned cpu = 0; cpu < MIN(file->header->host->n_cpus, CPUS_MAX); cpu++)
+		streams[cpu].is_recorded |= all_cpus || cpu_set_has(&cpus, cpu);
+	streams[CPUS_MAX + CHUNK_SAMPLES].is_recorded |= spec->sample_hz > 0;
+	streams[CPUS_MAX + CHUNK_OFF_CPU].is_recorded |= spec->off_cpu_ns > 0;
 }
 
 int trace_gaps_infer(struct trace_file *file, const struct chunk_list *list, struct error *err)
@@ -100,7 +89,7 @@ int trace_gaps_infer(struct trace_file *file, const struct chunk_list *list, str
 
 	/* A machine's chunks stand together, so only what is missing among or beside them is its.
 	 */
-	bool ok = true, was_ours = file->machine == 0, has_second_source = false;
+	bool ok = true, was_ours = file->machine == 0;
 	size_t n_holes = 0;
 	for (size_t i = 0; i < list->n_chunks; i++) {
 		const struct chunk_info *info = &list->chunks[i].info;
@@ -114,12 +103,11 @@ int trace_gaps_infer(struct trace_file *file, const struct chunk_list *list, str
 			ok &= add_for_stream(file, streams, (size_t)(stream - streams), GAP_DAMAGED,
 					     info->start_ns);
 		*stream = (struct stream){ true, MAX(stream->end_ns, info->end_ns), n_holes };
-		has_second_source |= info->source;
 	}
 	n_holes += was_ours && chunk_list_has_hole(list, list->n_chunks);
 
 	bool is_cut = was_ours && list->lacks_end;
-	expect_streams(file, has_second_source, streams);
+	expect_streams(file, streams);
 	for (size_t i = 0; i < N_STREAMS; i++)
 		if (streams[i].is_recorded && (is_cut || streams[i].n_holes < n_holes))
 			ok &= add_for_stream(file, streams, i, is_cut ? GAP_TRUNCATED : GAP_DAMAGED,
