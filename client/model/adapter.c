@@ -12,6 +12,7 @@
 #define FIELDS_MAX 7
 #define SECTOR_BYTES 512
 #define FIRST_NORMAL_PRIO 100
+#define DEFAULT_PRIO 120
 /* How far to look for a sched_waking before settling for sched_wakeup. */
 #define PROBE_CHUNKS_MAX 16
 
@@ -255,6 +256,13 @@ enum fact_kind adapter_kind_of(const struct adapter *adapter, size_t type_index)
 	return adapter->bindings[type_index].kind;
 }
 
+static inline enum priority priority_of(int64_t prio)
+{
+	return prio < FIRST_NORMAL_PRIO ? PRIORITY_REALTIME
+	       : prio > DEFAULT_PRIO	? PRIORITY_LOW
+					: PRIORITY_NORMAL;
+}
+
 static inline int64_t number_at(const struct binding *binding, const struct event *event, int i)
 {
 	return binding->fields[i] < 0 ? 0 : event->values[binding->fields[i]].i;
@@ -364,8 +372,8 @@ bool adapter_read(const struct adapter *adapter, const struct event *event, uint
 		fact->change.next_tid = (int32_t)values[binding->fields[1]].i;
 		fact->change.prev_state =
 			task_state(adapter->version, values[binding->fields[2]].u);
-		fact->change.prev_is_realtime = values[binding->fields[6]].i < FIRST_NORMAL_PRIO;
-		fact->change.next_is_realtime = values[binding->fields[3]].i < FIRST_NORMAL_PRIO;
+		fact->change.prev_priority = priority_of(values[binding->fields[6]].i);
+		fact->change.next_priority = priority_of(values[binding->fields[3]].i);
 		fact->change.prev_name = text_at(binding, event, 4);
 		fact->change.next_name = text_at(binding, event, 5);
 		return true;

@@ -56,6 +56,12 @@ enum thread_state {
 	STATE_DEAD,
 };
 
+enum priority {
+	PRIORITY_NORMAL,
+	PRIORITY_REALTIME,
+	PRIORITY_LOW, /* a positive nice value */
+};
+
 enum context {
 	CONTEXT_TASK,
 	CONTEXT_SOFTIRQ,
@@ -97,7 +103,7 @@ struct fact {
 		struct {
 			int32_t prev_tid, next_tid;
 			enum thread_state prev_state;
-			bool prev_is_realtime, next_is_realtime;
+			enum priority prev_priority, next_priority;
 			struct fact_text prev_name, next_name;
 		} change;
 		struct {

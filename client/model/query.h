@@ -47,7 +47,7 @@ struct interval {
 	uint64_t from_ns, to_ns; /* clipped to the range of the scan */
 	struct time_range extent; /* not clipped */
 	uint8_t kind;
-	uint8_t state; /* of a block */
+	uint8_t state; /* of a block; of a whole run, that in which it left the CPU */
 	/* The trace, or a gap in it, hides that end: the interval lasted at least this long. */
 	bool open_start, open_end;
 	/*
@@ -57,7 +57,7 @@ struct interval {
 	bool woken_early;
 	bool continued; /* a run that began under another tid, which an exec took from it */
 	bool preempted; /* a wait that began with the thread on `queue_cpu` */
-	bool realtime; /* of a run or a wait */
+	bool realtime, low_priority; /* of a run or a wait */
 	int16_t cpu; /* where it ran, ran next or ran last; or -1 */
 	int16_t queue_cpu; /* of a wait: where it was preempted, or last ran; or -1 */
 	struct waker waker;

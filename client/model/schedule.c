@@ -25,15 +25,15 @@ struct step {
 	} kind;
 	int16_t cpu;
 	uint8_t state; /* after STEP_OUT */
-	bool realtime; /* at a switch */
+	uint8_t priority; /* at a switch */
 	struct waker waker;
 };
 
 struct thread_track {
 	struct thread *thread; /* NULL while unused */
 	uint64_t since_ns;
-	uint8_t state;
-	bool preempted, realtime, woken_early;
+	uint8_t state, priority;
+	bool preempted, woken_early;
 	int16_t cpu;
 };
 
@@ -46,7 +46,7 @@ struct thread_opening {
 struct cpu_track {
 	const struct thread *thread; /* NULL before the first switch */
 	uint64_t since_ns;
-	bool realtime;
+	uint8_t priority, left_in; /* the latter is the state at the switch out */
 };
 
 struct scan {
@@ -147,6 +147,7 @@ static _hot_inline_ void close_off_cpu(struct worker *worker, const struct threa
 	    !(switched && track->woken_early))
 		return;
 
+	enum priority priority = switched ? step->priority : track->priority;
 	struct interval interval = {
 		.thread = track->thread,
 		.from_ns = unknown ? worker->scan->context.from_ns : track->since_ns,
@@ -157,7 +158,8 @@ static _hot_inline_ void close_off_cpu(struct worker *worker, const struct threa
 		.open_end = step->kind == STEP_NONE,
 		.woken_early = !waited && switched && track->woken_early,
 		.preempted = waited && track->preempted,
-		.realtime = switched ? step->realtime : track->realtime,
+		.realtime = priority == PRIORITY_REALTIME,
+		.low_priority = priority == PRIORITY_LOW,
 		.cpu = switched	 ? step->cpu
 		       : unknown ? -1
 				 : track->cpu,
@@ -183,7 +185,7 @@ static _hot_inline_ void open_state(struct thread_track *track, const struct ste
 						: STATE_RUNNABLE;
 	track->woken_early &= step->kind == STEP_OUT;
 	if (step->kind == STEP_OUT)
-		track->realtime = step->realtime;
+		track->priority = step->priority;
 }
 
 /* Whether a gap since the thread's last step may hide that it went to sleep. */
@@ -233,6 +235,7 @@ static bool emit_renamed_run(struct worker *worker, struct interval run,
 		rest.from_ns = run.to_ns = MIN(run.to_ns, run.thread->task->end_ns);
 		rest.thread = leaving;
 		rest.continued = true;
+		run.state = STATE_RUNNING;
 		emit(worker, &rest);
 	} else if (run.thread->tid == leaving->tid) {
 		/* The id was given out again before its last switch, or the table learnt of it
@@ -260,7 +263,9 @@ static void emit_broken_run(struct worker *worker, struct interval run,
 	struct interval head = run, tail = run;
 	head.to_ns = gap.from_ns;
 	head.open_end = true;
+	head.state = STATE_UNKNOWN;
 	head.realtime &= !leaving;
+	head.low_priority &= !leaving;
 	if (run.thread)
 		emit(worker, &head);
 	if (!leaving)
@@ -283,7 +288,9 @@ static _hot_inline_ void close_run(struct worker *worker, uint32_t cpu,
 		.from_ns = track->thread ? track->since_ns : scan->context.from_ns,
 		.to_ns = ts_ns,
 		.kind = INTERVAL_RUN,
-		.realtime = track->realtime,
+		.state = leaving ? track->left_in : STATE_UNKNOWN,
+		.realtime = track->priority == PRIORITY_REALTIME,
+		.low_priority = track->priority == PRIORITY_LOW,
 		.cpu = (int16_t)cpu,
 	};
 	if (likely(leaving == track->thread) &&
@@ -343,13 +350,13 @@ static _hot_inline_ bool follow_switch(struct worker *worker, const struct fact 
 		.kind = STEP_OUT,
 		.cpu = (int16_t)fact->cpu,
 		.state = fact->change.prev_state,
-		.realtime = fact->change.prev_is_realtime,
+		.priority = fact->change.prev_priority,
 		.waker.context = CONTEXT_UNKNOWN,
 	};
 	const struct thread *prev =
 		follow(worker, fact->change.prev_tid, &fact->change.prev_name, &step);
 	step.kind = STEP_IN;
-	step.realtime = fact->change.next_is_realtime;
+	step.priority = fact->change.next_priority;
 	const struct thread *next =
 		follow(worker, fact->change.next_tid, &fact->change.next_name, &step);
 	if (unlikely(!prev || !next))
@@ -357,13 +364,14 @@ static _hot_inline_ bool follow_switch(struct worker *worker, const struct fact 
 
 	/* A thread may have changed its priority since it was switched in. */
 	struct cpu_track *cpu = &worker->cpus[fact->cpu];
-	cpu->realtime = fact->change.prev_is_realtime;
+	cpu->priority = fact->change.prev_priority;
+	cpu->left_in = fact->change.prev_state;
 	if (likely(cpu->thread))
 		close_run(worker, fact->cpu, cpu, prev, fact->ts_ns);
 	else
 		worker->left_first[fact->cpu] =
-			(struct cpu_track){ prev, fact->ts_ns, cpu->realtime };
-	*cpu = (struct cpu_track){ next, fact->ts_ns, step.realtime };
+			(struct cpu_track){ prev, fact->ts_ns, cpu->priority, cpu->left_in };
+	*cpu = (struct cpu_track){ next, fact->ts_ns, step.priority };
 	return true;
 }
 
@@ -448,7 +456,8 @@ static int stitch_slice(void *userdata, void *state, bool is_last, struct error 
 		if (!worker->cpus[cpu].thread)
 			continue;
 		const struct cpu_track *first = &worker->left_first[cpu];
-		scan->cpus[cpu].realtime = first->realtime;
+		scan->cpus[cpu].priority = first->priority;
+		scan->cpus[cpu].left_in = first->left_in;
 		close_run(worker, cpu, &scan->cpus[cpu], first->thread, first->since_ns);
 		scan->cpus[cpu] = worker->cpus[cpu];
 		worker->cpus[cpu].thread = NULL;

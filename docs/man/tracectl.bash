@@ -11,7 +11,7 @@ _tracectl_values() {
 	--preset) echo sched irq io memory net power syscalls markers spans none ;;
 	--compress) echo zstd deflate none ;;
 	--stacks) echo fp dwarf ;;
-	--by) echo thread process unit ;;
+	--by) echo thread process unit container pod ;;
 	--format) echo ctf pprof folded perfetto ;;
 	--unit) systemctl list-units --plain --no-legend --type=service,scope,slice 2>/dev/null | cut -d' ' -f1 ;;
 	--host) compgen -A hostname ;;
