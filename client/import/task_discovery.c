@@ -3,15 +3,17 @@
 #include "common/base/id_map.h"
 #include "common/base/interner.h"
 #include "common/base/text.h"
-#include "common/trace/task_table.h"
+#include "common/trace/renames.h"
 
 /* Beside the kinds of task notes: an event showed the thread's name. */
 #define FACT_SIGHTING 0
+/* How far ahead to look for the outcome of a rename that does not say whom it is about. */
+#define LOOK_AHEAD_FACTS 4096
 
 /* A task note, made small, since all must be held until they can be put in order. */
 struct fact {
 	uint64_t ts_ns, clone_flags;
-	const char *text;
+	const char *text, *old_name; /* the latter only of an unsure rename */
 	int32_t tid, other_tid;
 	uint32_t serial;
 	uint8_t kind;
@@ -122,7 +124,12 @@ void task_discovery_add_chunk(struct task_discovery *discovery, const struct chu
 		if (!add_thread(discovery, note->tid))
 			continue;
 		discovery->has_renames |= note->kind == TASK_NOTE_RENAME;
+		const char *old_name =
+			task_note_is_unsure(note)
+				? interner_text(&discovery->texts, task_note_old_name(note))
+				: NULL;
 		add_fact(discovery, (struct fact){ .ts_ns = note->ts_ns,
+						   .old_name = old_name,
 						   .clone_flags = note->clone_flags,
 						   .text = note->text,
 						   .tid = note->tid,
@@ -159,9 +166,8 @@ void task_discovery_add_event(struct task_discovery *discovery, const struct eve
 			continue;
 		int tid = event_type_field(event->type, row->tid);
 		int name = event_type_field(event->type, row->name);
-		if (name >= 0)
-			add_sighting(discovery, event->ts_ns,
-				     tid >= 0 ? event->values[tid].i : event->tid,
+		if (tid >= 0 && name >= 0)
+			add_sighting(discovery, event->ts_ns, event->values[tid].i,
 				     &event->values[name]);
 	}
 }
@@ -191,6 +197,31 @@ static int add_older_tasks(struct task_discovery *discovery, struct task_table *
 	return 0;
 }
 
+struct later_facts {
+	const struct fact *first, *end;
+};
+
+static const char *later_name(int32_t tid, const struct task_note *note, void *userdata)
+{
+	const struct later_facts *later = userdata;
+	for (const struct fact *fact = later->first; fact < later->end; fact++)
+		if (fact->tid == tid &&
+		    (fact->kind == FACT_SIGHTING || fact->kind == TASK_NOTE_EXIT))
+			return fact->text;
+	return NULL;
+}
+
+static int resolve_rename(const struct task_discovery *discovery, const struct fact *fact,
+			  struct task_table *table, struct task_note *note)
+{
+	size_t n_left = discovery->n_facts - (size_t)(fact - discovery->facts);
+	struct later_facts later = { fact + 1, fact + MIN(n_left, LOOK_AHEAD_FACTS) };
+	text_copy(note->text + TASK_NOTE_OLD_NAME_AT, TASK_COMM_BYTES + 1, fact->old_name);
+	if (renames_resolve(table, note, later_name, &later))
+		return 0;
+	return renames_give_up(table, note, later_name, &later);
+}
+
 static int apply_fact(const struct task_discovery *discovery, const struct fact *fact,
 		      struct task_table *table)
 {
@@ -202,14 +233,15 @@ static int apply_fact(const struct task_discovery *discovery, const struct fact 
 					  .other_tid = fact->other_tid,
 					  .text_is_cut = fact->text_is_cut };
 		text_copy(note.text, sizeof(note.text), fact->text);
-		return task_table_apply(table, &note);
+		int r = fact->old_name ? resolve_rename(discovery, fact, table, &note) : 0;
+		return r < 0 ? r : task_table_apply(table, &note);
 	}
 
 	struct task *task = task_table_find(table, fact->tid, fact->ts_ns);
 	if (task && task->names.n_labels == 0)
 		return task_table_set_name(table, task, task->start_ns, fact->text);
 	/* Renames are exact, whereas another CPU may still see the old name just after one. */
-	if (task && !discovery->has_renames)
+	if (task && (!discovery->has_renames || !task_history_at(&task->names, fact->ts_ns)))
 		return task_table_set_name(table, task, fact->ts_ns, fact->text);
 	return 0;
 }

@@ -5,10 +5,11 @@
 
 #define TASK_COMM_BYTES 16
 #define TASK_NOTE_TEXT_BYTES 216
+#define TASK_NOTE_OLD_NAME_AT 128
 
 enum task_note_kind {
 	TASK_NOTE_NEW = 1, /* task_newtask: other_tid is the creator, text the name */
-	TASK_NOTE_RENAME = 2, /* task_rename: text is the new name */
+	TASK_NOTE_RENAME = 2, /* task_rename: text is the new name; see task_note_is_unsure() */
 	TASK_NOTE_EXEC = 3, /* sched_process_exec: other_tid is old_pid */
 	TASK_NOTE_EXIT = 4, /* sched_process_exit: text is the name */
 	TASK_NOTE_FREE = 5, /* sched_process_free */
@@ -24,3 +25,15 @@ struct task_note {
 	uint32_t text_is_cut;
 	char text[TASK_NOTE_TEXT_BYTES]; /* NUL-terminated */
 };
+
+/* A rename by `tid` of itself or another thread of its process: the kernel did not say which. */
+static inline bool task_note_is_unsure(const struct task_note *note)
+{
+	return note->kind == TASK_NOTE_RENAME && note->other_tid == note->tid;
+}
+
+/* Of an unsure note. It is kept further on in the text. */
+static inline const char *task_note_old_name(const struct task_note *note)
+{
+	return note->text + TASK_NOTE_OLD_NAME_AT;
+}

@@ -19,6 +19,15 @@ void chunker_deinit(struct chunker *chunker)
 	free(chunker->notes);
 }
 
+/* An exec has just renamed the thread itself, which spares most unsure notes a search. */
+static void keep_note(struct chunker *chunker)
+{
+	struct task_note *note = &chunker->notes[chunker->n_notes++];
+	if (note->kind == TASK_NOTE_EXEC && chunker->n_notes > 1 && note[-1].tid == note->tid &&
+	    task_note_is_unsure(&note[-1]))
+		note[-1].other_tid = 0;
+}
+
 void chunker_add(struct chunker *chunker, const struct event *event)
 {
 	bundle_add(&chunker->bundle, event);
@@ -28,7 +37,7 @@ void chunker_add(struct chunker *chunker, const struct event *event)
 	if (!array_reserve(chunker->notes, chunker->notes_capacity, chunker->n_notes + 1))
 		chunker->bundle.failed = true;
 	else if (lifetime_note(event, &chunker->notes[chunker->n_notes]))
-		chunker->n_notes++;
+		keep_note(chunker);
 }
 
 /* The gap keeps its reason, if it has one. */

@@ -59,6 +59,16 @@ static bool copy_text(const struct event *event, const char *name, struct task_n
 	return true;
 }
 
+static void mark_unsure(const struct event *event, struct task_note *note)
+{
+	int at = event_type_field(event->type, "oldcomm");
+	if (at < 0 || event->values[at].kind != VALUE_TEXT)
+		return;
+	note->other_tid = note->tid;
+	memcpy(note->text + TASK_NOTE_OLD_NAME_AT, event->values[at].data,
+	       MIN(event->values[at].n, TASK_COMM_BYTES));
+}
+
 bool lifetime_note(const struct event *event, struct task_note *ret)
 {
 	uint32_t kind = catalog_entry_of(event->type)->note_kind;
@@ -71,6 +81,8 @@ bool lifetime_note(const struct event *event, struct task_note *ret)
 		ret->clone_flags = number_or(event, "clone_flags", 0);
 	} else if (kind == TASK_NOTE_EXEC) {
 		ret->other_tid = (int32_t)number_or(event, "old_pid", tid);
+	} else if (kind == TASK_NOTE_RENAME && event_type_field(event->type, "pid") < 0) {
+		mark_unsure(event, ret);
 	} else if (kind == TASK_NOTE_CGROUP && number_or(event, "dst_root", 0) != 0) {
 		return false; /* a hierarchy of cgroup v1 */
 	}

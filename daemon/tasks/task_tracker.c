@@ -4,6 +4,7 @@
 #include "common/base/id_map.h"
 #include "common/base/text.h"
 #include "common/host/pid_namespace.h"
+#include "common/trace/renames.h"
 #include "daemon/tasks/observer.h"
 #include "daemon/tasks/proc.h"
 
@@ -20,7 +21,7 @@
 struct task_tracker {
 	struct task_tracker_setup setup;
 	bool has_proc;
-	uint64_t settled_ns;
+	uint64_t settled_ns, settled_before_ns;
 
 	struct task_note *notes;
 	size_t n_notes, notes_capacity;
@@ -198,6 +199,47 @@ static int compare_notes(const void *a, const void *b)
 	return x->ts_ns != y->ts_ns ? COMPARE(x->ts_ns, y->ts_ns) : COMPARE(x->kind, y->kind);
 }
 
+/* The names that threads have after a rename: those that they exit with, or have now. */
+struct later_names {
+	struct task_tracker *tracker;
+	struct id_map exits; /* tid to its last such note; filled when first needed */
+	bool has_exits;
+	struct proc_stat stat;
+};
+
+static const char *later_name(int32_t tid, const struct task_note *rename, void *userdata)
+{
+	struct later_names *names = userdata;
+	struct task_tracker *tracker = names->tracker;
+	for (size_t i = 0; !names->has_exits && i < tracker->n_notes; i++)
+		if (tracker->notes[i].kind == TASK_NOTE_EXIT &&
+		    !id_map_put(&names->exits, (uint64_t)tracker->notes[i].tid, &tracker->notes[i]))
+			return NULL;
+	names->has_exits = true;
+
+	const struct task_note *last = id_map_get(&names->exits, (uint64_t)tid);
+	if (last && last->ts_ns >= rename->ts_ns)
+		return last->text;
+	if (!tracker->has_proc || tracker->n_looks++ >= LOOKS_MAX) {
+		doubt(tracker, rename->ts_ns);
+		return NULL;
+	}
+	return proc_read_stat(tid, &names->stat) == 0 ? names->stat.comm : NULL;
+}
+
+/* Returns false to wait: a thread that has just gone tells its name in the next flush. */
+static bool resolve_rename(struct later_names *names, struct task_note *note, bool may_wait)
+{
+	struct task_table *table = names->tracker->setup.table;
+	if (renames_resolve(table, note, later_name, names))
+		return true;
+	if (may_wait)
+		return false;
+	if (renames_give_up(table, note, later_name, names) < 0)
+		doubt(names->tracker, note->ts_ns);
+	return true;
+}
+
 static void apply_note(struct task_tracker *tracker, const struct task_note *note)
 {
 	undo_early_scan(tracker, note);
@@ -228,15 +270,23 @@ static void follow_up(struct task_tracker *tracker, const struct task_note *note
 	add_to_set(tracker, seen, task->tid);
 }
 
-static void apply_notes(struct task_tracker *tracker)
+/* The notes from `new_from_ns` on may wait for one more flush. */
+static void apply_notes(struct task_tracker *tracker, uint64_t new_from_ns)
 {
 	if (tracker->n_notes == 0)
 		return;
 	qsort(tracker->notes, tracker->n_notes, sizeof(*tracker->notes), compare_notes);
 
 	size_t n = 0;
-	for (; n < tracker->n_notes && tracker->notes[n].ts_ns < tracker->settled_ns; n++)
-		apply_note(tracker, &tracker->notes[n]);
+	struct later_names names = { tracker };
+	for (; n < tracker->n_notes && tracker->notes[n].ts_ns < tracker->settled_ns; n++) {
+		struct task_note *note = &tracker->notes[n];
+		if (task_note_is_unsure(note) &&
+		    !resolve_rename(&names, note, note->ts_ns >= new_from_ns))
+			break;
+		apply_note(tracker, note);
+	}
+	id_map_deinit(&names.exits);
 	_cleanup_(id_map_deinit) struct id_map seen = { 0 };
 	for (size_t i = 0; i < n; i++)
 		follow_up(tracker, &tracker->notes[i], &seen);
@@ -312,9 +362,11 @@ static void recheck(struct task_tracker *tracker)
 
 void task_tracker_settle(struct task_tracker *tracker, uint64_t settled_ns, bool thorough)
 {
+	if (settled_ns != tracker->settled_ns)
+		tracker->settled_before_ns = tracker->settled_ns;
 	tracker->settled_ns = settled_ns;
 	tracker->n_looks = 0;
-	apply_notes(tracker);
+	apply_notes(tracker, thorough ? UINT64_MAX : tracker->settled_before_ns);
 	if (tracker->doubt_ns && tracker->has_proc &&
 	    (thorough || settled_ns >= tracker->rechecked_ns + RESCAN_INTERVAL_NS))
 		recheck(tracker);

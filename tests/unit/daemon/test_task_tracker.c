@@ -1,5 +1,6 @@
 #include "tests/unit/unit.h"
 
+#include <linux/sched.h>
 #include <sys/prctl.h>
 
 #include "common/base/clock.h"
@@ -128,6 +129,50 @@ static void a_rename_in_a_gap_gives_no_wrong_name(void **state)
 	assert_string_equal(name_at(fixture, self, clock_boot_ns()), "after");
 }
 
+/* CHILD has two threads of its own name, and at 300 names somebody "worker". */
+static void rename_without_pid(struct fixture *fixture)
+{
+	struct task_note notes[] = {
+		{ 100, 0, TASK_NOTE_NEW, CHILD, PARENT, .text = "app" },
+		{ 200, CLONE_THREAD, TASK_NOTE_NEW, CHILD + 1, CHILD, .text = "app" },
+		{ 201, CLONE_THREAD, TASK_NOTE_NEW, CHILD + 2, CHILD, .text = "app" },
+		{ 300, 0, TASK_NOTE_RENAME, CHILD, CHILD, .text = "worker" },
+	};
+	text_copy(notes[3].text + TASK_NOTE_OLD_NAME_AT, TASK_COMM_BYTES, "app");
+	task_tracker_take(fixture->tracker,
+			  &(struct chunk){ .notes = notes, .n_notes = ARRAY_SIZE(notes) });
+}
+
+static void a_rename_without_pid_waits_for_the_exits_that_explain_it(void **state)
+{
+	struct fixture *fixture = *state;
+	rename_without_pid(fixture);
+	task_tracker_settle(fixture->tracker, 400, false);
+	task_tracker_settle(fixture->tracker, 400, false);
+	take_note(fixture, TASK_NOTE_EXIT, 500, CHILD, "app");
+	take_note(fixture, TASK_NOTE_EXIT, 500, CHILD + 1, "app");
+	take_note(fixture, TASK_NOTE_EXIT, 500, CHILD + 2, "worker");
+	task_tracker_settle(fixture->tracker, 600, false);
+
+	assert_string_equal(name_at(fixture, CHILD, 350), "app");
+	assert_string_equal(name_at(fixture, CHILD + 1, 350), "app");
+	assert_string_equal(name_at(fixture, CHILD + 2, 250), "app");
+	assert_string_equal(name_at(fixture, CHILD + 2, 350), "worker");
+}
+
+static void a_rename_that_nothing_explains_gives_no_wrong_name(void **state)
+{
+	struct fixture *fixture = *state;
+	rename_without_pid(fixture);
+	take_note(fixture, TASK_NOTE_EXIT, 350, CHILD + 1, "app");
+	task_tracker_settle(fixture->tracker, 400, true);
+
+	assert_string_equal(name_at(fixture, CHILD, 250), "app");
+	assert_string_equal(name_at(fixture, CHILD, 320), "unknown");
+	assert_string_equal(name_at(fixture, CHILD + 2, 320), "unknown");
+	assert_string_equal(name_at(fixture, CHILD + 1, 320), "app");
+}
+
 int main(void)
 {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -136,6 +181,8 @@ int main(void)
 		TEST(notes_of_different_cpus_apply_in_time_order),
 		TEST(an_exited_task_stays_while_a_chunk_mentions_it),
 		TEST(a_rename_in_a_gap_gives_no_wrong_name),
+		TEST(a_rename_without_pid_waits_for_the_exits_that_explain_it),
+		TEST(a_rename_that_nothing_explains_gives_no_wrong_name),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
