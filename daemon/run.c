@@ -207,6 +207,9 @@ static int start(struct daemon *daemon, int private_fd, struct error *err)
 	tracefs_reclaim(daemon->tracefs);
 	if (!use_defaults)
 		configured_apply(daemon);
+	else
+		sd_notify(false,
+			  "STATUS=Degraded: the configuration is not valid, and is ignored.");
 
 	log_info("tracedd " TRACEDD_VERSION " is ready, and drains with %s",
 		 drain_method(daemon->drain));

@@ -90,6 +90,10 @@ static int open_private(struct connection *connection, struct error *err)
 int connection_open(struct connection *connection, const struct invocation *call,
 		    enum connection_need need, struct error *err)
 {
+	*connection = (struct connection){ .fd = -1 };
+	if (need == NEED_PRIVATE_DAEMON)
+		return open_private(connection, err);
+
 	const char *path = call->socket_path ? call->socket_path : CONTROL_SOCKET_PATH;
 	int fd = connect_to(path);
 	*connection = (struct connection){ .fd = MAX(fd, -1) };

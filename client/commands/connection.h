@@ -19,6 +19,7 @@ struct connection {
 enum connection_need {
 	NEED_RUNNING_DAEMON,
 	NEED_ANY_DAEMON, /* start a private one if none listens at the default path */
+	NEED_PRIVATE_DAEMON,
 };
 
 _must_check_ int connection_open(struct connection *connection, const struct invocation *call,

@@ -1,6 +1,8 @@
-/* tracectl doctor: what this kernel can and cannot do, as the daemon sees it or else as we do. */
+/* tracectl doctor: what this kernel can and cannot do, as the service sees it, or else a private
+ * daemon, or else as we do. */
 #include "client/commands/connection.h"
 #include "common/base/json.h"
+#include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/host/host_checks.h"
 
@@ -67,6 +69,16 @@ static void put_text(struct buffer *out, const struct diagnosis *diagnosis)
 				     : "\nNothing can be recorded until each FAIL is mended.\n");
 }
 
+static int ask_private_daemon(const struct invocation *call, Tracedd__Request *request,
+			      Tracedd__Response **ret, struct error *err)
+{
+	_cleanup_(connection_deinit) struct connection connection = { .fd = -1 };
+	int r = connection_open(&connection, call, NEED_PRIVATE_DAEMON, err);
+	return r < 0 ? r
+		     : connection_call(&connection, request, NULL, 0,
+				       TRACEDD__RESPONSE__RESULT_DOCTOR, ret, err);
+}
+
 static int run_doctor(const struct invocation *call, struct error *err)
 {
 	Tracedd__Empty empty = TRACEDD__EMPTY__INIT;
@@ -79,11 +91,16 @@ static int run_doctor(const struct invocation *call, struct error *err)
 	diagnosis.by_daemon = daemon_ask(call, &request, -1, TRACEDD__RESPONSE__RESULT_DOCTOR,
 					 &response, &diagnosis.no_daemon) >= 0;
 
+	struct error no_private = { 0 };
+	if (!response && ask_private_daemon(call, &request, &response, &no_private) < 0 &&
+	    geteuid() == 0)
+		log_warning("%s", no_private.text);
+
 	_cleanup_message_ Tracedd__Checks *local = NULL;
-	int r = diagnosis.by_daemon ? 0 : host_checks(&local, err);
+	int r = response ? 0 : host_checks(NULL, &local, err);
 	if (r < 0)
 		return r;
-	diagnosis.checks = diagnosis.by_daemon ? response->doctor : local;
+	diagnosis.checks = response ? response->doctor : local;
 
 	_cleanup_buffer_ struct buffer out = { 0 };
 	(call->json ? put_json : put_text)(&out, &diagnosis);
@@ -94,6 +111,7 @@ static int run_doctor(const struct invocation *call, struct error *err)
 const struct command command_doctor = {
 	.name = "doctor",
 	.help = "Say what this kernel can and cannot do, and the cure",
-	.details = "It changes nothing. The exit status is 1 if nothing can be recorded.",
+	.details = "It records one event and loads the BPF programs, and leaves nothing behind. "
+		   "The exit status is 1 if nothing can be recorded.",
 	.run = run_doctor,
 };

@@ -1,7 +1,6 @@
 #include "common/host/host_checks.h"
 
 #include <linux/bpf.h>
-#include <linux/io_uring.h>
 #include <linux/magic.h>
 #include <linux/perf_event.h>
 #include <stdarg.h>
@@ -16,11 +15,10 @@
 #include "common/host/pid_namespace.h"
 #include "common/host/tracefs_mount.h"
 
-/* PROC_PID_INIT_INO, fixed since Linux 3.8. */
-
 struct host {
 	int tracefs;
 	struct error no_tracefs;
+	const struct host_trials *trials;
 };
 
 struct finding {
@@ -52,6 +50,21 @@ static const char *unless_unprivileged(const char *cure)
 	return geteuid() == 0 ? cure : "run as root, or through the tracedd service";
 }
 
+/* An error's cure follows its semicolon. */
+static struct finding found_error(const struct error *error, const char *usual_cure,
+				  const char *consequence)
+{
+	const char *cure = strstr(error->text, "; ");
+	int length = cure ? (int)(cure - error->text) : (int)strlen(error->text);
+	return found(cure ? cure + 2 : usual_cure, "%.*s%s", length, error->text, consequence);
+}
+
+static struct finding untried(void)
+{
+	return found(unless_unprivileged("mend what else fails, so that tracedd can start"),
+		     "not tried, since no daemon could be asked");
+}
+
 static struct finding check_kernel(const struct host *host)
 {
 	struct utsname name = { 0 };
@@ -62,14 +75,12 @@ static struct finding check_kernel(const struct host *host)
 
 static struct finding check_tracefs(const struct host *host)
 {
-	if (host->tracefs < 0) {
-		const char *text = host->no_tracefs.text, *cure = strstr(text, "; ");
-		return found(cure ? cure + 2 : "", "%.*s", (int)strcspn(text, ";"), text);
-	}
+	if (host->tracefs < 0)
+		return found_error(&host->no_tracefs, "", "");
 	if (faccessat(host->tracefs, "events/sched/sched_switch", F_OK, 0) < 0)
 		return found("use a kernel built with CONFIG_EVENT_TRACING=y",
 			     "tracefs has no scheduler events");
-	return found(NULL, "kernel events can be recorded");
+	return found(NULL, "mounted, with the scheduler's events");
 }
 
 static struct finding check_lockdown(const struct host *host)
@@ -88,14 +99,27 @@ static struct finding check_pid_namespace(const struct host *host)
 		     "processes, units and narrowing by them are unavailable");
 }
 
+static struct finding check_drain(const struct host *host)
+{
+	if (!host->trials)
+		return untried();
+	if (host->trials->drain.result < 0)
+		return found_error(&host->trials->drain.error,
+				   "try IoUring=no in tracedd.conf, and report this kernel", "");
+	return found(NULL, "an event was written to a new instance, and read back with %s",
+		     host->trials->drain_method);
+}
+
 static struct finding check_io_uring(const struct host *host)
 {
-	struct io_uring_params parameters = { 0 };
-	_cleanup_close_ int fd = (int)syscall(SYS_io_uring_setup, 1, &parameters);
-	if (fd >= 0)
+	if (!host->trials)
+		return untried();
+	if (text_equal(host->trials->drain_method, "io_uring"))
 		return found(NULL, "buffers are drained in batches");
-	return found("set kernel.io_uring_disabled=0, and allow io_uring in any seccomp filter",
-		     "%s; epoll gives the same trace for a little more CPU", strerror(errno));
+	return found(
+		"use Linux 6.1 or later, set kernel.io_uring_disabled=0, allow io_uring in any "
+		"seccomp filter, and leave IoUring= on",
+		"not in use; epoll gives the same trace for a little more CPU");
 }
 
 /* A counter on this thread alone, never enabled. */
@@ -136,7 +160,12 @@ static struct finding check_bpf(const struct host *host)
 			unless_unprivileged("use a kernel built with CONFIG_BPF_SYSCALL=y, and "
 					    "grant CAP_SYS_ADMIN and the bpf system call"),
 			"%s; " BPF_USES " are unavailable", strerror(errno));
-	return found(NULL, "the bpf system call is allowed");
+	if (!host->trials)
+		return untried();
+	if (host->trials->bpf.result < 0)
+		return found_error(&host->trials->bpf.error, "report this kernel",
+				   "; " BPF_USES " are unavailable");
+	return found(NULL, "the kernel verified and attached every program");
 }
 
 static struct finding check_btf(const struct host *host)
@@ -216,6 +245,7 @@ static const struct {
 	{ "kernel", check_kernel },
 	{ "tracefs", check_tracefs, true },
 	{ "lockdown", check_lockdown, true },
+	{ "drain", check_drain, true },
 	{ "pid namespace", check_pid_namespace },
 	{ "io_uring", check_io_uring },
 	{ "perf", check_perf },
@@ -228,9 +258,9 @@ static const struct {
 	{ "cgroup v2", check_cgroups },
 };
 
-int host_checks(Tracedd__Checks **ret, struct error *err)
+int host_checks(const struct host_trials *trials, Tracedd__Checks **ret, struct error *err)
 {
-	struct host host = { 0 };
+	struct host host = { .trials = trials };
 	_cleanup_close_ int tracefs = tracefs_open(&host.no_tracefs);
 	host.tracefs = tracefs;
 

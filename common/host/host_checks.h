@@ -4,5 +4,21 @@
 #include "common/base/error.h"
 #include "protos/control.pb-c.h"
 
-/* Free the result with message_free(). Only a lack of memory fails. */
-_must_check_ int host_checks(Tracedd__Checks **ret, struct error *err);
+struct host_trial {
+	int result;
+	struct error error;
+};
+
+/* What the daemon found by doing the real thing. */
+struct host_trials {
+	const char *drain_method;
+	struct host_trial drain; /* an event was written, and read back */
+	struct host_trial bpf; /* every program was verified and attached */
+};
+
+/*
+ * `trials` is NULL where no daemon could run, and nothing that they decide then counts as working.
+ * Free the result with message_free(). Only a lack of memory fails.
+ */
+_must_check_ int host_checks(const struct host_trials *trials, Tracedd__Checks **ret,
+			     struct error *err);

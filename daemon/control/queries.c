@@ -3,7 +3,6 @@
 
 #include "common/base/text.h"
 #include "common/control/session_options.h"
-#include "common/host/host_checks.h"
 #include "common/trace/trace_file.h"
 #include "daemon/control/connection.h"
 #include "daemon/core/services.h"
@@ -151,13 +150,4 @@ int query_metrics(struct connection *connection, const Tracedd__Request *request
 		return error_no_memory(err);
 	connection_answer(connection, RESPONSE(METRICS, metrics, (char *)buffer_text(&text)), -1);
 	return 0;
-}
-
-int query_doctor(struct connection *connection, const Tracedd__Request *request, struct error *err)
-{
-	_cleanup_message_ Tracedd__Checks *checks = NULL;
-	int r = host_checks(&checks, err);
-	if (r == 0)
-		connection_answer(connection, RESPONSE(DOCTOR, doctor, checks), -1);
-	return r;
 }

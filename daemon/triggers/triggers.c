@@ -217,7 +217,7 @@ static int start_watcher(struct triggers *triggers, const struct rule *const *ru
 	if (!context->configured && !context->adopted)
 		return error_prefix(err, r, "trigger rule '%s'", rules[0]->text);
 	for (size_t i = 0; i < n_rules; i++)
-		source_note(context, "Running without the trigger rule '%s': %s.", rules[i]->text,
+		source_note(context, TRIGGERS_UNSERVED_NOTE " '%s': %s.", rules[i]->text,
 			    err->text);
 	triggers->n_rules_unserved += n_rules;
 	return 0;

@@ -8,6 +8,9 @@
 #include "common/control/rule.h"
 #include "daemon/source/source.h"
 
+/* How a session's note about a rule that could not be started begins. */
+#define TRIGGERS_UNSERVED_NOTE "Running without the trigger rule"
+
 extern const struct source_type triggers_source;
 
 /*

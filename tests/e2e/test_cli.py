@@ -126,6 +126,7 @@ def test_doctor_and_events_need_no_daemon(root, tracectl):
     report = tracectl.json("doctor", *NOBODY)
     checks = {check["name"]: check for check in report["checks"]}
     assert (report["ok"], report["daemon"], checks["tracefs"]["ok"]) == (True, False, True)
+    assert checks["drain"]["ok"] and "read back" in checks["drain"]["detail"]
     assert checks["btf"]["ok"] == os.path.exists("/sys/kernel/btf/vmlinux")
     assert all(check["ok"] or check["cure"] for check in checks.values())
     assert "sched/sched_switch" in tracectl.json("events", "sched/*")["events"]

@@ -27,6 +27,8 @@ def test_without_io_uring_bpf_and_kernel_addresses(guest, tracectl):
     status = guest.tracectl("status", "--json").json()
     assert status["drain"] == "epoll"
     assert "runq" in " ".join(status["sessions"][0]["notes"])
+    shown = guest.systemctl("status", "--full", "--lines=0", "tracedd").stdout
+    assert "Degraded: session flight: Running without the trigger rule 'runq:" in shown
     assert "BPF" in guest.tracectl("start", "x", "--trigger", "runq:1s", check=False).stderr
 
     result = guest.tracectl("record", "--preset", "sched", "-e", "timer/hrtimer_start", "--sample",
@@ -39,6 +41,27 @@ def test_without_io_uring_bpf_and_kernel_addresses(guest, tracectl):
     timers = tracectl.events(trace, "-e", "timer/hrtimer_start")
     assert timers and all(event["fields"]["function"].startswith("0x") for event in timers)
     trace_processor.assert_clean(trace)
+
+
+def test_a_session_that_cannot_start_shows_in_the_services_status_until_it_is_mended(guest):
+    def status():
+        return guest.systemctl("show", "--value", "-p", "StatusText", "tracedd").stdout
+
+    guest.start_daemon(sessions={"odd": "[Session]\nPreset=none\nEvent=no/such_event\n"})
+    assert status().startswith("Degraded: session odd could not be started: ")
+    guest.put("/etc/tracedd/sessions.d/odd.conf", "[Session]\nPreset=none\n")
+    guest.systemctl("reload", "tracedd")
+    guest.wait_for(lambda: status().startswith("Every configured session has started"))
+
+
+def test_doctor_fails_where_no_event_can_be_drained(guest):
+    guest.put("/run/systemd/system/tracedd.service.d/deaf.conf",
+              "[Service]\nSystemCallFilter=~io_uring_setup readv\n")
+    guest.systemctl("daemon-reload")
+    guest.start_daemon(sessions={})
+    doctor = guest.tracectl("doctor", "--json", check=False)
+    assert doctor.returncode == 1 and "drain" in failing_checks(doctor)
+    assert guest.instances() == []
 
 
 @pytest.mark.guest(disposable=True)

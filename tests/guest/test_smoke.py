@@ -17,7 +17,8 @@ def test_the_shipped_service_catches_a_cpu_hog_and_names_it(guest, tracectl):
     guest.start_daemon()
     assert session(guest.tracectl, "flight")["notes"] == []
     checks = {check["name"]: check for check in guest.tracectl("doctor", "--json").json()["checks"]}
-    assert checks["bpf"]["ok"], checks["bpf"]
+    assert checks["bpf"]["ok"] and checks["drain"]["ok"], checks
+    assert "with all its rules" in guest.systemctl("status", "--lines=0", "tracedd").stdout
 
     guest.run(["systemd-run", "-q", "--wait", "--unit", "batch", mischief, "starve", 1, 2600])
 
