@@ -27,6 +27,33 @@ add_project_arguments(
   language: 'c',
 )
 
+# The oldest releases that have all that the code calls. The README repeats them.
+minimum = {
+  'glibc': '2.36', # fsopen()
+  'libbpf': '1.1',
+  'libdw': '0.171', # dwarf_get_units()
+  'libsystemd': '248', # sd_event_source_set_ratelimit()
+  'liburing': '2.3', # IORING_SETUP_DEFER_TASKRUN
+  'libzstd': '1.4', # ZSTD_compress2()
+}
+foreach name, version : minimum
+  if name == 'glibc'
+    found = []
+    foreach macro : ['__GLIBC__', '__GLIBC_MINOR__']
+      found += cc.get_define(macro, prefix: '#include <features.h>')
+    endforeach
+    found = '.'.join(found)
+    if found == '.' or not found.version_compare('>=' + version)
+      error('tracedd needs glibc @0@ or later, and found @1@'.format(
+        version,
+        found == '.' ? 'another C library' : found,
+      ))
+    endif
+  else
+    dependency(name, version: '>=' + version)
+  endif
+endforeach
+
 # Includes are spelled from the top of the tree, for generated headers too.
 top = include_directories('.')
 
