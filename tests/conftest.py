@@ -7,6 +7,7 @@ import pytest
 pytest.register_assert_rewrite("lib")
 
 from guest.harness.matrix import KERNELS  # noqa: E402
+from lib import perfetto_answers  # noqa: E402
 from lib.native import Daemon, Tracectl  # noqa: E402
 from lib.workloads import compile_workload  # noqa: E402
 
@@ -32,6 +33,8 @@ def root():
     """Skips a test that records, unless it may."""
     if os.geteuid() != 0:
         pytest.skip("recording needs root")
+    if perfetto_answers.LOG:
+        pytest.skip("no two recordings are alike, so their answers are not kept")
 
 
 @pytest.fixture

@@ -29,7 +29,7 @@ def test_each_half_of_a_cut_stands_alone(tracectl, trace):
         assert (info["kernel"], info["reason"]) == ("6.12.0", "cut")
         assert len(info["firings"]) == n_firings
         assert tracectl.events(half, "--unit", "db")
-        if trace_processor.available():
+        if trace_processor.available(half):
             trace_processor.assert_clean(half)
             assert trace_processor.query(half, """
                 select (select count(*) from ftrace_event where name = 'tick') as ticks,
@@ -79,7 +79,7 @@ def test_merging_the_parts_gives_the_whole_once(tracectl, trace, ranges):
     assert tracectl.events(merged) == tracectl.events(trace)
     info = tracectl.json("info", merged)
     assert (info["gaps"], len(info["firings"]), info["machines"]) == ([], 1, ["alpha"])
-    if trace_processor.available():
+    if trace_processor.available(merged):
         trace_processor.assert_clean(merged)
         slices = "select ts, dur, cpu, tid from sched join thread using (utid) order by ts"
         assert trace_processor.query(merged, slices) == trace_processor.query(trace, slices)

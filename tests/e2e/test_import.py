@@ -55,7 +55,7 @@ def test_real_recordings_agree_with_trace_cmd(tracectl, tmp_path, name):
         if event["event"] == "sched/sched_switch" and event["tid"] != 0:
             assert event["comm"] == event["fields"]["prev_comm"], event
 
-    if trace_processor.available():
+    if trace_processor.available(trace):
         assert trace_processor.problems(trace) == {}
         assert trace_processor.scalar(trace, "select count(*) from ftrace_event") == len(events)
 

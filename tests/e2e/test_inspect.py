@@ -35,7 +35,7 @@ def test_every_compression_reads_here_and_in_perfetto(tracectl, tmp_path, compre
     assert (info["events"], info["lost"], info["start_ns"], info["kernel"], info["truncated"],
             info["compression"]) == (1600, 0, START_NS, "6.12.0", False, compress)
     assert ticks(tracectl.events(path)) == list(range(400))
-    if trace_processor.available():
+    if trace_processor.available(path):
         trace_processor.assert_clean(path)
         assert trace_processor.scalar(path, "select count(*) from ftrace_event") == 1600
 

@@ -40,7 +40,7 @@ def test_version_1_opens_whole(tracectl):
     folded = tracectl("export", VERSION_1, "--format", "folded", "-o", "-").stdout
     assert sum(int(line.split()[-1]) for line in folded.splitlines()) == 97
 
-    if trace_processor.available():
+    if trace_processor.available(VERSION_1):
         trace_processor.assert_clean(VERSION_1)
         assert trace_processor.query(VERSION_1, """
             select (select count(*) from ftrace_event) as events,

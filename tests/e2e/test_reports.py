@@ -31,6 +31,7 @@ def test_intervals_and_pairs_are_exact_wherever_time_is_cut(tmp_path, seed):
         assert found == truth
 
 
+@pytest.mark.threaded
 def test_output_is_the_same_for_any_number_of_threads(tmp_path, tracectl):
     short, long = simulate(9, 0)[0].save(tmp_path / "short"), tmp_path / "long"
     long.write_bytes(run(TOOLS / "repeat_trace", short, 450_000).stdout_bytes)
@@ -255,6 +256,7 @@ def damaged(trace):
     return content
 
 
+@pytest.mark.threaded
 def test_a_damaged_chunk_is_a_gap(tmp_path, tracectl):
     trace = simulate(1)[0].save(tmp_path / "t")
     whole = by_name(tracectl, trace)
@@ -278,7 +280,7 @@ def test_a_report_that_starts_again_warns_once(tmp_path, tracectl):
 def test_imported_recordings_agree_with_perfetto(tmp_path, tracectl, name):
     packed = SHARED / "traces" / f"{name}.dat.zst"
     if not packed.exists():
-        pytest.skip(f"{packed} is absent")
+        pytest.skip(f"TRACEDD_SHARED has no traces/{packed.name}")
     run("zstd", "-dq", packed, "-o", tmp_path / "dat")
     tracectl("import", "dat", "-o", "t")
     for report in REPORTS:

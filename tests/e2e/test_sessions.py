@@ -34,6 +34,7 @@ def saved(daemon, name):
     return sorted((daemon.state_dir / name).glob("*.pftrace"))
 
 
+@pytest.mark.threaded
 def test_one_event_on_a_quiet_cpu_is_seen_and_is_in_what_follows(daemon, start, workload):
     marker = start("quiet")
     run(workload("markers"), 0, 1, marker)
@@ -66,6 +67,7 @@ def test_the_buffer_size_that_the_kernel_granted_is_reported(daemon, start):
     assert session(daemon.tracectl, "sized")["buffer_per_cpu_bytes"] == granted >= 8 << 20
 
 
+@pytest.mark.threaded
 def test_a_snapshot_joins_the_spool_and_the_ring(daemon, start, workload, tmp_path):
     marker = start("long", "--ring", "128K", "--rotate-size", "128K", "--compress", "none")
     with subprocess.Popen([workload("markers"), "50", str(FOREVER), marker],
@@ -142,6 +144,7 @@ def test_a_stop_that_cannot_write_keeps_the_history(daemon, start, workload):
     assert_unbroken(numbers_in(daemon.tracectl, "t.pftrace"), 0, 10)
 
 
+@pytest.mark.threaded
 def test_a_reader_that_crawls_ends_only_its_own_recording(daemon, start, sleeper, workload):
     client = daemon.tracectl.spawn("record", "--preset", "none", "-p", sleeper.pid, "--compress",
                                    "none", "-o", "-")
@@ -209,6 +212,7 @@ def test_cpus_and_filters_narrow_all_but_the_lifetime_events(daemon):
             event["fields"]["newcomm"] == "sleep"} == {first, last}
 
 
+@pytest.mark.threaded
 def test_a_stopping_daemon_finishes_its_files(daemon, start, sleeper, workload):
     run(workload("markers"), 0, 10, start("files", "--rotate-time", "1h"))
     client = daemon.tracectl.spawn("record", "-p", sleeper.pid, "-o", "t.pftrace")

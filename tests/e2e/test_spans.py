@@ -174,6 +174,7 @@ def test_an_open_span_fires_its_rule_and_is_in_each_file_once(daemon, tracectl, 
         assert span["unfinished"] == unfinished and span["dur"] >= 300e6
 
 
+@pytest.mark.threaded
 def test_no_cut_leaves_half_a_span(daemon, tracectl, workload, tmp_path):
     daemon.tracectl("record", "--only", "-o", "t", "--", workload("span_server"), "steady", 10)
     tracectl("cut", "t", "--to", "-55ms", "-o", "early")

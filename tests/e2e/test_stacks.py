@@ -97,6 +97,7 @@ def test_a_library_that_takes_the_place_of_another_has_its_own_names(tracectl, w
         assert 0.3 < weight_with(found, name) / sum(found.values()) < 0.7
 
 
+@pytest.mark.threaded
 def test_exec_replaces_the_mappings_and_fork_inherits_them(tracectl, workload):
     first, second = (workload("call_tree", "-no-pie", f"-DSPIN=spin_{x}") for x in "ab")
     loop = "i=0; while [ $i -lt 30000 ]; do i=$((i + 1)); done"

@@ -66,6 +66,7 @@ def test_a_sleep_and_a_lock_have_their_durations_stacks_and_wakers(guest, tracec
     trace_processor.assert_clean(trace)
 
 
+@pytest.mark.sanitized
 def test_a_unit_is_followed_and_a_snapshot_has_its_unfinished_wait(guest, tracectl):
     guest.start_daemon(sessions={})
     busy, waits = guest.workload("call_tree"), guest.workload("waits")

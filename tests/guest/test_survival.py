@@ -5,6 +5,8 @@ import random
 import signal
 import time
 
+import pytest
+
 from lib import trace_processor
 from lib.markers import FOREVER, assert_unbroken, markers_in, numbers_in, session
 
@@ -116,6 +118,7 @@ def test_a_kill_loses_only_what_it_marks(guest, tracectl):
     assert "damaged" not in guest.journal()
 
 
+@pytest.mark.sanitized
 def test_what_was_read_but_not_stored_is_counted_exactly(guest, tracectl):
     guest.start_daemon(sessions={"ring": "[Session]\nPreset=none\nBufferPerCpu=1M\n"})
     program, marker = guest.workload("markers"), session(guest.tracectl, "ring")["marker_path"]
@@ -131,6 +134,7 @@ def test_what_was_read_but_not_stored_is_counted_exactly(guest, tracectl):
     assert unmarked <= info["lost"] <= unmarked + 50
 
 
+@pytest.mark.sanitized
 def test_damaged_state_is_set_aside(guest):
     guest.start_daemon()
     pid = guest.daemon_pid()
@@ -169,6 +173,7 @@ def test_only_our_own_leftovers_are_reclaimed(guest):
         guest.run("cd /sys/kernel/tracing; rmdir instances/*; echo >dynamic_events", check=False)
 
 
+@pytest.mark.sanitized
 def test_reload_changes_only_what_changed(guest):
     guest.start_daemon(sessions={name: RING for name in ("same", "changed", "gone")})
     before = {name: session(guest.tracectl, name)["marker_path"] for name in ("same", "changed")}

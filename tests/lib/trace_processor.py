@@ -1,4 +1,7 @@
-"""Perfetto's trace processor as the judge of our files. PERFETTO_BIN names its folder."""
+"""Perfetto's trace processor as the judge of our files. PERFETTO_BIN names its folder.
+
+Without it, its stored answers stand in for it, for the traces that they cover.
+"""
 
 import os
 import re
@@ -7,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from . import perfetto_answers
 from .process import run
 
 MISSING = "PERFETTO_BIN does not name a folder with trace_processor_shell"
@@ -21,11 +25,13 @@ def program():
     return path if folder and path.exists() else None
 
 
-def available():
-    """For a test with other checks to make: warns, where the others skip, if it is missing."""
-    if not program():
-        warnings.warn(f"Perfetto did not judge this trace: {MISSING}")
-    return program() is not None
+def available(*traces):
+    """Whether Perfetto can judge these traces. For a test with other checks to make: it warns,
+    where the others skip, if not."""
+    if program() or (traces and all(map(perfetto_answers.cover, traces))):
+        return True
+    warnings.warn(f"Perfetto did not judge this trace: {MISSING}")
+    return False
 
 
 def parse_rows(output):
@@ -41,10 +47,14 @@ def parse_rows(output):
 
 
 def query(trace, sql):
-    """The rows of the last statement as dicts. Skips the test without the trace processor."""
-    if not program():
+    """The rows of the last statement as dicts. Skips the test if there is no answer to be had."""
+    if program():
+        output = run(program(), "-q", "/dev/stdin", trace, input=sql, timeout=300).stdout
+        perfetto_answers.log(trace, sql, output)
+    elif (output := perfetto_answers.find(trace, sql)) is None:
+        is_fixture = Path(trace).is_relative_to(perfetto_answers.FILE.parent)
+        assert not is_fixture, "Perfetto's answer is not stored: renew with `./dev answers`"
         pytest.skip(MISSING)
-    output = run(program(), "-q", "/dev/stdin", trace, input=sql, timeout=300).stdout
     rows = list(parse_rows(output))
     return [dict(zip(rows[0], row, strict=True)) for row in rows[1:]]
 
@@ -65,6 +75,6 @@ def problems(trace):
 
 def assert_clean(trace, allow=()):
     """The trace imports with no problems but those in `allow`. Only warns without Perfetto."""
-    if available():
+    if available(trace):
         found = {name: count for name, count in problems(trace).items() if name not in allow}
         assert not found, f"Perfetto reports {found} for {trace}"

@@ -252,18 +252,19 @@ static void a_damaged_chunk_is_an_error_and_never_a_crash(void **state)
 	assert_true(n_refused > 100);
 }
 
+/* NOLINTNEXTLINE: a sanitizer's own name. mallinfo2() knows nothing of its allocator. */
+size_t __sanitizer_get_current_allocated_bytes(void) __attribute__((weak));
+
 static size_t heap_bytes(void)
 {
+	if (__sanitizer_get_current_allocated_bytes)
+		return __sanitizer_get_current_allocated_bytes();
 	struct mallinfo2 heap = mallinfo2();
 	return heap.uordblks + heap.hblkhd;
 }
 
 static void a_cpu_that_falls_quiet_gives_its_memory_back(void **state)
 {
-	/* A sanitizer's allocator does not answer. */
-	if (heap_bytes() == 0)
-		skip();
-
 	_cleanup_(rig_freep) struct rig *rig = rig_new((struct rig_options){ 0 });
 	_cleanup_buffer_ struct buffer expected = { 0 };
 	scheduler_run(rig, (struct scheduler_options){ .n_steps = 20000 }, &expected);
