@@ -254,6 +254,8 @@ void gap_describe(const struct trace_file *file, const struct chunk_info *chunk,
 		buffer_printf(out, " for thread %d", gap->tid);
 	if (chunk->cpu != CHUNK_NO_CPU)
 		buffer_printf(out, " on CPU %d", chunk->cpu);
-	buffer_printf(out, " from %s to %s (%s)", format_wall(file, gap->from_ns).text,
-		      format_wall(file, gap->to_ns).text, gap_reason_name(gap->reason));
+	buffer_printf(out, " from %s", format_wall(file, gap->from_ns).text);
+	if (gap->reason != GAP_TRUNCATED || gap->from_ns < gap->to_ns)
+		buffer_printf(out, " to %s", format_wall(file, gap->to_ns).text);
+	buffer_printf(out, " (%s)", gap_reason_name(gap->reason));
 }

@@ -78,7 +78,9 @@ static void put_sentences(struct buffer *out, const struct output_file *file, co
 	if (totals->samples)
 		buffer_printf(out, " and %s samples", format_count(totals->samples).text);
 	buffer_printf(out, " over %s, %s, %s lost.\n", format_time(totals->duration_ns).text,
-		      format_size(totals->bytes).text, format_count(totals->lost).text);
+		      format_size(totals->bytes).text,
+		      totals->lost || !totals->gaps ? format_count(totals->lost).text
+						    : "an unknown number");
 
 	if (!file)
 		buffer_printf(out, "Get it with: tracectl fetch %s\n", buffer_text(&name));

@@ -184,6 +184,9 @@ static void put_rows(const struct report_request *request, const struct sched_sc
 	enum group_by by = scan->rows_rule.by;
 	struct section_layout layout = { "Time on a CPU, and waiting for one",
 					 group_kinds[by].plural, columns };
+	uint64_t gap_ns = gaps_total_ns(&request->model->gaps, request->scope.range);
+	bool knows_waits = model_knows(request->model, FACT_BIT(FACT_WAKE)) &&
+			   (gap_ns == 0 || gap_ns < request_range_ns(request));
 	const struct group_table *rows = &scan->total.rows;
 	struct section section;
 	size_t n_shown = section_begin(&section, request, &layout, by, rows->n_rows);
@@ -194,7 +197,7 @@ static void put_rows(const struct report_request *request, const struct sched_sc
 		table_shown_as(&section.table, row->cut_run_ns,
 			       row->cut_run_ns ? format_time(row->cut_run_ns).text : "");
 		table_count(&section.table, row->n_switches);
-		section.table.unknown = !model_knows(request->model, FACT_BIT(FACT_WAKE));
+		section.table.unknown = !knows_waits;
 		table_time(&section.table, row->waits.sum);
 		table_count(&section.table, row->waits.count);
 		section_spread(&section, &row->waits);

@@ -130,6 +130,15 @@ def test_a_wait_does_not_run_on_into_the_part_that_was_cut_off(tracectl, tmp_pat
     assert not tracectl.json("why", "t")["found"]
 
 
+def test_waits_are_unknown_if_a_whole_cpu_is_missing(tracectl, tmp_path):
+    data = synthetic.busy(5).save(tmp_path / "t").read_bytes()
+    (tmp_path / "t").write_bytes(data[:chunks.find(data)[-1].start])
+    rows = tracectl.json("report", "sched", "t")["threads"]
+    assert [(row["run_ns"] > 0, row["wait_ns"]) for row in rows if row["comm"] == "api"] == [
+        (True, None)]
+    assert "an unknown number lost" in tracectl("cut", "t", "-o", "copy").stdout
+
+
 def test_a_lost_rename_leaves_no_wrong_name(tracectl, tmp_path):
     machine = Machine("before")
     machine.run(0, 0, "before")
