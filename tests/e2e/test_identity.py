@@ -2,8 +2,8 @@
 
 import pytest
 
-from lib import synthetic
-from lib.schedules import DISK, EVENTS, Machine
+from lib import schedules, synthetic
+from lib.schedules import DISK, Machine
 from lib.synthetic import CLONE_THREAD, MS
 
 ID = "ab12" * 16
@@ -94,13 +94,13 @@ def test_chunks_of_one_cpu_that_overlap_are_merged_by_time(tracectl, tmp_path):
     assert (row["run_ns"], row["wait_ns"]) == (20 * MS, 5 * MS)
 
 
-def without(monkeypatch, events, *names):
-    for name in names:
-        monkeypatch.delitem(events, name)
+def without(monkeypatch, module, event):
+    monkeypatch.setattr(module, "EVENTS",
+                        {name: fields for name, fields in module.EVENTS.items() if name != event})
 
 
 def test_waits_are_unknown_without_wake_ups(tracectl, tmp_path, monkeypatch):
-    without(monkeypatch, synthetic.EVENTS, "sched/sched_waking")
+    without(monkeypatch, synthetic, "sched/sched_waking")
     machine = Machine("a")
     for ms in 0, 20:
         machine.run(ms, 0, "a")
@@ -121,7 +121,7 @@ def test_waits_are_unknown_without_wake_ups(tracectl, tmp_path, monkeypatch):
 
 
 def test_other_figures_that_were_not_recorded_are_unknown(tracectl, tmp_path, monkeypatch):
-    without(monkeypatch, EVENTS, "block/block_rq_insert")
+    without(monkeypatch, schedules, "block/block_rq_insert")
     machine = Machine("a")
     machine.run(0, 0, "a")
     machine.emit(1, 0, "block/block_rq_issue", DISK, 64, 8, "R")
