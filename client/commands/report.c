@@ -25,6 +25,7 @@ static const struct report_kind report_kinds[] = {
 	{ "syscalls", report_syscalls },
 	{ "memory", report_memory },
 	{ "spans", report_spans },
+	{ "evidence", report_evidence },
 };
 
 /* One pass over the file, and what it gave. */
@@ -168,7 +169,7 @@ static int find_kind(const struct invocation *call, const struct report_kind **r
 	if (call->n_operands == 2 && !named)
 		return error_say(err, USAGE_ERROR,
 				 "'%s' is not a report; there are summary, sched, profile, offcpu, "
-				 "irq, io, syscalls, memory and spans",
+				 "irq, io, syscalls, memory, spans and evidence",
 				 name);
 	*ret = call->n_operands == 2 ? named : &report_kinds[0];
 	return 0;
@@ -210,16 +211,18 @@ const struct command command_report = {
 	.name = "report",
 	.operands = "[REPORT] FILE",
 	.help = "Sum up a trace",
-	.details = "REPORT is one of:\n"
-		   "  summary   What was recorded, lost and found; the default\n"
-		   "  sched     Time on a CPU and waiting for one, and the worst waits\n"
-		   "  profile   Stack samples by function\n"
-		   "  offcpu    The stacks of long waits\n"
-		   "  irq       Time in interrupt handlers and softirqs\n"
-		   "  io        Block requests' latency by device\n"
-		   "  syscalls  Time and errors by system call\n"
-		   "  memory    Resident memory over time, reclaim and OOM kills\n"
-		   "  spans     Applications' spans, and where the slowest spent their time\n",
+	.details =
+		"REPORT is one of:\n"
+		"  summary   What was recorded, lost and found; the default\n"
+		"  sched     Time on a CPU and waiting for one, and the worst waits\n"
+		"  profile   Stack samples by function\n"
+		"  offcpu    The stacks of long waits\n"
+		"  irq       Time in interrupt handlers and softirqs\n"
+		"  io        Block requests' latency by device\n"
+		"  syscalls  Time and errors by system call\n"
+		"  memory    Resident memory over time, reclaim and OOM kills\n"
+		"  spans     Applications' spans, and where the slowest spent their time\n"
+		"  evidence  Throttling, limits, disks and rare incidents, from --preset stalls\n",
 	.min_operands = 1,
 	.max_operands = 2,
 	.options = { report_options, range_options, scope_options, symbol_options,

@@ -73,6 +73,7 @@ void evidence_free(struct evidence *evidence)
 	free((void *)evidence->sleeps.items);
 	free((void *)evidence->samples.items);
 	free(evidence->incidents.items);
+	free(evidence->skips.items);
 	free(evidence->host.items);
 	series_list_deinit(&evidence->cgroups);
 	series_list_deinit(&evidence->disks);
@@ -216,6 +217,8 @@ static bool add_evidence(struct loading *loading, uint64_t ts_ns, struct reader 
 #define READING(item) ((struct reading){ ts_ns, from->previous_ns, { item } })
 	if (from->incident)
 		add_reading(loading, &to->incidents, READING(from->incident));
+	if (from->skipped)
+		add_reading(loading, &to->skips, READING(from->skipped));
 	for (size_t i = 0; i < from->n_cgroups; i++)
 		add_reading(loading, named(&to->cgroups, from->cgroups[i]->path),
 			    READING(from->cgroups[i]));
@@ -329,6 +332,7 @@ static int load_readings(struct evidence *evidence, struct chunk_work work, stru
 	array_foreach(list, lists)
 		sort_series((*list)->items, (*list)->n);
 	sort_series(&evidence->incidents, 1);
+	sort_series(&evidence->skips, 1);
 	sort_series(&evidence->host, 1);
 	return r;
 }

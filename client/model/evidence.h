@@ -5,7 +5,7 @@
  *
  * A sleep is a `struct stack_sample` that ends at `ts_ns` and is `weight` long. A missing record is
  * no evidence that a thread was awake: short sleeps are only sampled, and those past the budget
- * are skipped, which a gap of the kind CHUNK_OFF_CPU says.
+ * are skipped, which `skips` counts.
  */
 #pragma once
 
@@ -47,7 +47,7 @@ struct host_reading {
 /* The messages are described in protos/stalls.proto. */
 struct reading {
 	uint64_t ts_ns;
-	uint64_t previous_ns; /* of a disk's user: it covers the time since */
+	uint64_t previous_ns; /* of a disk's user, or of skips: it covers the time since */
 	union {
 		const void *any;
 		const Tracedd__Incident *incident;
@@ -55,6 +55,7 @@ struct reading {
 		const Tracedd__DiskReading *disk;
 		const Tracedd__DiskUser *disk_user;
 		const Tracedd__SoftirqReading *softirqs;
+		const Tracedd__Skipped *skipped;
 		const struct cpu_reading *cpu;
 		const struct host_reading *host;
 	};
@@ -80,7 +81,7 @@ struct evidence {
 	struct sample_run sleeps; /* all that overlap the range */
 	struct sample_run samples;
 
-	struct series incidents, host;
+	struct series incidents, skips, host;
 	struct series_list cgroups, disks, disk_users, cpus, softirqs; /* the users by disk */
 
 	/* Private: what the readings point into. */

@@ -84,10 +84,16 @@ static void add_sample(const struct loading *loading, struct worker *worker,
 		return;
 
 	row.max_weight = row.weight;
+	row.weight = MAX(row.weight, sample->stands_for_ns);
 	row.key = (struct stack_key){
 		.group = group_of(worker, &worker->groups, &loading->rule, sample->pid, sample->tid,
 				  sample->ts_ns),
 		.stack = sample->stack,
+		.syscall = sample->syscall,
+		.object = sample->object,
+		.state = sample->state,
+		.in_iowait = sample->in_iowait,
+		.waker_context = sample->waker_context,
 		.waker_kind = sample->waker,
 		.waker_stack = sample->waker_stack,
 	};
@@ -143,6 +149,9 @@ static int merge_worker(void *userdata, void *state, struct error *err)
 		struct stack_row row = from->rows[i];
 		row.key.stack = stacks[row.key.stack];
 		row.key.waker_stack = stacks[row.key.waker_stack];
+		row.key.syscall = stack_set_add_text(&totals->set,
+						     stack_set_text(&from->set, row.key.syscall));
+		row.key.object = stack_set_copy_object(&totals->set, &from->set, row.key.object);
 		add_row(totals, &row);
 	}
 	totals->n_partial += from->n_partial;
@@ -274,7 +283,7 @@ static int compare_rows(const void *left, const void *right, void *userdata)
 		order = group_compare(a->key.waker_group, b->key.waker_group);
 	if (order == 0)
 		order = stack_set_compare(&totals->set, a->key.waker_stack, b->key.waker_stack);
-	return order;
+	return order ?: COMPARE(a->max_ts_ns, b->max_ts_ns);
 }
 
 void stack_totals_sort(struct stack_totals *totals)

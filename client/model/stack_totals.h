@@ -11,7 +11,8 @@
 struct stack_key {
 	const struct group *group, *waker_group;
 	uint32_t stack, waker_stack;
-	uint64_t waker_kind;
+	uint32_t syscall, object;
+	uint16_t waker_kind, waker_context, state, in_iowait;
 };
 
 struct stack_row {

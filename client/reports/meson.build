@@ -1,4 +1,5 @@
 client_sources += files(
+  'evidence.c',
   'functions.c',
   'io.c',
   'irq.c',

@@ -16,6 +16,7 @@ _must_check_ int report_io(const struct report_request *request, struct error *e
 _must_check_ int report_syscalls(const struct report_request *request, struct error *err);
 _must_check_ int report_memory(const struct report_request *request, struct error *err);
 _must_check_ int report_spans(const struct report_request *request, struct error *err);
+_must_check_ int report_evidence(const struct report_request *request, struct error *err);
 
 typedef int finder(const struct report_request *request, struct sentences *findings,
 		   struct error *err);

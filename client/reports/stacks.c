@@ -4,6 +4,7 @@
 #include "client/reports/reports.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
+#include "common/control/session_options.h"
 
 /* Each takes a screen's worth of lines, so fewer are shown than rows of a table. */
 #define ROWS_PER_SHOWN_WAIT 4
@@ -56,6 +57,12 @@ static void note_stacks(const struct stack_totals *totals, struct sentences *not
 	else if (totals->source && totals->source->stacks == TRACEDD__STACKS__STACKS_FP)
 		sentences_add(notes, "These stacks rely on frame pointers: for code built without "
 				     "them, record with --stacks dwarf.");
+	if (totals->source && totals->source->sampled_every_ns)
+		sentences_add(
+			notes,
+			"Shorter waits are sampled, and each one counts for %s. `tracectl report "
+			"evidence` tells how many were skipped.",
+			format_time(totals->source->sampled_every_ns).text);
 	if (totals->n_partial)
 		sentences_add(notes, "%s stacks stop short of their outermost frame.",
 			      format_count(totals->n_partial).text);
@@ -295,8 +302,41 @@ static void put_group_json(const struct view *view, const struct group *group, e
 	json_string(json, by >= BY_UNIT ? group_kinds[by].name : "comm", group->label);
 }
 
+static void put_object_json(const struct view *view, const struct wait_object *object)
+{
+	static const char *const texts[OBJECT_TEXTS] = { "path",     "mount", "file_system", "disk",
+							 "protocol", "local", "peer" };
+	static const char *const flags[] = { "listens",	    "accepted",	      "connecting",
+					     "one_of_many", "unacknowledged", "mutex" };
+	struct json *json = view->request->json;
+	if (!object) {
+		json_null(json, "object");
+		return;
+	}
+	json_object(json, "object");
+	json_string(json, "kind", object_kind_name(object->kind));
+	json_uint(json, "id", object->id);
+	if (object->peer_id)
+		json_uint(json, "peer_id", object->peer_id);
+	if (object->other_pid)
+		json_int(json, "other_pid", object->other_pid);
+	for (size_t i = 0; i < OBJECT_TEXTS; i++)
+		if (object->texts[i])
+			json_string(json, texts[i],
+				    stack_set_text(&view->totals.set, object->texts[i]));
+	json_array(json, "flags");
+	for (size_t i = 0; i < ARRAY_SIZE(flags); i++)
+		if (object->flags >> i & 1)
+			json_string(json, NULL, flags[i]);
+	json_array_end(json);
+	json_object_end(json);
+}
+
 static void put_wait_json(const struct view *view, const struct stack_row *row)
 {
+	static const char *const states[] = { NULL, "S", "D", "T", "t", "D", "I" };
+	static const char *const contexts[] = { NULL, "task", "softirq", "hardirq" };
+	const struct stack_set *set = &view->totals.set;
 	struct json *json = view->request->json;
 	json_object(json, NULL);
 	put_group_json(view, row->key.group, view->by);
@@ -304,10 +344,15 @@ static void put_wait_json(const struct view *view, const struct stack_row *row)
 	json_uint(json, "total_ns", row->weight);
 	json_uint(json, "max_ns", row->max_weight);
 	json_uint(json, "max_start_ns", row->max_ts_ns);
+	json_string(json, "state", states[row->key.state]);
+	json_bool(json, "iowait", row->key.in_iowait);
+	json_string(json, "syscall", stack_set_text(set, row->key.syscall));
+	put_object_json(view, stack_set_object(set, row->key.object));
 	put_stack_json(view, row->key.stack);
 	if (row->key.waker_kind == WAKER_TASK || row->key.waker_kind == WAKER_INTERRUPT) {
 		json_object(json, "waker");
 		json_string(json, "kind", row->key.waker_group ? "task" : "interrupt");
+		json_string(json, "context", contexts[row->key.waker_context]);
 		if (row->key.waker_group)
 			put_group_json(view, row->key.waker_group, BY_THREAD);
 		put_stack_json(view, row->key.waker_stack);
@@ -340,6 +385,21 @@ static void put_group_text(const struct view *view, const char *before, const st
 			      group->tid ? group->tid : group->pid);
 }
 
+static void put_subject_text(const struct view *view, const struct stack_key *key)
+{
+	const struct stack_set *set = &view->totals.set;
+	struct buffer *out = view->request->out;
+	_cleanup_buffer_ struct buffer name = { 0 };
+	if (key->syscall)
+		put_escaped(out, "  in ", stack_set_text(set, key->syscall));
+	if (key->object) {
+		wait_object_describe(set, stack_set_object(set, key->object), &name);
+		put_escaped(out, key->syscall ? ", on " : "  on ", buffer_text(&name));
+	}
+	if (key->syscall || key->object)
+		buffer_put_text(out, "\n");
+}
+
 static void put_wait_text(const struct view *view, const struct stack_row *row)
 {
 	struct buffer *out = view->request->out;
@@ -349,6 +409,7 @@ static void put_wait_text(const struct view *view, const struct stack_row *row)
 		buffer_printf(out, " in %s waits, the longest %s",
 			      format_count(row->n_samples).text, format_time(row->max_weight).text);
 	buffer_printf(out, " from %s\n", format_wall(view->request->file, row->max_ts_ns).text);
+	put_subject_text(view, &row->key);
 	put_stack_text(view, row->key.stack);
 
 	if (row->key.waker_group)
@@ -389,7 +450,7 @@ int report_offcpu(const struct report_request *request, struct error *err)
 
 	const struct stack_totals *totals = &view.totals;
 	const Tracedd__SessionSpec *spec = request->file->header->spec;
-	bool is_recorded = spec->off_cpu_ns || totals->source;
+	bool is_recorded = spec->off_cpu_ns || spec_has_preset(spec, "stalls") || totals->source;
 	if (totals->n_samples == 0)
 		note_nothing(request, is_recorded, "off-CPU stacks", "--off-cpu 10ms");
 	if (request->json) {
@@ -399,9 +460,10 @@ int report_offcpu(const struct report_request *request, struct error *err)
 		put_figure(request->json, "total_ns", is_recorded, totals->weight);
 		json_uint(request->json, "lost", view.n_lost);
 	} else if (totals->n_samples > 0) {
-		buffer_printf(request->out, "%s waits of at least %s, %s in all\n",
+		buffer_printf(request->out, "%s waits of at least %s%s, %s in all\n",
 			      format_count(totals->n_samples).text,
 			      format_time(totals->source->min_wait_ns).text,
+			      totals->source->sampled_every_ns ? " or sampled" : "",
 			      format_time(totals->weight).text);
 	}
 

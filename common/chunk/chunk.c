@@ -5,6 +5,7 @@
 #include <zstd.h>
 
 #include "common/base/cpu_set.h"
+#include "common/base/id_map.h"
 #include "common/chunk/packet.h"
 
 #define ZSTD_LEVEL 1
@@ -62,6 +63,15 @@ void chunk_free(struct chunk *chunk)
 	free(chunk->tids);
 	free(chunk->notes);
 	free(chunk);
+}
+
+bool chunk_set_tids(struct chunk *chunk, const struct id_map *tids)
+{
+	chunk->tids = calloc(tids->n_used + 1, sizeof(*chunk->tids));
+	if (chunk->tids)
+		id_map_foreach(slot, tids)
+			chunk->tids[chunk->n_tids++] = (int32_t)slot->id;
+	return chunk->tids != NULL;
 }
 
 const char *chunk_kind_name(enum chunk_kind kind)

@@ -85,6 +85,10 @@ struct chunk {
 void chunk_free(struct chunk *chunk);
 DEFINE_CLEANUP(struct chunk *, chunk_free);
 
+/* Lists the ids of a set as the threads that it mentions. False when memory is out. */
+struct id_map;
+_must_check_ bool chunk_set_tids(struct chunk *chunk, const struct id_map *tids);
+
 /* Where a producer leaves its chunks. `put` takes ownership and never blocks. */
 struct chunk_sink {
 	void (*put)(struct chunk_sink *sink, struct chunk *chunk);

@@ -25,10 +25,21 @@ bool session_name_is_valid(const char *name)
 	return !name[length] && length <= SESSION_NAME_MAX && strspn(name, ALPHANUMERIC) > 0;
 }
 
+bool spec_has_preset(const Tracedd__SessionSpec *spec, const char *preset)
+{
+	if (spec->n_events == 0 && spec->n_presets == 0)
+		return text_equal(preset, "sched") || text_equal(preset, "spans");
+	for (size_t i = 0; i < spec->n_presets; i++)
+		if (text_equal(spec->presets[i], preset))
+			return true;
+	return false;
+}
+
 int session_preset_check(const char *name, struct error *err)
 {
-	static const char *const presets[] = { "sched", "irq",	    "io",      "memory", "net",
-					       "power", "syscalls", "markers", "spans",	 "none" };
+	static const char *const presets[] = { "sched", "irq",	  "io",	      "memory",
+					       "net",	"power",  "syscalls", "markers",
+					       "spans", "stalls", "none" };
 	_cleanup_buffer_ struct buffer all = { 0 };
 	array_foreach(preset, presets) {
 		if (text_equal(*preset, name))

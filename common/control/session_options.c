@@ -18,8 +18,8 @@ const struct option_row select_options[] = {
 	  "events" },
 	{ "filter", 0, "EXPR", "A kernel filter for the preceding -e", "events" },
 	{ "preset", 0, "NAME",
-	  "Record a set of events: sched, irq, io, memory, net, power, syscalls, markers, spans or "
-	  "none. Repeatable. Without this and -e: sched and spans",
+	  "Record a set of events: sched, irq, io, memory, net, power, syscalls, markers, spans, "
+	  "stalls or none. Repeatable. Without this and -e: sched and spans",
 	  "presets" },
 	{ "kprobe", 0, "PROBE",
 	  "Record calls of a kernel function: [NAME=]FUNC[%return] [ARGS]. Repeatable", "kprobes" },

@@ -35,6 +35,9 @@ _must_check_ int option_parse_count(const char *text, uint64_t max, uint64_t *re
  */
 _must_check_ int session_spec_check(const Tracedd__SessionSpec *spec, struct error *err);
 
+/* Whether the spec asks for this preset, by name or by default. */
+bool spec_has_preset(const Tracedd__SessionSpec *spec, const char *preset);
+
 /* Letters, digits, '_', '-' and '.', starting with a letter or digit: safe as a folder's name. */
 #define SESSION_NAME_MAX 48
 bool session_name_is_valid(const char *name);

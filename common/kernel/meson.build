@@ -12,6 +12,7 @@ common_sources += files(
   'name_program.c',
   'printk_formats.c',
   'probe_definition.c',
+  'socket_address.c',
   'syscalls.c',
   'value_names.c',
 )

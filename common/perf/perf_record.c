@@ -1,7 +1,5 @@
 #include "common/perf/perf_record.h"
 
-#include "common/perf/off_cpu_wait.h"
-
 #define HEADER_BYTES sizeof(struct perf_event_header)
 #define KERNEL_BUILD_ID_BYTES 20
 
@@ -101,10 +99,16 @@ static void parse_mmap(struct reader *r, uint16_t misc, struct perf_record *reco
 
 static void parse_wait(struct reader *r, struct perf_record *record)
 {
-	const struct off_cpu_wait *wait = (const void *)reader_bytes(r, sizeof(*wait));
+	const struct sleep_record *wait = (const void *)reader_bytes(r, sizeof(*wait));
 	if (!wait)
 		return;
-	record->wait = wait;
+	record->wait.fixed = wait;
+	for (size_t i = 0; i < SLEEP_STACKS; i++)
+		record->wait.stacks[i] =
+			(struct addresses){ read_words(r, wait->n_frames[i]), wait->n_frames[i] };
+	record->wait.path = reader_slice(r, wait->path_bytes);
+	if (wait->n_frames[SLEEPER_KERNEL] > SLEEP_KERNEL_DEPTH)
+		reader_fail(r);
 	record->pid = wait->pid;
 	record->tid = wait->tid;
 }

@@ -5,6 +5,7 @@
 
 #include "common/elf/build_id.h"
 #include "common/perf/registers.h"
+#include "common/perf/sleep_record.h"
 
 #define PERF_SAMPLE_FIELDS \
 	(PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN)
@@ -14,7 +15,7 @@
 
 /* Types of our own, which travel among the kernel's. */
 #define RECORD_RING_FULL 0x10000 /* records may be missing between the one before and this one */
-#define RECORD_WAIT 0x10001 /* a struct off_cpu_wait follows the header */
+#define RECORD_WAIT 0x10001 /* a struct sleep_record follows the header */
 
 struct ring_full_record {
 	struct perf_event_header header;
@@ -49,7 +50,11 @@ struct perf_record {
 		bool is_exec; /* of PERF_RECORD_COMM */
 		int32_t parent_pid; /* of PERF_RECORD_FORK */
 		uint64_t n_lost;
-		const struct off_cpu_wait *wait;
+		struct {
+			const struct sleep_record *fixed;
+			struct addresses stacks[SLEEP_STACKS];
+			struct reader path;
+		} wait;
 	};
 };
 

@@ -103,9 +103,6 @@ struct bpf_iter__task {
 /* The kernel lets only programs under a compatible licence read its structs. */
 char program_licence[] SEC("license") = "GPL";
 
-/* Declares `settings`, which bpf_module_open() fills in and the verifier takes for constants. */
-#define BPF_SETTINGS(type) const volatile type settings SEC(".rodata.settings")
-
 static __always_inline unsigned int task_state(struct task_struct *task)
 {
 	if (bpf_core_field_exists(task->__state))

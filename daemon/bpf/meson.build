@@ -1,5 +1,5 @@
 # NAME.bpf.c gives the skeleton "daemon/bpf/NAME.skel.h", which defines `struct NAME_bpf`.
-bpf_objects = ['sched']
+bpf_objects = ['incidents', 'sched']
 
 multiarch = run_command(cc.cmd_array(), '-print-multiarch', check: false).stdout().strip()
 libbpf = dependency('libbpf', version: '>=1.0')
@@ -39,19 +39,9 @@ foreach name : bpf_objects
   )
 endforeach
 
-# bpf_embed.process('NAME.bpf.c') gives a C file that defines `const struct bpf_image NAME_bpf`.
-bpf_embed = generator(
-  python,
-  output: '@BASENAME@.image.c',
-  depfile: '@BASENAME@.image.d',
-  arguments: [meson.current_source_dir() / 'embed.py', '@INPUT@', '@OUTPUT@', '@DEPFILE@']
-  + bpf_compiler,
-)
-
 daemon_sources += files(
   'kernel_facts.c',
   'long_waits.c',
-  'module.c',
   'refusal.c',
   'sched_object.c',
   'task_set.c',

@@ -11,8 +11,9 @@ daemon_sources += files(
   'record_queue.c',
   'resolver.c',
   'sample_event.c',
+  'sleep_objects.c',
+  'sleep_stacks.c',
   'stack_targets.c',
   'stack_thread.c',
   'vdso.c',
 )
-daemon_sources += bpf_embed.process('off_cpu.bpf.c')

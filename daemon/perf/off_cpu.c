@@ -1,159 +1,275 @@
 #include "daemon/perf/off_cpu.h"
 
-#include <bpf/bpf.h>
-#include <bpf/libbpf.h>
+#include <pthread.h>
 #include <stdatomic.h>
 
 #include "common/base/clock.h"
-#include "common/base/id_map.h"
 #include "common/perf/perf_record.h"
-#include "daemon/bpf/module.h"
+#include "daemon/bpf/sched_skeleton.h"
+#include "daemon/source/bpf_follower.h"
+#include "daemon/stalls/evidence_chunk.h"
 
-static_assert(WAIT_CGROUPS_MAX >= TASK_FILTER_CGROUPS_MAX, "the map holds every cgroup");
+static_assert(SLEEP_SLOTS == SCHED_SLOTS, "a session has the same slot for its sleeps");
 
-extern const struct bpf_image off_cpu_bpf;
+/* About what a CPU's whole budget comes to, when it is spent at once. */
+#define RING_CPU_BYTES (256 * KIB)
+#define RING_MIN_BYTES MIB
+#define RING_MAX_BYTES (16 * MIB)
+#define OFF_CPU_RING_MIN_BYTES (4 * MIB)
+#define LISTING_READ_BYTES (64 * KIB)
 
 struct off_cpu {
-	struct bpf_module *module;
-	uint64_t min_wait_ns;
+	struct bpf_follower *follower;
+	struct sched_bpf *skeleton;
+	uint32_t slot;
+	struct sleep_slot *counts;
+	bool for_stalls;
+	size_t ring_bytes;
+	int ring_fd;
+	struct bpf_link *iterator;
+	uint64_t n_reported[SLEEP_CLASSES], reported_ns;
+
+	bool with_pending;
 	_Atomic uint64_t disabled_ns;
 
 	/* The stack thread's. */
 	struct ring_buffer *ring;
-	int blocked_fd, lost_fd;
 	struct buffer *out;
 	uint64_t boot_minus_monotonic_ns, n_lost;
 	bool is_finished;
 };
 
-static void put_record(struct off_cpu *off_cpu, const struct off_cpu_wait *wait)
+/* The iterator has one request and one draft for all sessions. */
+static pthread_mutex_t iterator_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static size_t ring_bytes_for(const struct source_context *context)
 {
-	struct {
-		struct perf_event_header header;
-		struct off_cpu_wait wait;
-	} record = { { .type = RECORD_WAIT, .size = sizeof(record) }, *wait };
-	record.wait.end_ns = clock_minus(wait->end_ns, off_cpu->boot_minus_monotonic_ns);
-	buffer_put(off_cpu->out, &record, sizeof(record));
+	size_t size = context->spec->off_cpu_ns ? OFF_CPU_RING_MIN_BYTES : RING_MIN_BYTES;
+	while (size < RING_MAX_BYTES &&
+	       size < cpu_set_count(&context->daemon->online_cpus) * RING_CPU_BYTES)
+		size *= 2;
+	return size;
 }
 
-static int take_wait(void *userdata, void *wait, size_t size)
+/* The kernel's maps, and our copy of its ring. */
+uint64_t off_cpu_budget_bytes(const struct source_context *context)
+{
+	return 3 * ring_bytes_for(context) +
+	       (context->spec->off_cpu_ns ? SLEEP_NOTES_MAX * sizeof(struct sleep_note) : 0);
+}
+
+static void put_record(struct off_cpu *off_cpu, const void *bytes, size_t size)
+{
+	struct sleep_record sleep;
+	if (size < sizeof(sleep))
+		return;
+	memcpy(&sleep, bytes, sizeof(sleep));
+	/* Where the waker is not recorded, what it did in the kernel is all that is kept. */
+	if (sleep.waker_slots >> off_cpu->slot & 1)
+		sleep.flags |= SLEEP_WAKER_IS_RECORDED;
+
+	uint64_t disabled_ns = off_cpu->disabled_ns;
+	if (disabled_ns && sleep.end_ns > disabled_ns) {
+		uint64_t late_ns = sleep.end_ns - disabled_ns;
+		if (!off_cpu->with_pending ||
+		    sleep.duration_ns < late_ns + (off_cpu->counts->min_wait_ns ?: SLEEP_LONG_NS))
+			return;
+		sleep.duration_ns -= late_ns;
+		sleep.end_ns = disabled_ns;
+		sleep.flags |= SLEEP_PENDING;
+	}
+	sleep.end_ns = clock_minus(sleep.end_ns, off_cpu->boot_minus_monotonic_ns);
+
+	size_t padding = -size % sizeof(uint64_t);
+	struct perf_event_header header = { RECORD_WAIT, 0,
+					    (uint16_t)(sizeof(header) + size + padding) };
+	if (!buffer_reserve(off_cpu->out, header.size))
+		return;
+	buffer_put(off_cpu->out, &header, sizeof(header));
+	buffer_put(off_cpu->out, &sleep, sizeof(sleep));
+	buffer_put(off_cpu->out, (const char *)bytes + sizeof(sleep), size - sizeof(sleep));
+	buffer_put(off_cpu->out, &(uint64_t){ 0 }, padding);
+}
+
+static int take_sleep(void *userdata, void *bytes, size_t size)
 {
 	struct off_cpu *off_cpu = userdata;
-	if (size == sizeof(struct off_cpu_wait))
-		put_record(off_cpu, wait);
-	return off_cpu->out->size < 2 * (size_t)WAIT_RING_BYTES ? 0 : -ENOBUFS;
+	put_record(off_cpu, bytes, size);
+	return off_cpu->out->size < 2 * off_cpu->ring_bytes ? 0 : -ENOBUFS;
 }
 
-static int add_threads(struct off_cpu *off_cpu, const struct tid_list *threads, struct error *err)
+static int hand_map(const struct off_cpu *off_cpu, const struct bpf_map *maps, int fd,
+		    const char *what, struct error *err)
 {
-	int fd = bpf_module_map_fd(off_cpu->module, "threads");
-	for (size_t i = 0; i < threads->n; i++)
-		if (bpf_map_update_elem(fd, &threads->tids[i], &(uint8_t){ 1 }, BPF_ANY) < 0)
-			return error_set(err, -errno,
-					 "following the waits of %zu threads, of %d at most",
-					 threads->n, WAIT_THREADS_MAX);
-	return 0;
+	int r = fd < 0 ? fd : bpf_map_update_elem(bpf_map__fd(maps), &off_cpu->slot, &fd, BPF_ANY);
+	return r < 0 ? error_set(err, r, "making the BPF programs' %s", what) : 0;
 }
 
-int off_cpu_new(uint64_t min_wait_ns, bool is_narrowed, struct off_cpu **ret, struct error *err)
+static int make_maps(struct off_cpu *off_cpu, struct error *err)
 {
-	_cleanup_(off_cpu_freep) struct off_cpu *off_cpu = calloc(1, sizeof(*off_cpu));
+	off_cpu->ring_fd = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "tracedd_sleeps", 0, 0,
+					  (uint32_t)off_cpu->ring_bytes, NULL);
+	int r = hand_map(off_cpu, off_cpu->skeleton->maps.sleep_rings, off_cpu->ring_fd,
+			 "ring of sleeps", err);
+	if (r < 0)
+		return r;
+	off_cpu->ring = ring_buffer__new(off_cpu->ring_fd, take_sleep, off_cpu, NULL);
+	if (!off_cpu->ring)
+		return error_set(err, -errno, "mapping the ring of sleeps");
+	if (!off_cpu->counts->min_wait_ns)
+		return 0;
+
+	_cleanup_close_ int fd = bpf_map_create(BPF_MAP_TYPE_HASH, "tracedd_notes", sizeof(int32_t),
+						sizeof(struct sleep_note), SLEEP_NOTES_MAX, NULL);
+	return hand_map(off_cpu, off_cpu->skeleton->maps.sleep_notes, fd, "table of stacks", err);
+}
+
+int off_cpu_new(const struct source_context *context, struct off_cpu **ret, struct error *err)
+{
+	_cleanup_(off_cpu_freep) struct off_cpu *off_cpu = malloc(sizeof(*off_cpu));
 	if (!off_cpu)
 		return error_no_memory(err);
-	off_cpu->min_wait_ns = min_wait_ns;
-
-	struct off_cpu_settings settings = { min_wait_ns, is_narrowed };
-	int r = bpf_module_open(&off_cpu_bpf, &settings, sizeof(settings), &off_cpu->module, err);
-	if (r >= 0 && !is_narrowed)
-		bpf_module_skip(off_cpu->module, "on_fork");
-	if (r >= 0)
-		r = bpf_module_load(off_cpu->module, err);
+	*off_cpu = (struct off_cpu){
+		.for_stalls = spec_has_preset(context->spec, "stalls"),
+		.ring_bytes = ring_bytes_for(context),
+		.ring_fd = -1,
+	};
+	int r = bpf_follower_start(context, SCHED_USE_STALLS, -1, &off_cpu->follower, err);
 	if (r < 0)
 		return r;
 
-	off_cpu->blocked_fd = bpf_module_map_fd(off_cpu->module, "blocked");
-	off_cpu->lost_fd = bpf_module_map_fd(off_cpu->module, "lost");
-	off_cpu->ring = ring_buffer__new(bpf_module_map_fd(off_cpu->module, "waits"), take_wait,
-					 off_cpu, NULL);
-	if (!off_cpu->ring)
-		return error_set(err, -errno, "mapping the ring of waits");
-	*ret = take_ptr(off_cpu);
-	return 0;
+	off_cpu->skeleton = sched_object_skeleton(context->daemon->sched);
+	off_cpu->slot = bpf_follower_slot(off_cpu->follower);
+	off_cpu->counts = &off_cpu->skeleton->bss->sleep_control.slots[off_cpu->slot];
+	*off_cpu->counts = (struct sleep_slot){ .min_wait_ns = context->spec->off_cpu_ns };
+	off_cpu->iterator = bpf_program__attach(off_cpu->skeleton->progs.list_sleepers);
+	if (!off_cpu->iterator)
+		return error_set(err, -errno, "attaching the BPF iterator over sleeping threads");
+	r = make_maps(off_cpu, err);
+	if (r >= 0)
+		*ret = take_ptr(off_cpu);
+	return r;
 }
 
 void off_cpu_free(struct off_cpu *off_cpu)
 {
 	if (!off_cpu)
 		return;
+	if (off_cpu->skeleton) {
+		struct sleep_control *control = &off_cpu->skeleton->bss->sleep_control;
+		control->stalls_slots &= ~(1U << off_cpu->slot);
+		control->off_cpu_slots &= ~(1U << off_cpu->slot);
+		bpf_map_delete_elem(bpf_map__fd(off_cpu->skeleton->maps.sleep_rings),
+				    &off_cpu->slot);
+		bpf_map_delete_elem(bpf_map__fd(off_cpu->skeleton->maps.sleep_notes),
+				    &off_cpu->slot);
+	}
+	bpf_link__destroy(off_cpu->iterator);
 	ring_buffer__free(off_cpu->ring);
-	bpf_module_free(off_cpu->module);
+	closep(&off_cpu->ring_fd);
+	bpf_follower_free(off_cpu->follower);
 	free(off_cpu);
 }
 
-int off_cpu_enable(struct off_cpu *off_cpu, const struct stack_targets *targets, struct error *err)
+void off_cpu_enable(struct off_cpu *off_cpu)
 {
-	off_cpu_set_cgroups(off_cpu, targets);
-	int r = add_threads(off_cpu, &targets->threads, err);
-	return r < 0 ? r : bpf_module_attach(off_cpu->module, err);
+	struct sleep_control *control = &off_cpu->skeleton->bss->sleep_control;
+	off_cpu->reported_ns = clock_boot_ns();
+	if (!control->stalls_slots && !control->off_cpu_slots)
+		control->watched_since_ns = off_cpu->reported_ns;
+	control->stalls_slots |= (uint32_t)off_cpu->for_stalls << off_cpu->slot;
+	control->off_cpu_slots |= (uint32_t)(off_cpu->counts->min_wait_ns > 0) << off_cpu->slot;
 }
 
-void off_cpu_set_cgroups(struct off_cpu *off_cpu, const struct stack_targets *targets)
+/* The programs go on until the end, since the iterator needs their stamps and notes. */
+void off_cpu_disable(struct off_cpu *off_cpu, bool with_pending)
 {
-	int fd = bpf_module_map_fd(off_cpu->module, "cgroups");
-	for (uint64_t id; bpf_map_get_next_key(fd, NULL, &id) == 0;)
-		if (bpf_map_delete_elem(fd, &id) < 0)
-			break;
-	for (size_t i = 0; i < targets->n_cgroups; i++)
-		bpf_map_update_elem(fd, &targets->cgroups[i].id, &(uint8_t){ 1 }, BPF_ANY);
+	if (off_cpu->disabled_ns)
+		return;
+	off_cpu->with_pending = with_pending;
+	off_cpu->disabled_ns = clock_boot_ns();
 }
 
-void off_cpu_disable(struct off_cpu *off_cpu)
+uint64_t off_cpu_n_skipped(const struct off_cpu *off_cpu)
 {
-	uint64_t now_ns = clock_boot_ns();
-	bpf_module_detach(off_cpu->module);
-	off_cpu->disabled_ns = now_ns;
+	uint64_t n_skipped = 0;
+	array_foreach(n, off_cpu->n_reported)
+		n_skipped += *n;
+	return n_skipped;
 }
 
-void off_cpu_take_pending(struct off_cpu *off_cpu, uint64_t end_ns, struct buffer *out)
+void off_cpu_put_skipped(struct off_cpu *off_cpu, uint64_t ts_ns, struct chunk_sink *sink)
 {
-	off_cpu->out = out;
-	/* The walk starts over when the thread at the cursor exits. */
-	_cleanup_(id_map_deinit) struct id_map seen = { 0 };
-	int32_t tid;
-	for (const int32_t *after = NULL;
-	     bpf_map_get_next_key(off_cpu->blocked_fd, after, &tid) == 0; after = &tid) {
-		struct blocked_thread thread;
-		if (bpf_map_lookup_elem(off_cpu->blocked_fd, &tid, &thread) < 0 ||
-		    thread.since_ns == 0 || end_ns < thread.since_ns + off_cpu->min_wait_ns)
-			continue;
-		if (id_map_get(&seen, (uint64_t)tid) || !id_map_put(&seen, (uint64_t)tid, off_cpu))
-			continue;
-		struct off_cpu_wait wait = {
-			.pid = thread.pid,
-			.tid = tid,
-			.end_ns = end_ns,
-			.duration_ns = end_ns - thread.since_ns,
-			.cpu = thread.cpu,
-			.is_pending = true,
-			.stack = thread.stack,
-		};
-		put_record(off_cpu, &wait);
+	uint64_t n[SLEEP_CLASSES], n_all = 0;
+	for (size_t i = 0; i < SLEEP_CLASSES; i++) {
+		n[i] = __atomic_load_n(&off_cpu->counts->n_skipped[i], __ATOMIC_RELAXED) -
+		       off_cpu->n_reported[i];
+		n_all += n[i];
+		off_cpu->n_reported[i] += n[i];
 	}
+	Tracedd__Skipped skipped = TRACEDD__SKIPPED__INIT;
+	skipped.long_suspect_sleeps = n[SLEEP_LONG_SUSPECT];
+	skipped.long_ordinary_sleeps = n[SLEEP_LONG_ORDINARY];
+	skipped.short_sleeps = n[SLEEP_SHORT_SUSPECT] + n[SLEEP_SHORT_ORDINARY];
+	uint64_t previous_ns = MIN(off_cpu->reported_ns, ts_ns);
+	off_cpu->reported_ns = MAX(off_cpu->reported_ns, ts_ns);
+	if (n_all == 0)
+		return;
+
+	struct evidence_chunk chunk = { 0 };
+	evidence_chunk_begin(&chunk, ts_ns);
+	wire_put_uint(&chunk.packets, EVIDENCE_PREVIOUS_NS, previous_ns);
+	wire_put_message(&chunk.packets, EVIDENCE_SKIPPED, &skipped.base);
+	evidence_chunk_end(&chunk);
+	_cleanup_(chunk_codec_freep) struct chunk_codec *codec = chunk_codec_new();
+	evidence_chunk_seal(&chunk, codec, TRACEDD__COMPRESSION__COMPRESSION_NONE, sink);
+}
+
+static bool list_sleepers(struct off_cpu *off_cpu, uint64_t ts_ns, struct buffer *listing)
+{
+	off_cpu->skeleton->bss->sleep_control.pending =
+		(struct pending_request){ .at_ns = ts_ns, .slot = off_cpu->slot };
+	_cleanup_close_ int fd = bpf_iter_create(bpf_link__fd(off_cpu->iterator));
+	for (uint8_t *room; fd >= 0 && (room = buffer_reserve(listing, LISTING_READ_BYTES));) {
+		ssize_t size = read(fd, room, LISTING_READ_BYTES);
+		/* The kernel pauses with EAGAIN after each million threads. */
+		if (size == 0 || (size < 0 && errno != EAGAIN))
+			return size == 0;
+		listing->size += (size_t)MAX(size, 0);
+	}
+	return false;
+}
+
+bool off_cpu_take_pending(struct off_cpu *off_cpu, uint64_t ts_ns, struct buffer *out)
+{
+	_cleanup_buffer_ struct buffer listing = { 0 };
+	pthread_mutex_lock(&iterator_lock);
+	bool is_whole = list_sleepers(off_cpu, ts_ns, &listing);
+	pthread_mutex_unlock(&iterator_lock);
+
+	off_cpu->out = out;
+	for (struct reader rest = reader_over(listing.data, listing.size); reader_left(&rest);) {
+		struct reader record = reader_slice(&rest, reader_u64(&rest));
+		put_record(off_cpu, record.at, reader_left(&record));
+	}
+	return is_whole && !out->failed;
 }
 
 uint64_t off_cpu_take(struct off_cpu *off_cpu, uint64_t boot_minus_monotonic_ns, struct buffer *out)
 {
-	uint64_t disabled_ns = off_cpu->disabled_ns;
+	if (off_cpu->is_finished)
+		return 0;
+	uint64_t disabled_ns = off_cpu->disabled_ns, before = off_cpu->n_lost;
 	off_cpu->out = out;
 	off_cpu->boot_minus_monotonic_ns = boot_minus_monotonic_ns;
-	if (out->size < WAIT_RING_BYTES)
+	if (out->size < off_cpu->ring_bytes || disabled_ns)
 		ring_buffer__consume(off_cpu->ring);
-	if (disabled_ns && !off_cpu->is_finished)
-		off_cpu_take_pending(off_cpu, disabled_ns, out);
-	off_cpu->is_finished = disabled_ns != 0;
-	out->failed = false;
+	off_cpu->n_lost = __atomic_load_n(&off_cpu->counts->n_lost, __ATOMIC_RELAXED);
 
-	uint64_t before = off_cpu->n_lost;
-	bpf_map_lookup_elem(off_cpu->lost_fd, &(uint32_t){ 0 }, &off_cpu->n_lost);
-	return off_cpu->n_lost - before;
+	off_cpu->is_finished = disabled_ns != 0;
+	bool has_failed = disabled_ns && off_cpu->with_pending &&
+			  !off_cpu_take_pending(off_cpu, disabled_ns, out);
+	has_failed |= out->failed;
+	out->failed = false;
+	return off_cpu->n_lost - before + has_failed;
 }

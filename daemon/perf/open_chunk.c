@@ -59,7 +59,6 @@ static uint32_t module_of(struct open_chunk *chunk, struct mapping *mapping,
 	if (memo->number && memo->generation == chunk->n_sealed)
 		return memo->number;
 
-	mapping_identify(mapping, process->pid);
 	if (chunk->store)
 		keep_binary(chunk->store, mapping, process->pid);
 
@@ -84,6 +83,10 @@ static uint32_t module_of(struct open_chunk *chunk, struct mapping *mapping,
 static uint32_t user_frame(struct open_chunk *chunk, struct mapping *mapping,
 			   const struct process_view *process, uint64_t address)
 {
+	mapping_identify(mapping, process->pid);
+	if (mapping->module.kind == MODULE_JIT && chunk->hides_addresses)
+		return add_plain_frame(&chunk->writer.set, MODULE_UNKNOWN, "[jit]", "[jit]");
+
 	struct frame frame = { .module = module_of(chunk, mapping, process), .offset = address };
 	if (mapping->module.kind != MODULE_JIT)
 		frame.offset = address - mapping->start + mapping->module.map_offset;
@@ -123,15 +126,6 @@ void open_chunk_add_sample(struct open_chunk *chunk, const struct stack_sample *
 			chunk->writer.set.failed = true;
 }
 
-static bool list_tids(const struct id_map *tids, struct chunk *sealed)
-{
-	sealed->tids = calloc(tids->n_used + 1, sizeof(*sealed->tids));
-	if (sealed->tids)
-		id_map_foreach(slot, tids)
-			sealed->tids[sealed->n_tids++] = (int32_t)slot->id;
-	return sealed->tids != NULL;
-}
-
 void open_chunk_seal(struct open_chunk *chunk, struct chunk_codec *codec,
 		     Tracedd__Compression compression, struct chunk_sink *sink)
 {
@@ -143,7 +137,7 @@ void open_chunk_seal(struct open_chunk *chunk, struct chunk_codec *codec,
 	struct chunk *marker;
 	struct gap gap = { GAP_DROPPED, 0, info.start_ns, info.end_ns, info.n_events };
 	if (stack_writer_seal(&chunk->writer, codec, compression, &sealed, NULL) == 0 &&
-	    list_tids(&chunk->tids, sealed))
+	    chunk_set_tids(sealed, &chunk->tids))
 		sink->put(sink, take_ptr(sealed));
 	else if (chunk_new_gap(chunk->writer.kind, CHUNK_NO_CPU, &gap, &marker, NULL) == 0)
 		sink->put(sink, marker);

@@ -10,6 +10,9 @@
 
 #define DEFAULT_EVENT "cycles"
 #define FALLBACK_EVENT "cpu-clock"
+/* Of --preset stalls: a prime, so as not to beat with periodic work. It takes no counter. */
+#define STALLS_HZ 19
+#define STALLS_EVENT "cpu-clock"
 
 struct cpu_state {
 	bool is_open;
@@ -28,7 +31,7 @@ struct perf {
 	struct perf_events *events;
 	struct off_cpu *off_cpu;
 	struct stack_thread *thread;
-	bool is_enabled;
+	bool for_stalls, is_enabled, has_events;
 	uint64_t checked_ns; /* for changes of CPUs and cgroups */
 	uint64_t sealed_ns; /* the stack thread's, at the last flush */
 	struct cpu_state cpus[CPUS_MAX];
@@ -51,7 +54,7 @@ static uint32_t allowed_hz(const struct source_context *context)
 {
 	_cleanup_buffer_ struct buffer text = { 0 };
 	uint64_t max_hz;
-	uint32_t hz = context->spec->sample_hz;
+	uint32_t hz = context->spec->sample_hz ?: STALLS_HZ;
 	if (file_read(AT_FDCWD, "/proc/sys/kernel/perf_event_max_sample_rate", KIB, &text, NULL) <
 		    0 ||
 	    !buffer_text(&text)[0] ||
@@ -69,7 +72,8 @@ static int prepare_sampling(struct perf *perf, struct error *err)
 	const Tracedd__SessionSpec *spec = context->spec;
 	perf->setup.hz = allowed_hz(context);
 	perf->setup.with_dwarf = spec->stacks == TRACEDD__STACKS__STACKS_DWARF;
-	int r = sample_event_find(spec->sample_event[0] ? spec->sample_event : DEFAULT_EVENT,
+	const char *usual = spec->sample_hz ? DEFAULT_EVENT : STALLS_EVENT;
+	int r = sample_event_find(spec->sample_event[0] ? spec->sample_event : usual,
 				  &perf->setup.event, err);
 	if (r < 0 || !perf->setup.with_dwarf)
 		return r;
@@ -91,9 +95,8 @@ static int prepare_off_cpu(struct perf *perf, struct error *err)
 {
 	const struct source_context *context = perf->context;
 	struct error why;
-	int r = source_charge(context, OFF_CPU_BUDGET_BYTES, "off-CPU stacks", err);
-	if (r >= 0 && off_cpu_new(context->spec->off_cpu_ns, context->filter->is_narrowed,
-				  &perf->off_cpu, &why) < 0)
+	int r = source_charge(context, off_cpu_budget_bytes(context), "off-CPU stacks", err);
+	if (r >= 0 && off_cpu_new(context, &perf->off_cpu, &why) < 0)
 		do_without_off_cpu(perf, &why);
 	return r;
 }
@@ -120,10 +123,10 @@ static int prepare(struct perf *perf, struct error *err)
 	if (spec->keep_binaries && !perf->store)
 		source_note(context, "binaries are not kept: the store did not start");
 
-	int r = spec->sample_hz ? prepare_sampling(perf, err) : 0;
-	if (r >= 0 && spec->off_cpu_ns)
+	int r = spec->sample_hz || perf->for_stalls ? prepare_sampling(perf, err) : 0;
+	if (r >= 0 && (spec->off_cpu_ns || perf->for_stalls))
 		r = prepare_off_cpu(perf, err);
-	if (r < 0 || (!spec->sample_hz && !perf->off_cpu))
+	if (r < 0 || (!perf->setup.hz && !perf->off_cpu))
 		return r;
 
 	r = source_charge(context,
@@ -139,12 +142,14 @@ static int prepare(struct perf *perf, struct error *err)
 
 static int perf_start(const struct source_context *context, void **ret_state, struct error *err)
 {
-	if (!context->spec->sample_hz && !context->spec->off_cpu_ns)
+	bool for_stalls = spec_has_preset(context->spec, "stalls");
+	if (!context->spec->sample_hz && !context->spec->off_cpu_ns && !for_stalls)
 		return 0;
 	struct perf *perf = calloc(1, sizeof(*perf));
 	if (!perf)
 		return error_no_memory(err);
 	perf->context = context;
+	perf->for_stalls = for_stalls;
 
 	int r = prepare(perf, err);
 	if (r < 0 || !perf->events)
@@ -229,6 +234,11 @@ static int start_thread(struct perf *perf, struct error *err)
 	perf->samples.weight_is_time = perf->setup.event.counts_time;
 	perf->waits.event = "off-cpu";
 	perf->waits.min_wait_ns = context->spec->off_cpu_ns;
+	if (perf->for_stalls) {
+		perf->waits.min_wait_ns =
+			MIN(context->spec->off_cpu_ns ?: UINT64_MAX, SLEEP_LONG_NS);
+		perf->waits.sampled_every_ns = SLEEP_SAMPLE_NS;
+	}
 	perf->waits.weight_is_time = true;
 	if (perf->store)
 		perf->samples.binary_store = perf->waits.binary_store =
@@ -242,6 +252,8 @@ static int start_thread(struct perf *perf, struct error *err)
 		.kernel_symbols = kernel_names_symbols(context->kernel, false),
 		.helper = perf->setup.with_dwarf ? &perf->helper : NULL,
 		.store = perf->store,
+		.is_blind = !perf->has_events,
+		.is_preset_alone = !context->spec->sample_hz && !context->spec->off_cpu_ns,
 	};
 	int r = stack_thread_new(&setup, perf->off_cpu, &perf->thread, err);
 
@@ -272,6 +284,17 @@ static void mark_restart(struct perf *perf)
 		 sealed_ns ? MIN(sealed_ns, settled_ns) : settled_ns);
 }
 
+/* Without reports of mappings, nothing that /proc says of a process can be trusted for long. */
+static bool do_without_events(struct perf *perf, const struct error *why)
+{
+	source_note(perf->context, "there are no samples, and stacks have no user frames: %s",
+		    why->text);
+	perf->setup.hz = 0;
+	perf_events_free(perf->events);
+	perf->events = perf_events_new(&perf->setup);
+	return perf->events != NULL;
+}
+
 /* The events are opened only now, when the session's cgroups are known. */
 static int perf_enable(void *state, struct error *err)
 {
@@ -282,14 +305,17 @@ static int perf_enable(void *state, struct error *err)
 
 	struct error why;
 	r = open_events(perf, &why);
-	if (r < 0 && perf->setup.hz)
+	if (r < 0 && perf->context->spec->sample_hz)
 		return error_say(err, r, "%s", why.text);
 	if (r >= 0)
 		perf_events_enable(perf->events);
-	if (perf->off_cpu && (r < 0 || off_cpu_enable(perf->off_cpu, &perf->targets, &why) < 0))
-		do_without_off_cpu(perf, &why);
+	else if (!do_without_events(perf, &why))
+		return error_no_memory(err);
+	if (perf->off_cpu)
+		off_cpu_enable(perf->off_cpu);
 
-	perf->is_enabled = r >= 0;
+	perf->is_enabled = true;
+	perf->has_events = r >= 0;
 	perf->checked_ns = clock_boot_ns();
 	r = start_thread(perf, err);
 	if (r >= 0 && perf->context->adopted)
@@ -320,7 +346,7 @@ static int bring_cpu_back(struct perf *perf, unsigned cpu, struct error *err)
 static void follow_cpus(void *state)
 {
 	struct perf *perf = state;
-	if (!perf->is_enabled)
+	if (!perf->is_enabled || !perf->has_events)
 		return;
 	cpu_set_foreach(cpu, &perf->context->daemon->online_cpus) {
 		struct cpu_state *known = &perf->cpus[cpu];
@@ -351,8 +377,6 @@ static void follow_cgroups(struct perf *perf)
 	if (!stack_targets_update_cgroups(targets, perf->context))
 		return;
 
-	if (perf->off_cpu)
-		off_cpu_set_cgroups(perf->off_cpu, targets);
 	cpu_set_foreach(cpu, &perf->context->daemon->online_cpus) {
 		struct error why;
 		if (perf->cpus[cpu].is_open && open_cpu(perf, cpu, false, &why) < 0)
@@ -367,7 +391,10 @@ static void follow_cgroups(struct perf *perf)
 static void perf_tick(void *state)
 {
 	struct perf *perf = state;
-	if (!perf->is_enabled)
+	if (perf->off_cpu)
+		off_cpu_put_skipped(perf->off_cpu, perf->context->clock->settled_ns - 1,
+				    perf->context->sink);
+	if (!perf->is_enabled || !perf->has_events)
 		return;
 	follow_cgroups(perf);
 	follow_cpus(perf);
@@ -389,8 +416,10 @@ static void perf_flush(void *state)
 static void perf_unfinished(void *state, struct time_range range, struct chunk_sink *sink)
 {
 	struct perf *perf = state;
-	if (perf->off_cpu && perf->is_enabled && range.to_ns > range.from_ns)
-		stack_thread_put_pending(perf->thread, range.to_ns - 1, sink);
+	if (!perf->off_cpu || !perf->is_enabled || range.to_ns <= range.from_ns)
+		return;
+	stack_thread_put_pending(perf->thread, range.to_ns - 1, sink);
+	off_cpu_put_skipped(perf->off_cpu, range.to_ns - 1, sink);
 }
 
 static void perf_disable(void *state)
@@ -399,7 +428,16 @@ static void perf_disable(void *state)
 	perf->is_enabled = false;
 	perf_events_disable(perf->events);
 	if (perf->off_cpu)
-		off_cpu_disable(perf->off_cpu);
+		off_cpu_disable(perf->off_cpu, true);
+}
+
+/* With the preset, the next daemon records a sleep from its start. */
+static void perf_hand_over(void *state)
+{
+	struct perf *perf = state;
+	if (perf->off_cpu)
+		off_cpu_disable(perf->off_cpu, !perf->for_stalls);
+	perf_disable(perf);
 }
 
 static void perf_status(void *state, struct status_notes *notes)
@@ -414,6 +452,8 @@ static void perf_status(void *state, struct status_notes *notes)
 		status_count(notes, "sampling_throttles", progress.n_throttles);
 	if (perf->off_cpu)
 		status_count(notes, "waits", progress.resolved.n_waits);
+	if (perf->off_cpu && perf->for_stalls)
+		status_count(notes, "waits_skipped", off_cpu_n_skipped(perf->off_cpu));
 	if (perf->setup.with_dwarf) {
 		status_count(notes, "samples_not_unwound", progress.resolved.n_not_unwound);
 		status_count(notes, "unwinder_crashes", progress.n_unwinder_crashes);
@@ -439,7 +479,7 @@ const struct source_type perf_source = {
 	.tick = perf_tick,
 	.unfinished = perf_unfinished,
 	.disable = perf_disable,
-	.hand_over = perf_disable,
+	.hand_over = perf_hand_over,
 	.cpus_changed = follow_cpus,
 	.status = perf_status,
 	.store = perf_store,

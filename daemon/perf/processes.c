@@ -157,6 +157,12 @@ const struct process *processes_find(struct processes *processes, int32_t pid, i
 	return process;
 }
 
+bool processes_knows(const struct processes *processes, int32_t pid)
+{
+	const struct process *process = id_map_get(&processes->by_pid, (uint32_t)pid);
+	return process && process->is_complete;
+}
+
 static void start_process(struct processes *processes, const struct perf_record *record)
 {
 	const struct process *parent = NULL;

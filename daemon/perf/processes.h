@@ -47,5 +47,8 @@ void processes_forget(struct processes *processes, uint64_t until_ns);
 const struct process *processes_find(struct processes *processes, int32_t pid, int32_t tid,
 				     uint64_t time_ns);
 
+/* Whether processes_find() would have no need of /proc. */
+bool processes_knows(const struct processes *processes, int32_t pid);
+
 /* Drops those that have exited or have not been needed for a while. /proc can bring them back. */
 void processes_prune(struct processes *processes, uint64_t time_ns);

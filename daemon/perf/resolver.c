@@ -1,8 +1,12 @@
 #include "daemon/perf/resolver.h"
 
+#include <sys/utsname.h>
+
 #include "common/base/text.h"
-#include "common/perf/off_cpu_wait.h"
+#include "common/kernel/syscalls.h"
 #include "daemon/perf/open_chunk.h"
+#include "daemon/perf/sleep_objects.h"
+#include "daemon/perf/sleep_stacks.h"
 
 #define CHUNK_FULL_BYTES MIB
 
@@ -13,6 +17,8 @@ struct resolver {
 	struct unwinder *unwinder;
 	struct chunk_codec *codec;
 	struct open_chunk samples, waits;
+	struct futex_numbers futexes;
+	struct utsname system;
 	struct resolver_counts counts;
 };
 
@@ -68,6 +74,7 @@ static struct open_chunk open_chunk_for(struct resolver *resolver, enum chunk_ki
 		.kernel_symbols = resolver->setup.kernel_symbols,
 		.vdso = &resolver->vdso,
 		.store = resolver->setup.store,
+		.hides_addresses = resolver->setup.is_preset_alone,
 		.writer = { .kind = kind, .source = source },
 	};
 }
@@ -80,6 +87,7 @@ int resolver_new(const struct resolver_setup *setup, struct processes *processes
 		return error_no_memory(err);
 	resolver->setup = *setup;
 	resolver->processes = processes;
+	uname(&resolver->system);
 	vdso_init(&resolver->vdso);
 	resolver->samples = open_chunk_for(resolver, CHUNK_SAMPLES, setup->samples);
 	resolver->waits = open_chunk_for(resolver, CHUNK_OFF_CPU, setup->waits);
@@ -105,6 +113,7 @@ void resolver_free(struct resolver *resolver)
 	open_chunk_deinit(&resolver->samples);
 	open_chunk_deinit(&resolver->waits);
 	chunk_codec_free(resolver->codec);
+	futex_numbers_deinit(&resolver->futexes);
 	vdso_deinit(&resolver->vdso);
 	free(resolver);
 }
@@ -245,91 +254,90 @@ void resolver_add_sample(struct resolver *resolver, const struct perf_record *re
 		finish_sample(resolver, sample, &raw, STACK_NOT_UNWOUND);
 }
 
-static bool name_has_any(const char *name, const char *const *words)
+static uint32_t add_sleeper_stack(struct resolver *resolver, const struct perf_record *record,
+				  uint64_t ts_ns, struct addresses kernel)
 {
-	while (name && *words && !strstr(name, *words))
-		words++;
-	return name && *words;
+	const struct sleep_record *sleep = record->wait.fixed;
+	struct raw_stack raw = { kernel, record->wait.stacks[SLEEPER_USER], true };
+	/*
+	 * For a file that is being cut, a lone leaf is not worth reading the maps of every process
+	 * that sleeps, least of all of one that is stuck on the lock of its maps.
+	 */
+	if ((sleep->flags & SLEEP_PENDING) && (sleep->flags & SLEEP_LACKS_SCHEDULER) &&
+	    !processes_knows(resolver->processes, sleep->pid))
+		raw.user.n = 0;
+	if (raw.user.n > 0)
+		raw.process = view_of(resolver, sleep->pid, sleep->tid, record, ts_ns);
+	return open_chunk_add_stack(&resolver->waits, &raw);
 }
 
-/* The kernel stack without the frames of the tracing itself. */
-static struct addresses kernel_part(const struct resolver *resolver, const struct wait_stack *stack)
+static void add_waker(struct resolver *resolver, const struct perf_record *record,
+		      struct stack_sample *sample)
 {
-	static const char *const ours[] = { "bpf_", "__traceiter_", NULL };
-	struct addresses all = { (const uint64_t *)stack->kernel,
-				 MIN(stack->n_kernel, WAIT_KERNEL_DEPTH) };
-	const struct kallsyms *symbols = resolver->setup.kernel_symbols;
-	for (; symbols && all.n > 1; all.items++, all.n--) {
-		/* Our program is newer than the table of names. */
-		const char *name = kallsyms_find(symbols, all.items[0], NULL);
-		if (name && !name_has_any(name, ours))
-			break;
-	}
-	return all;
-}
-
-/* Cuts off what an interrupt happened to interrupt. False if there was none. */
-static bool keep_only_interrupt(const struct resolver *resolver, struct addresses *kernel)
-{
-	static const char *const entries[] = {
-		"sysvec_",	"common_interrupt", "do_softirq",    "handle_softirqs",
-		"irq_exit_rcu", "el1_interrupt",    "el0_interrupt", NULL,
-	};
-	size_t n_kept = 0;
-	for (size_t i = 0; i < kernel->n; i++) {
-		const char *name =
-			kallsyms_find(resolver->setup.kernel_symbols, kernel->items[i] - 1, NULL);
-		if (name_has_any(name, entries))
-			n_kept = i + 1;
-	}
-	if (n_kept > 0)
-		kernel->n = n_kept;
-	return n_kept > 0;
-}
-
-static uint32_t add_wait_stack(struct resolver *resolver, const struct perf_record *record,
-			       uint64_t ts_ns, bool of_waker, struct addresses kernel)
-{
-	const struct off_cpu_wait *wait = record->wait;
-	const struct wait_stack *stack = of_waker ? &wait->waker_stack : &wait->stack;
+	const struct sleep_record *sleep = record->wait.fixed;
 	struct raw_stack raw = {
-		.kernel = kernel,
-		.user = { (const uint64_t *)stack->user, MIN(stack->n_user, WAIT_USER_DEPTH) },
+		.kernel = waker_kernel_stack(resolver->setup.kernel_symbols, record, sample),
 		.has_return_addresses = true,
 	};
+	if (sample->waker == WAKER_TASK) {
+		sample->waker_pid = sleep->waker_pid;
+		sample->waker_tid = sleep->waker_tid;
+		if (sleep->flags & SLEEP_WAKER_IS_RECORDED)
+			raw.user = record->wait.stacks[WAKER_USER];
+	}
 	if (raw.user.n > 0)
-		raw.process = view_of(resolver, of_waker ? wait->waker_pid : wait->pid,
-				      of_waker ? wait->waker_tid : wait->tid, record, ts_ns);
-	return open_chunk_add_stack(&resolver->waits, &raw);
+		raw.process = view_of(resolver, sleep->waker_pid, sleep->waker_tid, record,
+				      sample->ts_ns);
+	if (sample->waker != WAKER_PENDING)
+		sample->waker_stack = open_chunk_add_stack(&resolver->waits, &raw);
+}
+
+/* From task_struct's own bits, which have kept their meaning since Linux 4.14. */
+static enum sleep_state state_of(uint32_t bits)
+{
+	static const struct {
+		uint32_t bits;
+		enum sleep_state state;
+	} states[] = {
+		{ 0x1000, SLEEP_RT_LOCK },	{ 0x402, SLEEP_IDLE },
+		{ 0x4, SLEEP_STOPPED },		{ 0x8, SLEEP_TRACED },
+		{ 0x2, SLEEP_UNINTERRUPTIBLE }, { 0x8000, SLEEP_UNINTERRUPTIBLE }, /* frozen */
+		{ 0x1, SLEEP_INTERRUPTIBLE },
+	};
+	array_foreach(row, states)
+		if ((bits & row->bits) == row->bits)
+			return row->state;
+	return SLEEP_UNKNOWN;
 }
 
 void resolver_add_wait(struct resolver *resolver, const struct perf_record *record, uint64_t ts_ns)
 {
-	const struct off_cpu_wait *wait = record->wait;
+	const struct sleep_record *sleep = record->wait.fixed;
+	const struct kallsyms *symbols = resolver->setup.kernel_symbols;
+	struct stack_set *set = &resolver->waits.writer.set;
+	uint64_t room[SLEEP_KERNEL_DEPTH + 1];
+	struct addresses kernel = sleeper_kernel_stack(symbols, record, room);
 	struct stack_sample sample = {
 		.ts_ns = ts_ns,
-		.weight = wait->duration_ns,
-		.pid = wait->pid,
-		.tid = wait->tid,
-		.cpu = wait->cpu,
+		.weight = sleep->duration_ns,
+		.pid = sleep->pid,
+		.tid = sleep->tid,
+		.cpu = sleep->cpu,
 		.in_kernel = true,
-		.stack = add_wait_stack(resolver, record, ts_ns, false,
-					kernel_part(resolver, &wait->stack)),
+		.stack = add_sleeper_stack(resolver, record, ts_ns, kernel),
+		.state = state_of(sleep->state),
+		.in_iowait = sleep->flags & SLEEP_IN_IOWAIT,
 	};
-
-	struct addresses kernel = kernel_part(resolver, &wait->waker_stack);
-	if (wait->is_pending) {
-		sample.waker = WAKER_PENDING;
-	} else if (keep_only_interrupt(resolver, &kernel) || wait->waker_tid == 0) {
-		sample.waker = WAKER_INTERRUPT;
-		sample.waker_stack =
-			open_chunk_add_stack(&resolver->waits, &(struct raw_stack){ kernel });
-	} else {
-		sample.waker = WAKER_TASK;
-		sample.waker_pid = wait->waker_pid;
-		sample.waker_tid = wait->waker_tid;
-		sample.waker_stack = add_wait_stack(resolver, record, ts_ns, true, kernel);
-	}
+	if (sleep->duration_ns < resolver->setup.waits->min_wait_ns)
+		sample.stands_for_ns = resolver->setup.waits->sampled_every_ns;
+	if (sleep->syscall >= 0)
+		sample.syscall =
+			stack_set_add_text(set, syscall_name(resolver->system.machine,
+							     SYSCALL_ABI_NATIVE, sleep->syscall));
+	/* An earlier fault may have left its traces on the stack. */
+	if (sleep->object.kind != OBJECT_MAPPED_FILE || stack_is_in_page_fault(symbols, kernel))
+		sample.object = sleep_object_add(set, &resolver->futexes, record);
+	add_waker(resolver, record, &sample);
 	add_to_chunk(resolver, &resolver->waits, &sample);
 	resolver->counts.n_waits++;
 }

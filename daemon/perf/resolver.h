@@ -19,6 +19,9 @@ struct resolver_setup {
 	const struct kallsyms *kernel_symbols; /* these three may be NULL */
 	const struct helper_program *helper;
 	struct binary_store *store;
+	/* Only --preset stalls wants stacks: they are few, and generated code has no address. */
+	bool is_preset_alone;
+	bool is_blind; /* no mappings are reported */
 };
 
 struct resolver_counts {

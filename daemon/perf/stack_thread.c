@@ -9,6 +9,9 @@
 
 /* Short enough that a process is usually still there to be asked about its files. */
 #define ROUND_NS (50 * NS_PER_MS)
+/* For slow samples, while little comes: waking up is then most of the cost. */
+#define QUIET_ROUND_NS (400 * NS_PER_MS)
+#define QUIET_RECORDS_PER_CPU 16
 /* Each chunk repeats the frames that it uses, so longer ones make smaller files. */
 #define CHUNK_NS (2 * NS_PER_S)
 /* The tasks that a chunk mentions are remembered for only a few seconds after they exit. */
@@ -41,7 +44,7 @@ struct stack_thread {
 
 	/* The thread's own. */
 	struct chunk_sink *sink;
-	bool with_dwarf;
+	bool with_dwarf, may_rest;
 	struct off_cpu *off_cpu;
 	struct record_queue *queues;
 	struct merge_round round;
@@ -276,10 +279,19 @@ static void forward_pending(struct chunk_sink *sink, struct chunk *chunk)
 	chunk_free(chunk);
 }
 
+static void mark_pending_lost(struct chunk_sink *sink, uint64_t ts_ns)
+{
+	struct gap gap = { GAP_DROPPED, 0, ts_ns, ts_ns };
+	struct chunk *chunk;
+	if (chunk_new_gap(CHUNK_OFF_CPU, CHUNK_NO_CPU, &gap, &chunk, NULL) == 0)
+		sink->put(sink, chunk);
+}
+
 static void put_pending(struct stack_thread *thread, uint64_t ts_ns)
 {
 	_cleanup_buffer_ struct buffer records = { 0 };
-	off_cpu_take_pending(thread->off_cpu, ts_ns, &records);
+	if (!off_cpu_take_pending(thread->off_cpu, ts_ns, &records))
+		mark_pending_lost(&thread->to_pending_sink, ts_ns);
 	resolver_divert_waits(thread->resolver, reader_over(records.data, records.size), ts_ns,
 			      &thread->to_pending_sink);
 }
@@ -303,12 +315,20 @@ static struct orders take_orders(struct stack_thread *thread)
 	return orders;
 }
 
+static uint64_t round_ns(const struct stack_thread *thread)
+{
+	size_t n_quiet = 0;
+	for (const struct record_queue *queue = thread->queues; queue; queue = queue->next)
+		n_quiet += queue->kind == QUEUE_MAPPINGS ? QUIET_RECORDS_PER_CPU : 0;
+	return thread->may_rest && thread->round.n_entries <= n_quiet ? QUIET_ROUND_NS : ROUND_NS;
+}
+
 static void *thread_main(void *userdata)
 {
 	struct stack_thread *thread = userdata;
 	pthread_setname_np(pthread_self(), "tracedd-stacks");
 	for (;;) {
-		uint64_t next_round_ns = monotonic_ns() + ROUND_NS;
+		uint64_t began_ns = monotonic_ns();
 		struct orders orders = take_orders(thread);
 		if (orders.quit)
 			return NULL;
@@ -323,7 +343,7 @@ static void *thread_main(void *userdata)
 		thread->n_flushes_done = orders.n_flushes;
 		pthread_cond_signal(&thread->flushed);
 		pthread_mutex_unlock(&thread->lock);
-		wait_until(thread->wake_fd, next_round_ns);
+		wait_until(thread->wake_fd, began_ns + round_ns(thread));
 	}
 }
 
@@ -365,8 +385,11 @@ int stack_thread_new(const struct resolver_setup *setup, struct off_cpu *off_cpu
 		.to_pending_sink = { forward_pending },
 		.sink = setup->sink,
 		.with_dwarf = setup->helper != NULL,
+		.may_rest = setup->is_preset_alone,
 		.off_cpu = off_cpu,
-		.processes = { .look_ahead = look_ahead, .owner = thread },
+		.processes = { .look_ahead = look_ahead,
+			       .owner = thread,
+			       .blind_until_ns = setup->is_blind ? UINT64_MAX : 0 },
 	};
 	if (thread->wake_fd < 0)
 		return error_set(err, -errno, "making the stack thread's eventfd");
@@ -457,7 +480,8 @@ bool stack_thread_flush(struct stack_thread *thread)
 
 void stack_thread_put_pending(struct stack_thread *thread, uint64_t ts_ns, struct chunk_sink *sink)
 {
-	order_and_wait(thread, ts_ns, sink);
+	if (!order_and_wait(thread, ts_ns, sink))
+		mark_pending_lost(sink, ts_ns);
 }
 
 struct stack_progress stack_thread_progress(struct stack_thread *thread)

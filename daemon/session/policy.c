@@ -10,8 +10,9 @@
 
 const char *sensitive_kind_name(unsigned bit_number)
 {
-	static const char *const names[SENSITIVE_KINDS] = { "system calls", "arguments", "stacks",
-							    "user memory", "probes" };
+	static const char *const names[SENSITIVE_KINDS] = { "system calls", "arguments",
+							    "stacks",	    "user memory",
+							    "probes",	    "stall evidence" };
 	return names[bit_number];
 }
 
@@ -22,6 +23,8 @@ unsigned policy_find_sensitive(const Tracedd__SessionSpec *spec, const struct ev
 		kinds |= SENSITIVE_ARGUMENTS;
 	if (spec->sample_hz || spec->off_cpu_ns)
 		kinds |= SENSITIVE_STACKS;
+	if (spec_has_preset(spec, "stalls"))
+		kinds |= SENSITIVE_STALLS;
 	if (spec->n_kprobes || spec->n_uprobes || spec->n_function_graphs)
 		kinds |= SENSITIVE_PROBES;
 

@@ -11,10 +11,11 @@ enum sensitive_kind {
 	SENSITIVE_STACKS = 1 << 2,
 	SENSITIVE_USER_MEMORY = 1 << 3,
 	SENSITIVE_PROBES = 1 << 4,
+	SENSITIVE_STALLS = 1 << 5,
 	SENSITIVE_DENIED =
 		1 << 30, /* has DenyEvents=, which is this host's affair and not the file's */
 };
-#define SENSITIVE_KINDS 5
+#define SENSITIVE_KINDS 6
 
 const char *sensitive_kind_name(unsigned bit_number);
 

@@ -7,11 +7,12 @@
 #include "daemon/session/cgroup_follower.h"
 #include "daemon/session/internal.h"
 #include "daemon/spans/spans.h"
+#include "daemon/stalls/stalls_source.h"
 #include "daemon/triggers/triggers.h"
 
 /* They start in this order, and are freed in the opposite one. */
 static const struct source_type *const types[] = {
-	&ftrace_source, &counters_source, &perf_source,
+	&ftrace_source, &counters_source, &perf_source,	    &stalls_source,
 	&spans_source,	&cgroup_follower, &triggers_source,
 };
 static_assert(ARRAY_SIZE(types) <= SOURCES_MAX, "a session has a slot for each source");

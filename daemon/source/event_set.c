@@ -40,16 +40,6 @@ static const struct {
 	{ "markers", "ftrace/print" },
 };
 
-bool spec_has_preset(const Tracedd__SessionSpec *spec, const char *preset)
-{
-	if (spec->n_events == 0 && spec->n_presets == 0)
-		return text_equal(preset, "sched") || text_equal(preset, "spans");
-	for (size_t i = 0; i < spec->n_presets; i++)
-		if (text_equal(spec->presets[i], preset))
-			return true;
-	return false;
-}
-
 static int compare_events(const void *a, const void *b)
 {
 	const struct kernel_event *x = a, *y = b;

@@ -3,6 +3,7 @@
 
 #include "common/base/buffer.h"
 #include "common/base/error.h"
+#include "common/control/session_options.h"
 #include "protos/session.pb-c.h"
 
 struct kernel_event {
@@ -39,4 +40,3 @@ _must_check_ int event_set_add_spec(struct event_set *set, const Tracedd__Sessio
 
 /* `pattern` is as for -e, and may be a comma list. */
 bool kernel_event_matches(const struct kernel_event *event, const char *pattern);
-bool spec_has_preset(const Tracedd__SessionSpec *spec, const char *preset);

@@ -8,7 +8,7 @@ _tracectl_sessions() {
 _tracectl_values() {
 	case $1 in
 	-e | --event) "${COMP_WORDS[0]}" events 2>/dev/null ;;
-	--preset) echo sched irq io memory net power syscalls markers spans none ;;
+	--preset) echo sched irq io memory net power syscalls markers spans stalls none ;;
 	--compress) echo zstd deflate none ;;
 	--stacks) echo fp dwarf ;;
 	--by) echo thread process unit container pod ;;
@@ -23,7 +23,7 @@ _tracectl_operands() {
 	snapshot | stop | trigger | status | list) _tracectl_sessions ;;
 	fetch) "${COMP_WORDS[0]}" list 2>/dev/null | awk 'NR > 1 { print $1 }' ;;
 	events) _tracectl_values --event ;;
-	report) [[ $2 == report ]] && echo summary sched profile offcpu irq io syscalls memory spans ;;
+	report) [[ $2 == report ]] && echo summary sched profile offcpu irq io syscalls memory spans evidence ;;
 	esac
 }
 

@@ -1,5 +1,4 @@
 /* What a perf ring delivers, all the way to sealed chunks. The first word says if it has stacks. */
-#include "common/perf/off_cpu_wait.h"
 #include "daemon/perf/record_queue.h"
 #include "daemon/perf/resolver.h"
 
@@ -20,7 +19,7 @@ static void look_ahead(void *owner, record_visitor *visit, void *userdata)
 static void handle(struct resolver *resolver, struct processes *processes,
 		   struct perf_record *record)
 {
-	struct off_cpu_wait wait;
+	struct sleep_record wait;
 	record->pid |= NO_SUCH_PID;
 	record->tid |= NO_SUCH_PID;
 	if (record->type == PERF_RECORD_FORK)
@@ -33,10 +32,10 @@ static void handle(struct resolver *resolver, struct processes *processes,
 	if (record->type == PERF_RECORD_SAMPLE) {
 		resolver_add_sample(resolver, record, &(struct stack_sample){ record->time_ns });
 	} else if (record->type == RECORD_WAIT) {
-		wait = *record->wait;
+		wait = *record->wait.fixed;
 		wait.pid = wait.tid = wait.waker_pid = record->pid;
 		wait.waker_tid |= wait.waker_tid ? NO_SUCH_PID : 0;
-		record->wait = &wait;
+		record->wait.fixed = &wait;
 		resolver_add_wait(resolver, record, record->time_ns);
 	} else {
 		processes_apply(processes, record);

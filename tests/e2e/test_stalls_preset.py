@@ -1,0 +1,31 @@
+"""--preset stalls, narrowed to a command. The guests try the whole machine."""
+
+import json
+import sys
+
+import pytest
+
+from lib import sleeps, trace_processor
+
+
+@pytest.fixture
+def recording(daemon, tmp_path):
+    done = daemon.tracectl("record", "--only", "--preset", "sched,stalls", "-o", "t.pftrace", "--",
+                           sys.executable, sleeps.PROGRAM)
+    if "off-CPU stacks are not recorded" in done.stderr:
+        pytest.skip(done.stderr)
+    return tmp_path / "t.pftrace", json.loads(done.stdout)
+
+
+def test_sleeps_have_their_objects_and_wakers_in_every_copy(recording, tracectl, tmp_path):
+    trace, ids = recording
+    tracectl("symbolize", trace, "-o", "named.pftrace")
+    tracectl("cut", trace, "--from", "+1ms", "-o", "cut.pftrace")
+    for name in "t.pftrace", "named.pftrace", "cut.pftrace":
+        for threads in 1, 3:
+            sleeps.check(tracectl.json("report", "offcpu", name, "-j", threads), ids, tmp_path)
+        assert tracectl.json("report", "evidence", name)["cpus"]
+        trace_processor.assert_clean(tmp_path / name)
+    assert f"  in flock, on {tmp_path}/state.lock\n" in tracectl(
+        "report", "offcpu", trace, "--comm", "flock").stdout
+    assert tracectl.json("info", trace)["sensitive"] == ["stall evidence"]
