@@ -203,6 +203,7 @@ static const struct option_row report_options[] = {
 static const struct option_row why_options[] = {
 	{ "at", 0, "WHEN", "Explain the worst stall at this time" },
 	{ "span", 0, "ID", "Explain the span with this id, or the slowest with this name" },
+	{ "min", 0, "TIME", "Look for stalls this long or longer; by default 250ms" },
 	SHARED_OPTION_ROWS,
 	{ 0 },
 };
@@ -233,10 +234,10 @@ const struct command command_report = {
 const struct command command_why = {
 	.name = "why",
 	.operands = "FILE",
-	.help = "Explain a stall: who held the CPU, or what the thread was blocked on",
+	.help = "Explain a stall: its mechanism, its culprit, and what to change",
 	.details = "By default, the stall that fired the trace's rule, or else the worst one.\n"
-		   "Interruptible sleeps, such as waits for a lock, count as stalls only for the\n"
-		   "threads that --tid, --pid, --comm or --unit name.\n",
+		   "A stall is a stretch in which a thread had work, and got far less done than it\n"
+		   "usually does. Threads that are merely idle are never the answer.\n",
 	.min_operands = 1,
 	.max_operands = 1,
 	.options = { why_options, range_options, scope_options, symbol_options, machine_options },

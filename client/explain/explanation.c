@@ -1,302 +1,215 @@
 #include "client/explain/explanation.h"
 
-#include "client/explain/explanation_step.h"
-#include "client/explain/wait_context.h"
-#include "client/model/query.h"
-#include "common/base/clock.h"
+#include "client/explain/samples.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
+
+/* A mechanism with less of the stall than these is not surely, or not likely, its cause. */
+#define CERTAIN_PERCENT 60
+#define LIKELY_PERCENT 40
 
 void explanation_deinit(struct explanation *why)
 {
 	array_foreach(link, why->links) {
-		activity_deinit(&link->activity);
 		buffer_deinit(&link->stack);
 		buffer_deinit(&link->waker_stack);
 		buffer_deinit(&link->hot_stack);
 		buffer_deinit(&link->holder_stack);
 	}
-	array_foreach(rival, why->rivals)
-		activity_deinit(rival);
-	sentences_deinit(&why->sentences);
-	sentences_deinit(&why->needs);
+	chain_deinit(&why->chain);
+	timeline_deinit(&why->timeline);
+	buffer_deinit(&why->summary);
+	buffer_deinit(&why->advice);
+	sentences_deinit(&why->headline);
+	sentences_deinit(&why->story);
 }
 
-/* Whether events of these kinds were being recorded. An import describes more than it holds. */
-static bool was_recorded(const struct step *step, const struct wait_context *around, uint32_t kinds)
+/* What an operator would call it: its unit, or else its name. */
+static void put_owner(const struct thread *thread, uint64_t ts_ns, struct buffer *out)
 {
-	return around->kinds_seen & kinds ||
-	       (model_knows(step->request->model, kinds) &&
-		!text_equal(step->request->file->header->reason, "import"));
-}
-
-static void tell_disk(const struct step *step, const struct interval *block,
-		      const struct wait_context *around)
-{
-	const struct pair *request = &around->request;
-	_cleanup_buffer_ struct buffer what = { 0 };
-	fact_describe_request(request->thread ? &request->begin : &around->completion, &what);
-	conclude(step, CAUSE_DISK, NULL, 0);
-	if (step->decides)
-		snprintf(step->why->device, sizeof(step->why->device), "%u:%u",
-			 around->completion.io.major, around->completion.io.minor);
-
-	say(step, "It was waiting for the disk: the %s of a %s woke it.",
-	    around->completion.io.failed ? "failure" : "completion", buffer_text(&what));
-	if (!request->thread)
-		return;
-	uint64_t queued_ns = request->queued_ns ? request->begin.ts_ns - request->queued_ns : 0;
-	if (percent(queued_ns, interval_ns(block)) >= NOTABLE_PERCENT)
-		say(step, "That request was queued for %s, and then the device took %s.",
-		    format_time(queued_ns).text, format_time(pair_ns(request)).text);
+	char unit[UNIT_NAME_BYTES];
+	const char *label = thread_unit(thread, ts_ns, unit);
+	if (label && text_ends_with(label, ".service"))
+		buffer_put_text(out, label);
 	else
-		say(step, "The device took %s over that request.",
-		    format_time(pair_ns(request)).text);
-	if (queued_ns + pair_ns(request) < interval_ns(block) / 2)
-		say(step,
-		    "The rest of the time passed before it reached the device: behind other "
-		    "requests, in a device-mapper or RAID layer, or under a cgroup's io.max.");
+		buffer_put_text(out, thread_name(thread, ts_ns) ?: "the thread");
 }
 
-static void tell_interrupt(const struct step *step, const struct interval *block,
-			   const struct wait_context *around)
+static void write_advice(struct explanation *why)
 {
-	bool is_disk_like = block->state == STATE_UNINTERRUPTIBLE;
-	_cleanup_buffer_ struct buffer softirq = { 0 };
-	if (around->softirq >= 0)
-		adapter_name_softirq(step->request->model->adapter, (uint32_t)around->softirq,
-				     &softirq);
-	bool is_timer = *around->timer || strstr(around->irq, "timer") ||
-			strstr(buffer_text(&softirq), "TIMER");
-	conclude(step, is_timer ? CAUSE_TIMER : CAUSE_INTERRUPT, block->thread, block->to_ns);
-
-	if (*around->timer)
-		say(step, "A timer (%s) woke it.", around->timer);
-	else if (*around->irq)
-		say(step, "The interrupt %s woke it, on CPU %u.", around->irq, block->waker.cpu);
-	else if (softirq.size)
-		say(step, "The %s softirq woke it, on CPU %u.", buffer_text(&softirq),
-		    block->waker.cpu);
-	else if (!is_disk_like && block->waker.context == CONTEXT_HARDIRQ &&
-		 was_recorded(step, around, FACTS_IRQ))
-		say(step, "An interrupt that no device raised woke it: most likely its own timer.");
-	else
-		say(step, "An interrupt woke it, on CPU %u: %s.", block->waker.cpu,
-		    is_disk_like			      ? "most likely the end of disk I/O"
-		    : block->waker.context == CONTEXT_SOFTIRQ ? "the network, a device or a timer"
-							      : "its own timer, or a device");
-
-	if (is_disk_like && !is_timer && !was_recorded(step, around, FACTS_IO))
-		need(step, "name the disk", "--preset io",
-		     "block/block_rq_issue and block/block_rq_complete");
-	else if (!is_timer && !was_recorded(step, around, FACTS_IRQ))
-		need(step, "name it", "--preset irq -e timer/hrtimer_expire_entry",
-		     "interrupt handlers and timers");
+	const struct finding *verdict = why->verdict;
+	const char *at = verdict->advice ?: mechanisms[verdict->mechanism].advice, *rest;
+	while (at && *at) {
+		if ((rest = text_after(at, "{victim}")))
+			put_owner(verdict->link->thread == verdict->culprit &&
+						  mechanisms[verdict->mechanism].role
+					  ? why->stall.thread
+					  : verdict->link->thread,
+				  why->stall.range.to_ns, &why->advice);
+		else if ((rest = text_after(at, "{culprit}")) && verdict->culprit)
+			put_owner(verdict->culprit, verdict->culprit_ns, &why->advice);
+		else if (rest)
+			buffer_put_text(&why->advice, "the other program");
+		else if ((rest = text_after(at, "{object}")))
+			buffer_put_text(&why->advice, *verdict->object ? verdict->object : "it");
+		else
+			buffer_put(&why->advice, at, 1);
+		at = rest ?: at + 1;
+	}
 }
 
-static void tell_block(const struct step *step, const struct interval *block,
-		       const struct wait_context *around, const struct thread *waker)
+static void write_summary(struct explanation *why, const struct trace_file *file)
 {
-	static const char *const states[] = {
-		[STATE_SLEEPING] = "asleep",
-		[STATE_UNINTERRUPTIBLE] = "in uninterruptible sleep",
-		[STATE_STOPPED] = "stopped",
-	};
-	const struct activity *activity = &step->link->activity;
+	static const char *const hedges[] = { "possibly ", "most likely ", "" };
+	const struct stall *stall = &why->stall;
+	const struct finding *verdict = why->verdict;
+	const struct mechanism_row *row = &mechanisms[verdict->mechanism];
+	struct buffer *out = &why->summary;
+
+	put_owner(stall->thread, stall->range.to_ns, out);
+	buffer_printf(out, " %s for %s%s at %s, ",
+		      stall->is_span	   ? "was in that span"
+		      : stall->is_doubtful ? "seems to have stalled"
+					   : "stalled",
+		      stall->is_open ? "at least " : "", format_time(range_ns(stall->range)).text,
+		      format_wall(file, stall->range.from_ns).text);
+	/* At the end of a chain the mechanism is another thread's, unless it is the wait for that.
+	 */
+	const struct thread *sufferer = verdict->link->thread;
+	if (sufferer != stall->thread && !row->role) {
+		buffer_put_text(out, "waiting for ");
+		buffer_put_text(out, thread_describe(sufferer, verdict->link->range.to_ns).text);
+		buffer_put_text(out, ", which was ");
+		if (text_after(row->phrase, "while") || text_after(row->phrase, "for"))
+			buffer_put_text(out, "delayed ");
+	}
+	buffer_printf(out, "%s%s", verdict->mechanism ? hedges[why->confidence] : "", row->phrase);
+	if (*verdict->object)
+		buffer_printf(out, "%s %s", row->before_object, verdict->object);
+	buffer_put_text(out, ".");
+	sentences_add(&why->headline, "%s%s%s", buffer_text(out), *verdict->blame ? " " : "",
+		      verdict->blame);
+}
+
+static void tell_link(struct explanation *why, const struct link *link)
+{
+	const struct step *step = &link->waited;
+	const struct stack_set *set = &why->timeline.evidence->set;
+	const char *call = step->sleep ? stack_set_text(set, step->sleep->syscall) : NULL;
 	_cleanup_buffer_ struct buffer text = { 0 };
-	if (activity->n_intervals[SPENT_BLOCKED] > 1)
-		buffer_printf(&text, "In the longest of its %s sleeps, ",
-			      format_count(activity->n_intervals[SPENT_BLOCKED]).text);
-	buffer_printf(&text, "%s was %s for %s", subject(step),
-		      (block->state < ARRAY_SIZE(states) ? states[block->state] : NULL)
-			      ?: "blocked",
-		      format_time(interval_ns(block)).text);
-	if (around->syscall >= 0) {
-		buffer_put_text(&text, " in ");
-		adapter_name_syscall(step->request->model->adapter, around->syscall, &text);
-	}
-	if (around->in_reclaim)
-		buffer_put_text(&text, " while reclaiming memory");
-	if (waker)
-		buffer_printf(&text, ", until %s woke it",
-			      thread_describe(waker, block->extent.to_ns).text);
-	say(step, "%s.", buffer_text(&text));
+	if (link->n_waits > 1)
+		buffer_printf(&text, "In the longest of %s sleeps, ",
+			      format_count(link->n_waits).text);
+	buffer_printf(&text, "%s was asleep for %s%s%s",
+		      thread_describe(link->parent->thread, link->range.to_ns).text,
+		      format_time(step_ns(step)).text, call ? " in " : "", call ?: "");
+	sentences_add(&why->story,
+		      step->interval.open_end ? "%s, waiting for %s." : "%s, until %s woke it.",
+		      buffer_text(&text), thread_describe(link->thread, link->range.to_ns).text);
 }
 
-static void tell_no_waker(const struct step *step, const struct interval *block,
-			  const struct wait_context *around)
+/* Measures the links that lead to the verdict, and whoever held the last one's CPU. */
+static int show_links(struct explanation *why, struct error *err)
 {
-	if (block->open_end)
-		say(step, "The trace ends, or has a gap, before anything wakes it.");
-	else if (was_recorded(step, around, FACT_BIT(FACT_WAKE)) &&
-		 model_has_some_cpus(step->request->model))
-		say(step, "Its waker ran on a CPU that was not recorded.");
-	else
-		need(step, "see who woke it", "--preset sched", "sched/sched_waking");
-	if (step->link->stack.size == 0 && !block->open_end)
-		need(step, "see where it slept", "--off-cpu 10ms", "the stacks of long waits");
+	const struct link *last = why->verdict->link;
+	why->n_links = last->depth + 1;
+	struct activity measured[CHAIN_LINKS_MAX + RIVALS_MAX] = { 0 };
+	for (const struct link *link = last; link; link = link->parent) {
+		struct shown_link *shown = &why->links[link->depth];
+		const struct stack_sample *sleep =
+			link == last ? link->sleep : why->links[link->depth + 1].link->waited.sleep;
+		shown->link = link;
+		stack_put_names(&why->chain, sleep ? sleep->stack : 0, &shown->stack);
+		stack_put_names(&why->chain, sleep ? sleep->waker_stack : 0, &shown->waker_stack);
+		stack_put_names(&why->chain, link->hot_stack, &shown->hot_stack);
+		stack_put_names(&why->chain, link->holder_stack, &shown->holder_stack);
+		measured[link->depth] =
+			(struct activity){ link->thread, link->range, why->stall.range };
+	}
+	for (size_t i = 1; i < why->n_links; i++)
+		tell_link(why, why->links[i].link);
+
+	const struct holders *holders = &last->holders;
+	for (size_t i = 0; i < MIN(holders->n_top, RIVALS_MAX); i++)
+		if (holders->top[i].thread->traced && why->verdict->mechanism == MECHANISM_CPU &&
+		    (i == 0 || percent(holders->top[i].held_ns, holders->waited_ns) >= 5))
+			measured[why->n_links + why->n_rivals++] =
+				(struct activity){ holders->top[i].thread, why->stall.range,
+						   why->stall.range };
+
+	int r = activities_measure(why->timeline.model, measured, why->n_links + why->n_rivals,
+				   err);
+	for (size_t i = 0; i < why->n_links; i++)
+		why->links[i].activity = measured[i];
+	for (size_t i = 0; i < why->n_rivals; i++)
+		why->rivals[i] = measured[why->n_links + i];
+	return r;
 }
 
-/* Gives the task that the chain goes on with, if any, in `ret_waker`. */
-static int explain_block(const struct step *step, const struct thread **ret_waker,
-			 struct error *err)
+/* A trace that lacks the events never gives an all-clear. */
+static void tell_no_stall(struct explanation *why, const struct report_request *request)
 {
-	struct model *model = step->request->model;
-	struct link *link = step->link;
-	const struct interval *block = &link->activity.longest_block;
-	struct wait_context around;
-	int r = wait_context_gather(model, block, &around, err);
-	if (r >= 0)
-		r = profile_wait_stacks(step->request, step->symbolizer, block->thread->tid,
-					block->from_ns + interval_ns(block) / 2, &link->stack,
-					&link->waker_stack, err);
-	if (r < 0)
-		return r;
-
-	enum context context = block->open_end ? CONTEXT_UNKNOWN : block->waker.context;
-	const struct thread *waker = NULL;
-	if (context == CONTEXT_TASK && !around.has_completion &&
-	    !(waker = threads_find(&model->threads, block->waker.tid, block->extent.to_ns)))
-		return error_no_memory(err);
-
-	tell_block(step, block, &around, waker);
-	if (around.has_completion)
-		tell_disk(step, block, &around);
-	else if (context == CONTEXT_UNKNOWN)
-		tell_no_waker(step, block, &around);
-	else if (!waker)
-		tell_interrupt(step, block, &around);
-	else
-		conclude(step, CAUSE_TASK, waker, block->extent.to_ns);
-	*ret_waker = waker;
-	return 0;
-}
-
-/* The largest part first. */
-static void put_split(const struct activity *activity, struct buffer *out)
-{
-	static const char *const verbs[N_SPENT] = { "ran for", "waited for a CPU for",
-						    "was blocked for" };
-	struct activity left = { 0 };
-	memcpy(left.spent_ns, activity->spent_ns, sizeof(left.spent_ns));
-	for (bool is_first = true; activity_known_ns(&left); is_first = false) {
-		enum spent most = activity_mostly(&left);
-		left.spent_ns[most] = 0;
-		buffer_printf(out, "%s%s %s",
-			      is_first			 ? ""
-			      : activity_known_ns(&left) ? ", "
-							 : " and ",
-			      verbs[most], format_time(activity->spent_ns[most]).text);
+	struct model *model = request->model;
+	const struct stall *stall = &why->stall;
+	uint64_t gap_ns = gaps_total_ns(&model->gaps, stall->searched);
+	if (!model_knows(model, FACT_BIT(FACT_SWITCH)) ||
+	    !model_knows(model, FACT_BIT(FACT_WAKE))) {
+		buffer_put_text(&why->summary, "This trace cannot show whether anything stalled.");
+		chain_need(&why->chain, "find stalls", "--preset sched");
+	} else if (stall->n_searched == 0) {
+		buffer_put_text(
+			&why->summary,
+			scope_narrows_tasks(&request->scope)
+				? "No thread in the trace fits the scope at that time, or ran near "
+				  "it. `tracectl report sched` lists those that did."
+				: "The trace shows no thread at that time.");
+	} else {
+		buffer_printf(&why->summary, "No %s of %s or more was found%s.",
+			      why->timeline.evidence->has_preset ? "stall"
+								 : "wait for a CPU or a disk",
+			      format_time(why->timeline.min_stall_ns).text,
+			      gap_ns ? " in what was recorded" : "");
+		if (!why->timeline.evidence->has_preset)
+			chain_need(&why->chain, "tell other stalls from idleness",
+				   "--preset stalls");
 	}
-}
-
-static int add_link(struct step *step, const struct thread *thread, struct time_range range,
-		    struct error *err)
-{
-	struct explanation *why = step->why;
-	step->link = &why->links[why->n_links++];
-	step->link->activity =
-		(struct activity){ .thread = thread, .range = range, .axis = why->stall.range };
-	return activities_measure(step->request->model, &step->link->activity, 1, err);
-}
-
-/* 1 if the waker's own time is worth explaining; it is then the step's link. */
-static int move_to_waker(struct step *step, const struct thread *waker, struct error *err)
-{
-	const struct interval *block = &step->link->activity.longest_block;
-	if (!waker->traced) {
-		say(step, "That thread was not traced: record the whole machine to follow it.");
-		return 0;
-	}
-	if (step->why->n_links == CHAIN_LINKS_MAX) {
-		say(step, "The chain goes on: try --tid %d --to %s.", waker->tid,
-		    format_wall(step->request->file, block->to_ns).text);
-		return 0;
-	}
-	int r = add_link(step, waker, (struct time_range){ block->from_ns, block->to_ns }, err);
-	if (r < 0)
-		return r;
-
-	const struct activity *activity = &step->link->activity;
-	if (activity_known_ns(activity) < interval_ns(block) / 2) {
-		say(step, "For most of that time %s %s.", subject(step),
-		    waker->since_ns > block->from_ns ? "did not exist yet" : "is not in the trace");
-		return 0;
-	}
-	/* Where it was nearly all one block, the next sentence says so. */
-	if (percent(activity->longest_block.thread ? interval_ns(&activity->longest_block) : 0,
-		    interval_ns(block)) < 100 - NOTABLE_PERCENT) {
-		_cleanup_buffer_ struct buffer split = { 0 };
-		put_split(activity, &split);
-		say(step, "Meanwhile %s %s.", subject(step), buffer_text(&split));
-	}
-	return 1;
-}
-
-static int explain_part(struct step step, enum spent spent, struct error *err)
-{
-	while (spent == SPENT_BLOCKED) {
-		const struct thread *waker;
-		int r = explain_block(&step, &waker, err);
-		if (r < 0 || !waker)
-			return r;
-		r = move_to_waker(&step, waker, err);
-		if (r <= 0)
-			return r;
-		spent = activity_mostly(&step.link->activity);
-	}
-	return spent == SPENT_RUNNABLE ? explain_waits(&step, err) : explain_running(&step, err);
-}
-
-static void tell_stall(const struct step *step)
-{
-	const struct stall *stall = &step->why->stall;
-	const struct activity *activity = &step->link->activity;
-	uint64_t stall_ns = stall->range.to_ns - stall->range.from_ns;
-	uint64_t unknown_ns = clock_minus(stall_ns, activity_known_ns(activity));
-
-	_cleanup_buffer_ struct buffer split = { 0 };
-	put_split(activity, &split);
-	say(step, "%s %s %s%s, from %s%s%s.",
-	    thread_describe(stall->thread, stall->range.to_ns).text,
-	    stall->is_span ? "took" : "stalled for", stall->is_open ? "at least " : "",
-	    format_time(stall_ns).text, format_wall(step->request->file, stall->range.from_ns).text,
-	    split.size ? ": it " : "", buffer_text(&split));
-	if (!model_knows(step->request->model, FACT_BIT(FACT_SWITCH)))
-		need(step, "see where that time went", "--preset sched", "sched/sched_switch");
-	else if (percent(unknown_ns, stall_ns) >= 1)
-		say(step, "The trace does not show what it did for %s of that.",
-		    format_time(unknown_ns).text);
+	sentences_add(&why->headline, "%s", buffer_text(&why->summary));
+	if (gap_ns)
+		sentences_add(&why->headline,
+			      "Events are missing for %s of that time, which may hide one.",
+			      format_time(gap_ns).text);
 }
 
 int explanation_make(struct explanation *why, const struct report_request *request,
 		     struct symbolizer *symbolizer, struct error *err)
 {
-	struct step step = { why, request, symbolizer, .decides = true };
-	int r = stall_choose(request, &why->stall, err);
+	why->chain = (struct chain){ request, &why->timeline, symbolizer };
+	int r = stall_choose(request, &why->timeline, &why->stall, err);
 	if (r < 0)
 		return r;
 	if (!why->stall.thread) {
-		if (!model_knows(request->model, FACT_BIT(FACT_SWITCH)))
-			need(&step, "find stalls", "--preset sched", "sched/sched_switch");
-		else
-			say(&step, "No thread within the scope stalled in this trace.");
-		return 0;
+		tell_no_stall(why, request);
+		return why->timeline.failed ? error_no_memory(err) : 0;
 	}
 
-	r = add_link(&step, why->stall.thread, why->stall.range, err);
+	const struct evidence *evidence = why->timeline.evidence;
+	const Tracedd__StackSource *source = evidence->sample_source ?: evidence->sleep_source;
+	symbolizer_add_store(symbolizer, source ? source->binary_store : "");
+	r = chain_follow(&why->chain, why->stall.thread, why->stall.range, err);
 	if (r < 0)
 		return r;
-	tell_stall(&step);
+	if (!model_knows(request->model, FACT_BIT(FACT_SWITCH)))
+		chain_need(&why->chain, "see where that time went", "--preset sched");
 
-	const struct activity *activity = &step.link->activity;
-	uint64_t known_ns = activity_known_ns(activity);
-	enum spent most = activity_mostly(activity);
-	r = known_ns ? explain_part(step, most, err) : 0;
-	step.decides = false;
-	for (enum spent spent = 0; spent < N_SPENT && r >= 0; spent++)
-		if (spent != most &&
-		    percent(activity->spent_ns[spent], known_ns) >= NOTABLE_PERCENT)
-			r = explain_part(step, spent, err);
-	return r < 0 ? r : activities_measure(request->model, why->rivals, why->n_rivals, err);
+	why->verdict = why->chain.findings.items;
+	unsigned share = percent(why->verdict->mechanism_ns, range_ns(why->stall.range));
+	enum confidence most = share < LIKELY_PERCENT || why->stall.is_doubtful
+				       ? CONFIDENCE_POSSIBLE
+			       : share < CERTAIN_PERCENT ? CONFIDENCE_LIKELY
+							 : CONFIDENCE_CERTAIN;
+	why->confidence = MIN(why->verdict->confidence, most);
+	write_summary(why, request->file);
+	write_advice(why);
+	r = show_links(why, err);
+	return r >= 0 && why->timeline.failed ? error_no_memory(err) : r;
 }

@@ -5,16 +5,9 @@
 #include "common/base/quantity.h"
 #include "common/base/text.h"
 
-#define STACK_FRAMES_SHOWN 16
+#define STACK_FRAMES_SHOWN 12
+#define FINDINGS_SHOWN 6
 #define MARKS "#-." /* by enum spent */
-
-static const char *const cause_names[] = {
-	[CAUSE_UNKNOWN] = "unknown",	 [CAUSE_CPU] = "cpu",
-	[CAUSE_THROTTLED] = "throttled", [CAUSE_IDLE_CPU] = "idle-cpu",
-	[CAUSE_RUNNING] = "running",	 [CAUSE_DISK] = "disk",
-	[CAUSE_TIMER] = "timer",	 [CAUSE_INTERRUPT] = "interrupt",
-	[CAUSE_TASK] = "task",
-};
 
 struct lane_text {
 	char text[ACTIVITY_COLUMNS + 1];
@@ -82,15 +75,11 @@ static bool next_frame(const struct buffer *stack, size_t *at, struct fact_text 
 	return true;
 }
 
-/* Frames that nearly every sleep and wake-up has. */
 static bool is_routine(struct fact_text frame)
 {
-	static const char *const routine[] = { "__schedule", "schedule", "try_to_wake_up",
-					       "do_syscall_64", "entry_SYSCALL_64_after_hwframe" };
-	array_foreach(name, routine)
-		if (strlen(*name) == frame.size && memcmp(*name, frame.bytes, frame.size) == 0)
-			return true;
-	return false;
+	char name[128];
+	snprintf(name, sizeof(name), "%.*s", (int)frame.size, frame.bytes);
+	return known_as_routine(name);
 }
 
 static void put_stack(const char *name, const char *doing, const struct buffer *stack,
@@ -114,26 +103,83 @@ static void put_stack(const char *name, const char *doing, const struct buffer *
 	}
 }
 
+/* One row for each finding that matters, and under the first its further evidence. */
+static void put_findings_text(const struct explanation *why, struct buffer *out)
+{
+	const struct findings *findings = &why->chain.findings;
+	buffer_put_text(out, "\n");
+	for (const struct finding *finding = findings->items;
+	     finding < findings->items + MIN(findings->n_items, FINDINGS_SHOWN); finding++) {
+		unsigned share = percent(finding->ns, why->chain.stall_ns);
+		if (share < 2 && finding != why->verdict)
+			continue;
+		char lead[64];
+		int width =
+			snprintf(lead, sizeof(lead), "%4u%%  %-16s  %-8s  ", share,
+				 mechanisms[finding->mechanism].name,
+				 confidence_names[finding == why->verdict ? why->confidence
+									  : finding->confidence]);
+		struct sentences shown = finding->evidence;
+		if (finding != why->verdict)
+			shown.n_items = MIN(shown.n_items, 1);
+
+		size_t start = out->size;
+		char indent[sizeof(lead)];
+		snprintf(indent, sizeof(indent), "%*s", width, "");
+		sentences_put_text(&shown, indent, out);
+		if (shown.n_items == 0)
+			buffer_printf(out, "%s\n", indent);
+		if (!out->failed)
+			memcpy(out->data + start, lead, (size_t)width);
+	}
+}
+
+static void put_paragraph(const struct sentences *sentences, struct buffer *out)
+{
+	buffer_put_text(out, sentences->n_items ? "\n" : "");
+	sentences_put_text(sentences, "", out);
+}
+
+static void add_advice(const struct explanation *why, struct sentences *to)
+{
+	if (why->advice.size)
+		sentences_add(to, "To fix it: %.*s.", (int)why->advice.size, why->advice.data);
+}
+
+static void add_all(const struct sentences *from, struct sentences *to)
+{
+	for (size_t i = 0; i < from->n_items; i++)
+		sentences_add(to, "%s", from->items[i].text);
+}
+
 void explanation_put_text(const struct explanation *why, const struct trace_file *file,
 			  struct buffer *out)
 {
-	if (why->n_links) {
-		text_put_escaped(out, why->stall.chosen_as, strlen(why->stall.chosen_as));
-		buffer_put_text(out, "\n\n");
-	}
-	sentences_put_text(&why->sentences, "", out);
-	if (why->n_links == 0 || activity_known_ns(&why->links[0].activity) == 0)
+	_cleanup_(sentences_deinit) struct sentences next_steps = { 0 }, details = { 0 };
+	sentences_put_text(&why->headline, "", out);
+	if (why->verdict)
+		put_findings_text(why, out);
+	add_advice(why, &next_steps);
+	add_all(&why->chain.need_sentences, &next_steps);
+	put_paragraph(&next_steps, out);
+	if (!why->verdict)
+		return;
+
+	sentences_add(&details, "%s The thread is %s.", why->stall.chosen_as,
+		      thread_describe(why->stall.thread, why->stall.range.to_ns).text);
+	add_all(&why->story, &details);
+	put_paragraph(&details, out);
+	if (activity_known_ns(&why->links[0].activity) == 0)
 		return;
 
 	put_timeline(why, file, out);
-	for (size_t i = 0; i < why->n_links; i++) {
-		const struct link *link = &why->links[i];
+	for (const struct shown_link *link = why->links; link < why->links + why->n_links; link++) {
 		const char *name = thread_name(link->activity.thread, link->activity.range.to_ns);
 		put_stack(name, "slept in", &link->stack, out);
 		put_stack(name, "was woken from", &link->waker_stack, out);
 		put_stack(name, "was most often in", &link->hot_stack, out);
-		const struct holder *holder = link->holders.top;
-		if (link->holders.n_top)
+		const struct holder *holder = &link->link->holders.culprit;
+		if (holder->thread)
 			put_stack(thread_name(holder->thread, holder->last_ns), "was most often in",
 				  &link->holder_stack, out);
 	}
@@ -174,14 +220,15 @@ static void put_frames(struct json *json, const char *key, const struct buffer *
 	json_array_end(json);
 }
 
-static void put_link(struct json *json, const struct link *link)
+static void put_link(struct json *json, const struct shown_link *link)
 {
+	const struct holders *holders = &link->link->holders;
 	json_object(json, NULL);
 	put_activity(json, &link->activity);
-	json_uint(json, "cpu_idle_ns", link->holders.idle_ns);
+	json_uint(json, "cpu_idle_ns", holders->idle_ns);
 	json_array(json, "holders");
-	for (size_t i = 0; i < link->holders.n_top; i++) {
-		const struct holder *holder = &link->holders.top[i];
+	for (size_t i = 0; i < holders->n_top; i++) {
+		const struct holder *holder = &holders->top[i];
 		json_object(json, NULL);
 		put_who(json, holder->thread, holder->last_ns);
 		json_uint(json, "held_ns", holder->held_ns);
@@ -196,22 +243,72 @@ static void put_link(struct json *json, const struct link *link)
 	json_object_end(json);
 }
 
-void explanation_put_json(const struct explanation *why, struct json *json)
+static void put_finding(struct json *json, const struct finding *finding,
+			enum confidence confidence)
 {
-	json_bool(json, "found", why->n_links > 0);
-	if (why->n_links) {
-		json_string(json, "chosen_as", why->stall.chosen_as);
-		put_activity(json, &why->links[0].activity);
-	}
-	json_string(json, "cause", cause_names[why->cause]);
-	json_string(json, "device", *why->device ? why->device : NULL);
-	if (why->culprit) {
+	json_string(json, "mechanism", mechanisms[finding->mechanism].name);
+	json_string(json, "confidence", confidence_names[confidence]);
+	json_string(json, "object", *finding->object ? finding->object : NULL);
+	if (finding->culprit) {
 		json_object(json, "culprit");
-		put_who(json, why->culprit, why->culprit_ns);
+		put_who(json, finding->culprit, finding->culprit_ns);
 		json_object_end(json);
 	} else {
 		json_null(json, "culprit");
 	}
+}
+
+static void put_findings_json(const struct explanation *why, struct json *json)
+{
+	const struct findings *findings = &why->chain.findings;
+	json_array(json, "findings");
+	for (size_t i = 0; i < findings->n_items; i++) {
+		const struct finding *finding = &findings->items[i];
+		if (i > 0 && percent(finding->ns, why->chain.stall_ns) == 0)
+			continue;
+		json_object(json, NULL);
+		put_finding(json, finding, i ? finding->confidence : why->confidence);
+		json_double(json, "share", (double)finding->ns / (double)why->chain.stall_ns);
+		_cleanup_(sentences_deinit) struct sentences evidence = { 0 };
+		add_all(&finding->evidence, &evidence);
+		if (*finding->blame)
+			sentences_add(&evidence, "%s", finding->blame);
+		sentences_put_json(&evidence, json, "evidence");
+		json_object_end(json);
+	}
+	json_array_end(json);
+}
+
+static void put_sentences(const struct explanation *why, struct json *json)
+{
+	_cleanup_(sentences_deinit) struct sentences all = { 0 };
+	add_all(&why->headline, &all);
+	add_all(&why->story, &all);
+	if (why->verdict)
+		add_all(&why->verdict->evidence, &all);
+	add_advice(why, &all);
+	add_all(&why->chain.need_sentences, &all);
+	sentences_put_json(&all, json, "sentences");
+}
+
+void explanation_put_json(const struct explanation *why, struct json *json)
+{
+	static const struct finding nothing;
+	const struct finding *verdict = why->verdict ?: &nothing;
+	json_bool(json, "found", why->verdict);
+	if (why->verdict) {
+		json_string(json, "chosen_as", why->stall.chosen_as);
+		put_activity(json, &why->links[0].activity);
+	}
+	json_string(json, "cause", verdict->cause ?: mechanisms[verdict->mechanism].cause);
+	json_string(json, "device", *verdict->device ? verdict->device : NULL);
+	put_finding(json, verdict, why->confidence);
+	json_text(json, "summary", why->summary.data, why->summary.size);
+	if (why->advice.size)
+		json_text(json, "advice", why->advice.data, why->advice.size);
+	else
+		json_null(json, "advice");
+	put_findings_json(why, json);
 	json_array(json, "chain");
 	for (size_t i = 0; i < why->n_links; i++)
 		put_link(json, &why->links[i]);
@@ -223,6 +320,6 @@ void explanation_put_json(const struct explanation *why, struct json *json)
 		json_object_end(json);
 	}
 	json_array_end(json);
-	sentences_put_json(&why->needs, json, "needs");
-	sentences_put_json(&why->sentences, json, "sentences");
+	sentences_put_json(&why->chain.needs, json, "needs");
+	put_sentences(why, json);
 }

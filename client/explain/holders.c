@@ -11,8 +11,6 @@
 #include "common/base/search.h"
 #include "common/base/text.h"
 
-#define NEARBY_NS (2 * NS_PER_S)
-
 enum side {
 	SIDE_BEFORE,
 	SIDE_AFTER,
@@ -35,7 +33,7 @@ struct totals {
 };
 
 struct search {
-	struct interval *waits; /* in time order; they do not overlap */
+	const struct step *waits; /* in time order */
 	size_t n_waits;
 	struct group_rule by_thread, by_unit;
 	struct totals total;
@@ -91,11 +89,14 @@ static bool see(void *userdata, void *worker, const struct interval *run)
 	if (run->kind != INTERVAL_RUN)
 		return true;
 
-	size_t first = count_leading(i, search->n_waits, search->waits[i].to_ns < run->from_ns);
-	for (size_t i = first; i < search->n_waits && search->waits[i].from_ns <= run->to_ns; i++)
+	size_t first =
+		count_leading(i, search->n_waits, search->waits[i].interval.to_ns < run->from_ns);
+	for (size_t i = first;
+	     i < search->n_waits && search->waits[i].interval.from_ns <= run->to_ns; i++)
 		for (enum side side = 0; side < N_SIDES; side++)
-			if (cpu_on(side, &search->waits[i]) == run->cpu)
-				credit(search, &totals->sides[side], run, &search->waits[i]);
+			if (cpu_on(side, &search->waits[i].interval) == run->cpu)
+				credit(search, &totals->sides[side], run,
+				       &search->waits[i].interval);
 	return true;
 }
 
@@ -126,13 +127,6 @@ static void totals_deinit(void *worker)
 static void search_deinit(struct search *search)
 {
 	totals_deinit(&search->total);
-	free(search->waits);
-}
-
-static int compare_starts(const void *left, const void *right)
-{
-	return COMPARE(((const struct interval *)left)->from_ns,
-		       ((const struct interval *)right)->from_ns);
 }
 
 static enum side choose_side(const struct totals *totals, const struct interval *longest,
@@ -148,80 +142,74 @@ static enum side choose_side(const struct totals *totals, const struct interval 
 	return longest->preempted ? SIDE_BEFORE : SIDE_AFTER;
 }
 
-static void sum_up(struct search *search, const struct interval *longest, struct holders *ret)
+static struct holder holder_of(const struct group_row *head)
+{
+	const struct held_row *row = (const struct held_row *)head;
+	return (struct holder){ head->group->thread, row->held_ns, row->last_ns, row->realtime };
+}
+
+/* A unit of many threads may have had more of the CPU than any one thread. */
+static void choose_culprit(const struct group_table *threads, struct holders *ret)
+{
+	ret->culprit = ret->top[0];
+	for (size_t i = 0; i < threads->n_rows && *ret->top_unit; i++) {
+		struct holder holder = holder_of(threads->rows[i]);
+		char unit[UNIT_NAME_BYTES];
+		if (text_equal(thread_unit(holder.thread, holder.last_ns, unit) ?: "",
+			       ret->top_unit)) {
+			ret->culprit = holder;
+			return;
+		}
+	}
+}
+
+static void sum_up(struct search *search, struct holders *ret)
 {
 	*ret = (struct holders){ .one_cpu = true };
-	for (size_t i = 0; i < search->n_waits; i++)
-		ret->waited_ns += interval_ns(&search->waits[i]);
+	const struct interval *longest = &search->waits->interval;
+	for (const struct step *wait = search->waits; wait < search->waits + search->n_waits;
+	     wait++) {
+		ret->waited_ns += step_ns(wait);
+		if (step_ns(wait) > interval_ns(longest))
+			longest = &wait->interval;
+	}
 
 	enum side side = choose_side(&search->total, longest, ret->waited_ns);
 	struct side_totals *totals = &search->total.sides[side];
 	ret->cpu = cpu_on(side, longest);
 	for (size_t i = 0; i < search->n_waits; i++)
-		ret->one_cpu &= cpu_on(side, &search->waits[i]) == ret->cpu;
+		ret->one_cpu &= cpu_on(side, &search->waits[i].interval) == ret->cpu;
 	ret->idle_ns = totals->idle_ns;
 	ret->busy_ns = totals->busy_ns;
 
 	group_table_sort(&totals->threads, compare_rows);
 	ret->n_threads = totals->threads.n_rows;
-	for (; ret->n_top < MIN(ret->n_threads, HOLDERS_MAX); ret->n_top++) {
-		const struct held_row *row = (struct held_row *)totals->threads.rows[ret->n_top];
-		ret->top[ret->n_top] = (struct holder){ row->head.group->thread, row->held_ns,
-							row->last_ns, row->realtime };
-	}
+	for (; ret->n_top < MIN(ret->n_threads, HOLDERS_MAX); ret->n_top++)
+		ret->top[ret->n_top] = holder_of(totals->threads.rows[ret->n_top]);
 	group_table_sort(&totals->units, compare_rows);
 	if (totals->units.n_rows && *totals->units.rows[0]->group->label) {
 		text_copy(ret->top_unit, sizeof(ret->top_unit),
 			  totals->units.rows[0]->group->label);
 		ret->top_unit_ns = ((struct held_row *)totals->units.rows[0])->held_ns;
 	}
+	choose_culprit(&totals->threads, ret);
 }
 
-int holders_find(struct model *model, const struct activity *activity, struct holders *ret,
+int holders_find(struct model *model, const struct step *waits, size_t n_waits, struct holders *ret,
 		 struct error *err)
 {
-	static const struct scope everyone = { .tid = -1, .pid = -1 };
 	_cleanup_(search_deinit) struct search search = {
-		.waits = calloc(activity->waits.n_items, sizeof(struct interval)),
-		.n_waits = activity->waits.n_items,
-		.by_thread = { model, &everyone, BY_THREAD, true, sizeof(struct held_row),
-			       merge_row },
-		.by_unit = { model, &everyone, BY_UNIT, true, sizeof(struct held_row), merge_row },
+		.waits = waits,
+		.n_waits = n_waits,
+		.by_thread = { model, NULL, BY_THREAD, true, sizeof(struct held_row), merge_row },
+		.by_unit = { model, NULL, BY_UNIT, true, sizeof(struct held_row), merge_row },
 	};
-	if (!search.waits)
-		return error_no_memory(err);
-	memcpy(search.waits, activity->waits.items, search.n_waits * sizeof(struct interval));
-	qsort(search.waits, search.n_waits, sizeof(struct interval), compare_starts);
-
-	struct time_range hull = { search.waits[0].from_ns,
-				   search.waits[search.n_waits - 1].to_ns + 1 };
+	struct time_range hull = { waits->interval.from_ns, waits[n_waits - 1].interval.to_ns + 1 };
 	struct interval_observer observer = {
 		&search, sizeof(struct totals), see, finish, totals_deinit, .skips_sleeps = true
 	};
 	int r = schedule_scan(model, hull, &observer, err);
-	if (r < 0)
-		return r;
-	sum_up(&search, activity->waits.items, ret);
-	return 0;
-}
-
-int holders_find_nearby(struct model *model, const struct interval *wait, struct holders *ret,
-			struct error *err)
-{
-	_cleanup_(activity_deinit) struct activity nearby = {
-		.thread = wait->thread,
-		.range = { clock_minus(wait->from_ns, NEARBY_NS), wait->to_ns + NEARBY_NS },
-	};
-	int r = activities_measure(model, &nearby, 1, err);
-	if (r < 0)
-		return r;
-
-	struct interval *waits = nearby.waits.items;
-	size_t n_kept = 0;
-	for (size_t i = 0; i < nearby.waits.n_items; i++)
-		if (waits[i].preempted && waits[i].cpu == waits[i].queue_cpu)
-			waits[n_kept++] = waits[i];
-	nearby.waits.n_items = n_kept;
-	*ret = (struct holders){ 0 };
-	return n_kept ? holders_find(model, &nearby, ret, err) : 0;
+	if (r >= 0)
+		sum_up(&search, ret);
+	return r;
 }

@@ -1,7 +1,7 @@
 /* Who had the CPU while a thread was waiting for it. */
 #pragma once
 
-#include "client/model/query.h"
+#include "client/explain/timeline.h"
 
 #define HOLDERS_MAX 5
 
@@ -13,6 +13,7 @@ struct holder {
 
 struct holders {
 	struct holder top[HOLDERS_MAX]; /* the longest first */
+	struct holder culprit; /* the first of the unit that held it longest */
 	size_t n_top, n_threads;
 	uint64_t waited_ns, idle_ns, busy_ns;
 	char top_unit[UNIT_NAME_BYTES]; /* the unit that held it longest; "" if none did */
@@ -21,13 +22,6 @@ struct holders {
 	bool one_cpu; /* all the waits were there */
 };
 
-/* `activity` has at least one wait. */
-_must_check_ int holders_find(struct model *model, const struct activity *activity,
+/* There is at least one wait, and they are in time order. */
+_must_check_ int holders_find(struct model *model, const struct step *waits, size_t n_waits,
 			      struct holders *ret, struct error *err);
-
-/*
- * The same for the waits near `wait` in which its thread was preempted and later went on where it
- * was. A CPU that idles during those shows that the thread is being throttled.
- */
-_must_check_ int holders_find_nearby(struct model *model, const struct interval *wait,
-				     struct holders *ret, struct error *err);

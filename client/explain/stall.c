@@ -1,164 +1,144 @@
 #include "client/explain/stall.h"
 
-#include "client/model/fact_stream.h"
+#include "client/explain/stall_search.h"
 #include "client/model/group_table.h"
-#include "client/model/query.h"
 #include "common/base/clock.h"
+#include "common/base/quantity.h"
 #include "common/base/text.h"
 
-/*
- * A thread that sleeps may be stuck on a lock, or merely have nothing to do, and the scheduler's
- * events look the same. So a sleep counts for less than a wait, and for very little unless another
- * task ended it.
- */
-#define TASK_ENDED_SLEEP_DIVISOR 4
-#define OTHER_SLEEP_DIVISOR 100
-
-struct candidate {
-	struct interval interval; /* its thread is NULL while there is none */
-	uint64_t score;
-};
+/* The shortest stall, unless --min says otherwise or the range is under ten times as long. */
+#define MIN_STALL_NS (250 * NS_PER_MS)
+/* A thread's habit is learnt from this much time on each side. */
+#define HABIT_WINDOW_NS (60 * NS_PER_S)
 
 struct search {
+	const struct report_request *request;
+	struct timeline *timeline;
+	uint64_t min_ns;
 	struct scope scope;
-	bool with_waits, with_blocks, with_sleeps;
-	bool with_open_starts;
-	bool by_extent; /* the range only points at a stall, whose whole length counts */
-	struct candidate worst;
+	struct stall_candidate worst;
 };
 
-static uint64_t score_of(const struct search *search, const struct interval *interval)
+static int load_around(struct search *search, struct time_range range, struct error *err)
 {
-	uint64_t ns = search->by_extent ? interval->extent.to_ns - interval->extent.from_ns
-					: interval_ns(interval);
-	if (interval->kind == INTERVAL_RUN)
-		return 0;
-	if (interval->open_start)
-		return search->with_open_starts ? ns : 0;
-	if (interval_is_runnable(interval))
-		return search->with_waits ? ns : 0;
-	if (interval->state == STATE_UNINTERRUPTIBLE)
-		return search->with_blocks ? ns : 0;
-	if (!search->with_sleeps)
-		return 0;
-	return ns / (interval->waker.context == CONTEXT_TASK && !interval->open_end
-			     ? TASK_ENDED_SLEEP_DIVISOR
-			     : OTHER_SLEEP_DIVISOR);
+	struct model *model = search->request->model;
+	struct time_range window = { clock_minus(range.from_ns, HABIT_WINDOW_NS),
+				     range.to_ns + HABIT_WINDOW_NS };
+	timeline_deinit(search->timeline);
+	return timeline_load(search->timeline, model,
+			     range_overlap(window, model_context(model, range)), search->min_ns,
+			     err);
 }
 
-static void keep_worse(struct candidate *worst, const struct candidate *other)
+static void take_worst(const struct search *search, struct stall *stall)
 {
-	if (other->score > worst->score ||
-	    (other->score && other->score == worst->score &&
-	     interval_compare_length(&other->interval, &worst->interval) < 0))
-		*worst = *other;
+	stall->thread = search->worst.thread;
+	stall->range = search->worst.range;
+	stall->is_open = search->worst.is_open;
+	stall->is_doubtful = search->worst.is_doubtful;
 }
 
-static bool see(void *userdata, void *worker, const struct interval *interval)
+/* Whether SCOPE lets in the thread, and the CPU that it was on as the stall ended. */
+static bool is_in_scope(const struct search *search, const struct stall_candidate *candidate)
 {
-	const struct search *search = userdata;
-	struct candidate *worst = worker;
-	uint64_t score = score_of(search, interval);
-	if (score && score >= worst->score && interval->thread->traced &&
-	    (interval->cpu < 0 || cpu_set_has(&search->scope.cpus, interval->cpu)) &&
-	    scope_has_thread(&search->scope, interval->thread, interval->to_ns))
-		keep_worse(worst, &(struct candidate){ *interval, score });
-	return true;
+	const struct track *track = timeline_track(search->timeline, candidate->thread);
+	int cpu = track->steps[track_find(track, candidate->range.to_ns - 1)].interval.cpu;
+	return (cpu < 0 || cpu_set_has(&search->scope.cpus, cpu)) &&
+	       scope_has_thread(&search->scope, candidate->thread, candidate->range.to_ns - 1);
 }
 
-static bool finish(void *userdata, void *worker)
+static void keep_worst(const struct stall_candidate *candidate, void *userdata)
 {
-	keep_worse(&((struct search *)userdata)->worst, worker);
-	return true;
+	struct search *search = userdata;
+	if (candidate->score > search->worst.score &&
+	    range_ns(range_overlap(candidate->range, search->scope.range)) &&
+	    is_in_scope(search, candidate))
+		search->worst = *candidate;
 }
 
-/* A thread that is woken is still stalled until it runs. */
-static int extend_to_switch_in(struct model *model, struct stall *stall, struct error *err)
+static bool is_nice(const struct track *track)
 {
-	_cleanup_(fact_stream_freep) struct fact_stream *stream =
-		fact_stream_new(model, FACT_BIT(FACT_SWITCH));
-	if (!stream)
-		return error_no_memory(err);
+	for (size_t i = track->n_steps; i-- > 0;)
+		if (track->steps[i].spent != SPENT_BLOCKED && !track->steps[i].is_merged)
+			return track->steps[i].interval.low_priority;
+	return false;
+}
 
-	struct time_range after = { stall->range.to_ns, model_context(model, stall->range).to_ns };
-	const struct fact *fact;
-	int r = fact_stream_start(stream, after, err);
-	while (r >= 0 && (r = fact_stream_next(stream, &fact, err)) > 0) {
-		if (fact->change.next_tid != stall->thread->tid)
+/* Housekeeping, and work that asked to come last, may wait for as long as it takes. */
+static bool may_be_victim(const struct scope *scope, const struct track *track)
+{
+	const struct interval *last = &track->steps[track->n_steps - 1].interval;
+	if (scope->tid >= 0 || scope->comm)
+		return true;
+	if (known_as_runtime_helper(thread_name(track->thread, last->to_ns)))
+		return false;
+	return scope_narrows_tasks(scope) || !(thread_is_kernel(track->thread) || is_nice(track));
+}
+
+static void run_search(struct search *search, struct stall *stall)
+{
+	struct timeline *timeline = search->timeline;
+	struct time_range range = search->scope.range;
+	search->worst = (struct stall_candidate){ 0 };
+	stall->searched = range;
+	stall->n_searched = 0;
+	for (const struct track *track = timeline->tracks;
+	     track < timeline->tracks + timeline->n_tracks; track++) {
+		if (!track->n_steps || !track->thread->traced ||
+		    !may_be_victim(&search->scope, track) ||
+		    !(scope_has_thread(&search->scope, track->thread, range.from_ns) ||
+		      scope_has_thread(&search->scope, track->thread, range.to_ns)))
 			continue;
-		if (!gaps_hide_thread(&model->gaps, stall->thread->tid, after.from_ns, fact->ts_ns,
-				      NULL))
-			stall->range.to_ns = fact->ts_ns;
-		return 0;
+		stall->n_searched++;
+		stall_search(timeline, track->thread, keep_worst, search);
 	}
-	return r;
+	take_worst(search, stall);
 }
 
-static int run_search(struct model *model, struct search *search, struct stall *stall,
-		      struct error *err)
+static int choose_worst(struct search *search, struct stall *stall, struct error *err)
 {
-	struct interval_observer observer = { search, sizeof(struct candidate), see, finish };
-	int r = schedule_scan(model, search->scope.range, &observer, err);
-	const struct interval *worst = &search->worst.interval;
-	if (r < 0 || !worst->thread)
+	search->scope = search->request->scope;
+	int r = load_around(search, search->scope.range, err);
+	if (r < 0)
 		return r;
-
-	stall->thread = worst->thread;
-	stall->range = worst->extent;
-	stall->is_open = !interval_is_whole(worst);
-	return worst->kind == INTERVAL_BLOCK && !worst->open_end
-		       ? extend_to_switch_in(model, stall, err)
-		       : 0;
-}
-
-static struct search search_within(const struct scope *scope)
-{
-	return (struct search){
-		.scope = *scope,
-		.with_waits = true,
-		.with_blocks = true,
-		.with_sleeps = scope_narrows_tasks(scope),
-	};
-}
-
-static int choose_worst(const struct report_request *request, struct stall *stall,
-			struct error *err)
-{
-	struct search search = search_within(&request->scope);
 	snprintf(stall->chosen_as, sizeof(stall->chosen_as), "The worst stall %s.",
-		 search.with_sleeps ? "of the threads asked for" : "in the trace");
-	return run_search(request->model, &search, stall, err);
+		 scope_narrows_tasks(&search->scope) ? "of the threads asked for" : "in the trace");
+	run_search(search, stall);
+	return 0;
 }
 
-static int choose_at(const struct report_request *request, const char *when, struct stall *stall,
+static int choose_at(struct search *search, const char *when, struct stall *stall,
 		     struct error *err)
 {
+	const struct trace_file *file = search->request->file;
 	uint64_t at_ns;
-	int r = scope_parse_when(request->file, when, &at_ns, err);
+	int r = scope_parse_when(file, when, &at_ns, err);
 	if (r < 0)
 		return error_prefix(err, r, "--at");
 
 	/* "03:02:10" means all of that second. */
 	uint64_t width_ns = strchr(when, ':') && !strchr(when, '.') ? NS_PER_S : NS_PER_US;
-	const struct trace_file *file = request->file;
 	if (at_ns > file->end_ns || at_ns + width_ns <= file->start_ns)
 		return error_say(err, -ERANGE,
 				 "--at %s is outside the trace, which covers %s to %s", when,
 				 format_wall(file, file->start_ns).text,
 				 format_wall(file, file->end_ns).text);
 
-	struct search search = search_within(&request->scope);
-	search.by_extent = true;
-	search.scope.range = (struct time_range){ at_ns, at_ns + width_ns };
-	snprintf(stall->chosen_as, sizeof(stall->chosen_as), "The worst stall at %.64s.", when);
-	r = run_search(request->model, &search, stall, err);
-	if (r < 0 || stall->thread)
+	struct time_range near = { clock_minus(at_ns, NS_PER_S), at_ns + NS_PER_S };
+	r = load_around(search, near, err);
+	if (r < 0)
 		return r;
+	search->scope.range = (struct time_range){ at_ns, at_ns + width_ns };
+	snprintf(stall->chosen_as, sizeof(stall->chosen_as), "The worst stall at %.64s.", when);
+	run_search(search, stall);
+	if (stall->thread)
+		return 0;
 
-	search.scope.range = (struct time_range){ clock_minus(at_ns, NS_PER_S), at_ns + NS_PER_S };
+	search->scope.range = near;
 	snprintf(stall->chosen_as, sizeof(stall->chosen_as),
 		 "Nothing stalled at %.64s; this is the worst stall within a second of it.", when);
-	return run_search(request->model, &search, stall, err);
+	run_search(search, stall);
+	return 0;
 }
 
 struct span_search {
@@ -232,41 +212,43 @@ static int choose_span(const struct report_request *request, const char *label, 
 	return stall->thread ? 0 : error_no_memory(err);
 }
 
-static int choose_victim(const struct report_request *request, const Tracedd__Firing *firing,
-			 struct stall *stall, struct error *err)
+/* A rule may fire for less than `why` would call a stall. */
+static int choose_victim(struct search *search, const Tracedd__Firing *firing, struct stall *stall,
+			 struct error *err)
 {
-	struct search search = search_within(&request->scope);
-	bool about_cpu = text_after(firing->rule, "runq:") || text_after(firing->rule, "psi:cpu");
-	search.with_blocks = !about_cpu;
-	search.with_waits = !text_after(firing->rule, "blocked:") &&
-			    (about_cpu || !text_after(firing->rule, "psi:"));
-	search.scope.range.to_ns = MIN(search.scope.range.to_ns, firing->ts_ns + 1);
-	if (firing->victim_tid > 0)
-		search.scope.tid = firing->victim_tid;
-	else if (*firing->victim_unit)
-		search.scope.unit = firing->victim_unit;
-
+	const struct report_request *request = search->request;
 	bool is_measured = firing->victim_tid > 0 && firing->value_ns > 0;
 	struct time_range measured = { clock_minus(firing->ts_ns, firing->value_ns),
 				       firing->ts_ns };
 	if (is_measured) {
-		search.scope.range = measured;
-		search.with_open_starts = true;
+		search->scope.range = measured;
+		search->min_ns = MAX(1, MIN(search->min_ns, firing->value_ns / 2));
+	} else {
+		search->scope.range.to_ns = MIN(search->scope.range.to_ns, firing->ts_ns + 1);
 	}
-	int r = run_search(request->model, &search, stall, err);
+	int r = load_around(search, search->scope.range, err);
 	if (r < 0)
 		return r;
 
-	if (is_measured && !stall->thread) {
-		stall->thread =
-			threads_find(&request->model->threads, firing->victim_tid, firing->ts_ns);
-		stall->range = measured;
-		stall->is_open = true;
-		if (!stall->thread)
-			return error_no_memory(err);
-	}
+	const struct thread *victim =
+		threads_find(&request->model->threads, MAX(firing->victim_tid, 0), firing->ts_ns);
+	if (!victim)
+		return error_no_memory(err);
+	/* What starves a kernel thread usually starves a program too, which matters more. */
+	if (thread_is_kernel(victim))
+		run_search(search, stall);
+	if (firing->victim_tid > 0)
+		search->scope.tid = firing->victim_tid;
+	else if (*firing->victim_unit)
+		search->scope.unit = firing->victim_unit;
+	if (!stall->thread)
+		run_search(search, stall);
+	if (is_measured && !stall->thread)
+		*stall = (struct stall){ victim, measured, .is_open = true };
+
 	snprintf(stall->chosen_as, sizeof(stall->chosen_as), "%s the rule %.200s at %s.",
-		 is_measured ? "The stall that fired" : "The worst stall that fits the firing of",
+		 is_measured && stall->thread == victim ? "The stall that fired"
+							: "The worst stall that fits the firing of",
 		 firing->rule, format_wall(request->file, firing->ts_ns).text);
 	return 0;
 }
@@ -292,25 +274,41 @@ static const Tracedd__Firing *find_firing(const struct report_request *request)
 	return worst;
 }
 
-int stall_choose(const struct report_request *request, struct stall *stall, struct error *err)
+static int choose_min(const struct report_request *request, uint64_t *ret_ns, struct error *err)
+{
+	const char *text = invocation_option(request->call, "min");
+	*ret_ns = MIN(MIN_STALL_NS, range_ns(request->scope.range) / 10);
+	if (text && quantity_parse_time(text, ret_ns, err) < 0)
+		return error_prefix(err, USAGE_ERROR, "--min");
+	*ret_ns = MAX(*ret_ns, NS_PER_US);
+	return 0;
+}
+
+int stall_choose(const struct report_request *request, struct timeline *timeline,
+		 struct stall *stall, struct error *err)
 {
 	*stall = (struct stall){ 0 };
+	struct search search = { request, timeline, .scope = request->scope };
 	const char *label = invocation_option(request->call, "span");
 	const char *when = invocation_option(request->call, "at");
 	if (label && when)
 		return error_say(err, USAGE_ERROR, "give --span or --at, not both");
-	if (label)
-		return choose_span(request, label, stall, err);
+	int r = choose_min(request, &search.min_ns, err);
+	if (r < 0)
+		return r;
 	if (when)
-		return choose_at(request, when, stall, err);
+		return choose_at(&search, when, stall, err);
 
 	const Tracedd__Firing *firing =
-		scope_narrows_tasks(&request->scope) ? NULL : find_firing(request);
-	if (firing && *firing->span_id) {
-		int r = choose_span(request, firing->span_id, stall, err);
-		if (r != -ENOENT)
+		label || scope_narrows_tasks(&request->scope) ? NULL : find_firing(request);
+	if (label || (firing && *firing->span_id)) {
+		r = choose_span(request, label ?: firing->span_id, stall, err);
+		if (r >= 0)
+			return load_around(&search, stall->range, err);
+		if (label || r != -ENOENT)
 			return r;
 	}
-	int r = firing ? choose_victim(request, firing, stall, err) : 0;
-	return r < 0 || stall->thread ? r : choose_worst(request, stall, err);
+	struct search of_firing = search;
+	r = firing ? choose_victim(&of_firing, firing, stall, err) : 0;
+	return r < 0 || stall->thread ? r : choose_worst(&search, stall, err);
 }

@@ -3,9 +3,6 @@
 #include "client/model/fact_stream.h"
 #include "common/base/clock.h"
 
-static const struct top_n_rule waits_rule = { sizeof(struct interval), ACTIVITY_WAITS_MAX,
-					      interval_compare_length };
-
 struct questions {
 	struct activity *activities;
 	size_t n;
@@ -16,24 +13,10 @@ struct answers {
 	struct activity activities[];
 };
 
-void activity_deinit(struct activity *activity)
-{
-	top_n_deinit(&activity->waits);
-}
-
 uint64_t activity_known_ns(const struct activity *activity)
 {
 	return activity->spent_ns[SPENT_RUNNING] + activity->spent_ns[SPENT_RUNNABLE] +
 	       activity->spent_ns[SPENT_BLOCKED];
-}
-
-enum spent activity_mostly(const struct activity *activity)
-{
-	enum spent most = SPENT_RUNNING;
-	for (enum spent spent = SPENT_RUNNABLE; spent < N_SPENT; spent++)
-		if (activity->spent_ns[spent] > activity->spent_ns[most])
-			most = spent;
-	return most;
 }
 
 static void add_to_columns(struct activity *answer, struct time_range axis, enum spent spent,
@@ -48,30 +31,20 @@ static void add_to_columns(struct activity *answer, struct time_range axis, enum
 	}
 }
 
-static void keep_longer(struct interval *longest, const struct interval *block)
-{
-	if (block->thread && (!longest->thread || interval_compare_length(block, longest) < 0))
-		*longest = *block;
-}
-
-static bool add_interval(struct activity *answer, const struct activity *question,
+static void add_interval(struct activity *answer, const struct activity *question,
 			 struct interval interval)
 {
 	interval.from_ns = MAX(interval.from_ns, question->range.from_ns);
 	interval.to_ns = MIN(interval.to_ns, question->range.to_ns);
 	if (interval.from_ns >= interval.to_ns)
-		return true;
+		return;
 
 	enum spent spent = interval.kind == INTERVAL_RUN     ? SPENT_RUNNING
 			   : interval_is_runnable(&interval) ? SPENT_RUNNABLE
 							     : SPENT_BLOCKED;
 	answer->spent_ns[spent] += interval_ns(&interval);
-	answer->n_intervals[spent]++;
 	if (question->axis.to_ns > question->axis.from_ns)
 		add_to_columns(answer, question->axis, spent, &interval);
-	if (spent == SPENT_BLOCKED)
-		keep_longer(&answer->longest_block, &interval);
-	return spent != SPENT_RUNNABLE || top_n_offer(&answer->waits, &waits_rule, &interval);
 }
 
 static bool see(void *userdata, void *worker, const struct interval *interval)
@@ -80,9 +53,8 @@ static bool see(void *userdata, void *worker, const struct interval *interval)
 	struct answers *answers = worker;
 	answers->n = questions->n;
 	for (size_t i = 0; i < questions->n; i++)
-		if (questions->activities[i].thread == interval->thread &&
-		    !add_interval(&answers->activities[i], &questions->activities[i], *interval))
-			return false;
+		if (questions->activities[i].thread == interval->thread)
+			add_interval(&answers->activities[i], &questions->activities[i], *interval);
 	return true;
 }
 
@@ -95,22 +67,11 @@ static bool finish(void *userdata, void *worker)
 		const struct activity *from = &answers->activities[i];
 		for (enum spent spent = 0; spent < N_SPENT; spent++) {
 			into->spent_ns[spent] += from->spent_ns[spent];
-			into->n_intervals[spent] += from->n_intervals[spent];
 			for (size_t column = 0; column < ACTIVITY_COLUMNS; column++)
 				into->columns_ns[column][spent] += from->columns_ns[column][spent];
 		}
-		keep_longer(&into->longest_block, &from->longest_block);
-		if (!top_n_merge(&into->waits, &waits_rule, &from->waits))
-			return false;
 	}
 	return true;
-}
-
-static void deinit(void *worker)
-{
-	struct answers *answers = worker;
-	for (size_t i = 0; i < answers->n; i++)
-		activity_deinit(&answers->activities[i]);
 }
 
 int activities_measure(struct model *model, struct activity *activities, size_t n,
@@ -130,12 +91,8 @@ int activities_measure(struct model *model, struct activity *activities, size_t 
 		.worker_bytes = sizeof(struct answers) + n * sizeof(struct activity),
 		.see = see,
 		.finish = finish,
-		.deinit = deinit,
 	};
-	int r = schedule_scan(model, hull, &observer, err);
-	for (size_t i = 0; i < n; i++)
-		top_n_sort(&activities[i].waits, &waits_rule);
-	return r;
+	return schedule_scan(model, hull, &observer, err);
 }
 
 int wakeups_visit(struct model *model, struct time_range range,

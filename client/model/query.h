@@ -98,7 +98,6 @@ _must_check_ int schedule_scan(struct model *model, struct time_range range,
 			       const struct interval_observer *observer, struct error *err);
 
 #define ACTIVITY_COLUMNS 60
-#define ACTIVITY_WAITS_MAX 20000
 #define ACTIVITIES_MAX 64
 
 enum spent {
@@ -117,19 +116,14 @@ struct activity {
 
 	/* The answer. What the three times leave of the range is unknown. */
 	uint64_t spent_ns[N_SPENT];
-	uint64_t n_intervals[N_SPENT];
 	uint64_t columns_ns[ACTIVITY_COLUMNS][N_SPENT];
-	struct interval longest_block; /* its thread is NULL if there is none */
-	struct top_n waits; /* of struct interval: the longest ones, longest first */
 };
 
 /* Answers up to ACTIVITIES_MAX questions in one scan. */
 _must_check_ int activities_measure(struct model *model, struct activity *activities, size_t n,
 				    struct error *err);
-void activity_deinit(struct activity *activity);
 
 uint64_t activity_known_ns(const struct activity *activity);
-enum spent activity_mostly(const struct activity *activity);
 
 struct wakeup {
 	uint64_t ts_ns;
@@ -195,15 +189,6 @@ _must_check_ int stack_totals_load(struct stack_totals *totals,
  */
 _must_check_ int profile_folded(const struct report_request *request, struct symbolizer *symbolizer,
 				enum chunk_kind kind, struct buffer *out, struct error *err);
-
-/*
- * Appends the stack of the wait that `tid` was in at `ts_ns`, and its waker's, each as
- * "leaf\ncaller\n..."; or nothing if that wait was not recorded.
- */
-_must_check_ int profile_wait_stacks(const struct report_request *request,
-				     struct symbolizer *symbolizer, int32_t tid, uint64_t ts_ns,
-				     struct buffer *blocked, struct buffer *waker,
-				     struct error *err);
 
 /* The kernel reports a kind of memory only when it changes; until then it is unknown. */
 struct resident_memory_observer {

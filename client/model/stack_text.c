@@ -1,4 +1,4 @@
-/* Stacks as lines of text: folded, for flame graphs, and one wait's, for `why`. */
+/* Stacks as lines of text: folded, for flame graphs. */
 #include <inttypes.h>
 
 #include "client/model/query.h"
@@ -76,32 +76,4 @@ int profile_folded(const struct report_request *request, struct symbolizer *symb
 		return r;
 	stack_totals_put_folded(&totals, out);
 	return out->failed ? error_no_memory(err) : 0;
-}
-
-static void put_leaf_first(const struct stack_totals *totals, uint32_t stack, struct buffer *out)
-{
-	uint32_t frames[STACK_DEPTH_MAX];
-	for (size_t i = stack_totals_frames(totals, stack, frames); i-- > 0;) {
-		const char *name = stack_totals_name(totals, frames[i]);
-		text_put_escaped(out, name, strlen(name));
-		buffer_put_text(out, "\n");
-	}
-}
-
-int profile_wait_stacks(const struct report_request *request, struct symbolizer *symbolizer,
-			int32_t tid, uint64_t ts_ns, struct buffer *blocked, struct buffer *waker,
-			struct error *err)
-{
-	struct report_request moment = *request;
-	moment.scope = (struct scope){ .range = { ts_ns, ts_ns + 1 }, .tid = tid, .pid = -1 };
-	memset(&moment.scope.cpus, 0xff, sizeof(moment.scope.cpus));
-
-	_cleanup_stack_totals_ struct stack_totals totals = { 0 };
-	int r = stack_totals_load(&totals, &moment, CHUNK_OFF_CPU, BY_DEFAULT, symbolizer, err);
-	if (r < 0 || totals.n_rows == 0)
-		return r;
-	stack_totals_sort(&totals);
-	put_leaf_first(&totals, totals.rows[0].key.stack, blocked);
-	put_leaf_first(&totals, totals.rows[0].key.waker_stack, waker);
-	return blocked->failed || waker->failed ? error_no_memory(err) : 0;
 }

@@ -234,8 +234,6 @@ static int split_slowest(const struct span_stats *stats, struct error *err)
 	int r = activities_measure(stats->request->model, activities, n, err);
 	if (r >= 0)
 		put_slowest(stats, activities);
-	for (size_t i = 0; i < n; i++)
-		activity_deinit(&activities[i]);
 	return r;
 }
 

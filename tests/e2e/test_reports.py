@@ -169,8 +169,8 @@ def test_why_sees_throttling_that_other_work_hides(tmp_path, tracectl):
         machine.run(ms + 20, 0, filler, PREEMPTED)
     machine.run(300, 0, "api")
     why = tracectl.json("why", machine.save(tmp_path / "t"))
-    assert (why["runnable_ns"], why["cause"]) == (180 * MS, "throttled")
-    assert why["needs"] == ["--kprobe throttle_cfs_rq"]
+    assert (why["runnable_ns"], why["cause"]) == (260 * MS, "throttled")
+    assert (why["confidence"], why["needs"]) == ("possible", ["--preset stalls"])
 
 
 def test_a_wake_up_just_before_the_switch_out_is_a_wait(tmp_path, tracectl):
