@@ -2,7 +2,7 @@
 
 #include "daemon/output/history.h"
 
-static int open_in_spool(struct copier *copier, struct error *err)
+static int open_in_spool(struct copier *copier, const struct history *history, struct error *err)
 {
 	const struct output_plan *plan = copier->plan;
 	uint64_t size_bytes = plan->catalog.size;
@@ -16,7 +16,12 @@ static int open_in_spool(struct copier *copier, struct error *err)
 		at = entry.next_offset;
 	}
 
-	copier->fd = spool_begin(copier->spool, plan->spool_id, plan->spool_mode, size_bytes,
+	struct spool_size size = { .fresh_bytes = size_bytes };
+	for (size_t i = 0; i < history->n_pieces; i++)
+		if (history->pieces[i].range.from_ns < history->pieces[i].range.to_ns)
+			size.copied_bytes += history->pieces[i].size_bytes;
+
+	copier->fd = spool_begin(copier->spool, plan->spool_id, plan->spool_mode, size,
 				 &plan->spool_limits, err);
 	return MIN(copier->fd, 0);
 }
@@ -60,7 +65,7 @@ int copier_begin(struct copier *copier, struct error *err)
 	copier->result->range.from_ns = plan->header->start_ns;
 
 	if (copier->fd < 0)
-		r = open_in_spool(copier, err);
+		r = open_in_spool(copier, &history, err);
 	if (r == 0)
 		r = write_opening(copier, err);
 	if (r == 0)
@@ -149,7 +154,8 @@ int copier_end(struct copier *copier, int code, struct error *err)
 {
 	const char *id = copier->plan->spool_id;
 	if (id[0] && code == 0)
-		code = spool_commit(copier->spool, id, copier->fd, err);
+		code = spool_commit(copier->spool, id, copier->fd, &copier->plan->spool_limits,
+				    err);
 	if (id[0] && code < 0)
 		spool_abort(copier->spool, id);
 

@@ -71,7 +71,7 @@ int history_find(struct history *history, const struct spool *spool, const Trace
 		return error_no_memory(err);
 
 	for (size_t i = 0; i < listing.n_files; i++) {
-		struct history_piece piece = { 0 };
+		struct history_piece piece = { .size_bytes = listing.files[i].size_bytes };
 		text_copy(piece.id, sizeof(piece.id), listing.files[i].id);
 		describe(spool, &header->session_id, &piece);
 		if (!piece.is_rotated || piece.range.to_ns <= rotated_ns)

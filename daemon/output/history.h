@@ -9,6 +9,7 @@
 struct history_piece {
 	char id[SPOOL_ID_BYTES];
 	struct time_range range; /* empty for a later file, which may hold what came late */
+	uint64_t size_bytes; /* of the whole file */
 	bool is_rotated;
 };
 

@@ -18,10 +18,18 @@
 #define FLOOR_DIVISOR 10
 #define POSTDATED_SLACK_NS (60 * NS_PER_S)
 
+/* The room of a file that is being written. */
+struct reservation {
+	char id[SPOOL_ID_BYTES];
+	uint64_t size_bytes;
+};
+
 struct spool {
 	char *root;
 	uint64_t last_id_ms;
-	pthread_mutex_t making_room;
+	pthread_mutex_t making_room; /* over the rest */
+	struct reservation *reservations;
+	size_t n_reservations, capacity;
 };
 
 static int session_length(const char *id)
@@ -115,6 +123,7 @@ void spool_free(struct spool *spool)
 	if (!spool)
 		return;
 	pthread_mutex_destroy(&spool->making_room);
+	free(spool->reservations);
 	free(spool->root);
 	free(spool);
 }
@@ -268,7 +277,31 @@ static uint64_t total_bytes(const struct spool_listing *listing)
 	return bytes;
 }
 
-static int make_room(const struct spool *spool, const char *id, uint64_t bytes,
+/* The files that are being written. */
+struct unfinished {
+	uint64_t written_bytes; /* of all; the disk's free space is without these already */
+	uint64_t others_bytes, session_others_bytes; /* what all but one will come to */
+};
+
+static struct unfinished count_unfinished(const struct spool *spool, const char *id)
+{
+	struct unfinished sum = { 0 };
+	for (size_t i = 0; i < spool->n_reservations; i++) {
+		const struct reservation *file = &spool->reservations[i];
+		char path[PATH_MAX];
+		struct stat status;
+		unfinished_path(spool, file->id, path);
+		uint64_t written_bytes = stat(path, &status) == 0 ? (uint64_t)status.st_size : 0;
+		uint64_t bytes =
+			text_equal(file->id, id) ? 0 : MAX(file->size_bytes, written_bytes);
+		sum.written_bytes += written_bytes;
+		sum.others_bytes += bytes;
+		sum.session_others_bytes += same_session(id, file->id) ? bytes : 0;
+	}
+	return sum;
+}
+
+static int make_room(const struct spool *spool, const char *id, struct spool_size size,
 		     const struct spool_limits *limits, struct error *err)
 {
 	_cleanup_(spool_listing_deinit) struct spool_listing listing = { 0 };
@@ -282,8 +315,11 @@ static int make_room(const struct spool *spool, const char *id, uint64_t bytes,
 	uint64_t floor = MIN(limits->free_bytes, disk.f_blocks / FLOOR_DIVISOR * disk.f_frsize);
 	uint64_t free_bytes = disk.f_bavail * disk.f_frsize, used = total_bytes(&listing);
 
-	uint64_t allowed =
-		MIN(free_bytes + used - MIN(floor, free_bytes + used), limits->total_bytes);
+	struct unfinished unfinished = count_unfinished(spool, id);
+	uint64_t bytes = size.fresh_bytes + size.copied_bytes;
+	uint64_t ours_at_most = free_bytes + used + unfinished.written_bytes;
+	uint64_t allowed = MIN(ours_at_most - MIN(floor, ours_at_most), limits->total_bytes);
+	allowed -= MIN(allowed, unfinished.others_bytes);
 	if (limits->spares_others && listing.n_files >= SPOOL_FILES_MAX)
 		return error_say(err, -EDQUOT,
 				 "the spool holds %d traces, its limit; remove some from %s",
@@ -301,11 +337,13 @@ static int make_room(const struct spool *spool, const char *id, uint64_t bytes,
 				 "no space in %s for %s: it holds %s of at most %s, and of the "
 				 "disk's %s free "
 				 "%s must stay so; free some, or see SpoolSize= and SpoolKeepFree=",
-				 spool->root, format_size(bytes).text, format_size(used).text,
+				 spool->root, format_size(bytes).text,
+				 format_size(used + unfinished.others_bytes).text,
 				 format_size(limits->total_bytes).text,
 				 format_size(free_bytes).text, format_size(floor).text);
 
-	keep_session_quota(spool, &listing, id, bytes, limits);
+	keep_session_quota(spool, &listing, id, size.fresh_bytes + unfinished.session_others_bytes,
+			   limits);
 	used = total_bytes(&listing);
 	for (struct spool_file *victim;
 	     used + bytes > allowed && (victim = choose_victim(&listing));)
@@ -313,7 +351,24 @@ static int make_room(const struct spool *spool, const char *id, uint64_t bytes,
 	return 0;
 }
 
-int spool_begin(struct spool *spool, const char *id, mode_t mode, uint64_t size_bytes,
+static int reserve(struct spool *spool, const char *id, struct spool_size size, struct error *err)
+{
+	if (!array_reserve(spool->reservations, spool->capacity, spool->n_reservations + 1))
+		return error_no_memory(err);
+	struct reservation *file = &spool->reservations[spool->n_reservations++];
+	text_copy(file->id, sizeof(file->id), id);
+	file->size_bytes = size.fresh_bytes + size.copied_bytes;
+	return 0;
+}
+
+static void release(struct spool *spool, const char *id)
+{
+	for (size_t i = 0; i < spool->n_reservations; i++)
+		if (text_equal(spool->reservations[i].id, id))
+			spool->reservations[i] = spool->reservations[--spool->n_reservations];
+}
+
+int spool_begin(struct spool *spool, const char *id, mode_t mode, struct spool_size size,
 		const struct spool_limits *limits, struct error *err)
 {
 	char path[PATH_MAX];
@@ -323,7 +378,9 @@ int spool_begin(struct spool *spool, const char *id, mode_t mode, uint64_t size_
 		return error_set(err, -errno, "making %s", path);
 
 	pthread_mutex_lock(&spool->making_room);
-	int r = make_room(spool, id, size_bytes, limits, err);
+	int r = make_room(spool, id, size, limits, err);
+	if (r == 0)
+		r = reserve(spool, id, size, err);
 	pthread_mutex_unlock(&spool->making_room);
 	if (r < 0)
 		return r;
@@ -336,13 +393,24 @@ int spool_begin(struct spool *spool, const char *id, mode_t mode, uint64_t size_
 	return fd;
 }
 
-int spool_commit(const struct spool *spool, const char *id, int fd, struct error *err)
+int spool_commit(struct spool *spool, const char *id, int fd, const struct spool_limits *limits,
+		 struct error *err)
 {
 	char from[PATH_MAX], to[PATH_MAX];
 	unfinished_path(spool, id, from);
 	spool_path(spool, id, to, sizeof(to));
-	if (fsync(fd) < 0 || rename(from, to) < 0)
+	struct stat status;
+	if (fsync(fd) < 0 || fstat(fd, &status) < 0)
 		return error_set(err, -errno, "saving %s", to);
+
+	/* A whole trace is kept even if no room can be made; the next one then takes its place. */
+	pthread_mutex_lock(&spool->making_room);
+	make_room(spool, id, (struct spool_size){ (uint64_t)status.st_size }, limits, NULL);
+	int r = rename(from, to) < 0 ? error_set(err, -errno, "saving %s", to) : 0;
+	release(spool, id);
+	pthread_mutex_unlock(&spool->making_room);
+	if (r < 0)
+		return r;
 
 	folder_path(spool, id, to);
 	_cleanup_close_ int folder_fd = open(to, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -351,9 +419,12 @@ int spool_commit(const struct spool *spool, const char *id, int fd, struct error
 	return 0;
 }
 
-void spool_abort(const struct spool *spool, const char *id)
+void spool_abort(struct spool *spool, const char *id)
 {
 	char path[PATH_MAX];
 	unfinished_path(spool, id, path);
 	unlink(path);
+	pthread_mutex_lock(&spool->making_room);
+	release(spool, id);
+	pthread_mutex_unlock(&spool->making_room);
 }

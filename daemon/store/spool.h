@@ -54,12 +54,24 @@ void spool_listing_deinit(struct spool_listing *listing);
 /* Returns a descriptor for reading. */
 _must_check_ int spool_open(const struct spool *spool, const char *id, struct error *err);
 
-/* Removes old traces to make room, and returns a descriptor for a file that is not visible yet. */
-_must_check_ int spool_begin(struct spool *spool, const char *id, mode_t mode, uint64_t size_bytes,
-			     const struct spool_limits *limits, struct error *err);
-/* Makes it durable and visible. */
-_must_check_ int spool_commit(const struct spool *spool, const char *id, int fd, struct error *err);
-void spool_abort(const struct spool *spool, const char *id);
+/* What a file is expected to take. */
+struct spool_size {
+	uint64_t fresh_bytes;
+	/* From the session's saved traces. Its own quota spares those until the file is whole. */
+	uint64_t copied_bytes;
+};
+
+/*
+ * Removes old traces to make room, and returns a descriptor for a file that is not visible yet.
+ * The room stays taken until one of the next two is called.
+ */
+_must_check_ int spool_begin(struct spool *spool, const char *id, mode_t mode,
+			     struct spool_size size, const struct spool_limits *limits,
+			     struct error *err);
+/* Applies the quotas again, to its real size, and makes it durable and visible. */
+_must_check_ int spool_commit(struct spool *spool, const char *id, int fd,
+			      const struct spool_limits *limits, struct error *err);
+void spool_abort(struct spool *spool, const char *id);
 
 /* Removes a session's traces that are older than `keep_ns`. */
 void spool_expire(const struct spool *spool, const char *session, uint64_t keep_ns);
