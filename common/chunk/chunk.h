@@ -25,6 +25,7 @@ enum chunk_kind {
 	CHUNK_SPANS = 4,
 	CHUNK_COUNTERS = 5,
 	CHUNK_STALLS = 6, /* incidents, and readings of cgroups and disks */
+	N_CHUNK_KINDS,
 };
 
 enum gap_reason {

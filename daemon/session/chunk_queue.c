@@ -4,8 +4,10 @@
 
 #define WAKE_BYTES (1 * MIB)
 
-static void add_to_gap(struct gap *gap, const struct chunk_info *info)
+static void add_to_gap(struct chunk_queue *queue, const struct chunk_info *info)
 {
+	/* Without their tasks and types, it is the events that cannot be trusted. */
+	struct gap *gap = &queue->dropped[info->kind == CHUNK_META ? CHUNK_FTRACE : info->kind];
 	if (gap->reason == GAP_NONE)
 		*gap = (struct gap){ .reason = GAP_DROPPED, .from_ns = info->start_ns };
 	gap->from_ns = MIN(gap->from_ns, info->start_ns);
@@ -21,7 +23,7 @@ static void put(struct chunk_sink *sink, struct chunk *chunk)
 	pthread_mutex_lock(&queue->lock);
 	bool wake = queue->size_bytes < WAKE_BYTES && queue->size_bytes + bytes >= WAKE_BYTES;
 	if (queue->size_bytes + bytes > CHUNK_QUEUE_MAX_BYTES) {
-		add_to_gap(&queue->dropped, &chunk->info);
+		add_to_gap(queue, &chunk->info);
 	} else {
 		queue->size_bytes += bytes;
 		chunk->next = NULL;
@@ -66,9 +68,14 @@ void chunk_queue_deinit(struct chunk_queue *queue)
 struct chunk *chunk_queue_take(struct chunk_queue *queue)
 {
 	pthread_mutex_lock(&queue->lock);
-	if (queue->dropped.reason != GAP_NONE &&
-	    chunk_new_gap(CHUNK_FTRACE, CHUNK_NO_CPU, &queue->dropped, queue->last, NULL) == 0)
-		queue->dropped.reason = GAP_NONE;
+	for (enum chunk_kind kind = 0; kind < N_CHUNK_KINDS; kind++) {
+		struct gap *gap = &queue->dropped[kind];
+		if (gap->reason == GAP_NONE ||
+		    chunk_new_gap(kind, CHUNK_NO_CPU, gap, queue->last, NULL) < 0)
+			continue;
+		gap->reason = GAP_NONE;
+		queue->last = &(*queue->last)->next;
+	}
 
 	struct chunk *chunks = take_ptr(queue->first);
 	queue->last = &queue->first;
@@ -80,6 +87,6 @@ struct chunk *chunk_queue_take(struct chunk_queue *queue)
 void chunk_queue_drop(struct chunk_queue *queue, const struct chunk_info *info)
 {
 	pthread_mutex_lock(&queue->lock);
-	add_to_gap(&queue->dropped, info);
+	add_to_gap(queue, info);
 	pthread_mutex_unlock(&queue->lock);
 }

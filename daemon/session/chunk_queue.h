@@ -6,7 +6,8 @@
 
 #include "common/chunk/chunk.h"
 
-/* Reached only if the control thread is held up for seconds. Later chunks become one gap. */
+/* Reached only if the control thread is held up for seconds. Later chunks become a gap of their
+ * kind. */
 #define CHUNK_QUEUE_MAX_BYTES (64 * MIB)
 
 struct chunk_queue {
@@ -17,7 +18,7 @@ struct chunk_queue {
 	pthread_mutex_t lock;
 	struct chunk *first, **last;
 	uint64_t size_bytes;
-	struct gap dropped;
+	struct gap dropped[N_CHUNK_KINDS];
 };
 
 /* `handler` is called when enough has gathered to be worth taking before the next tick. */

@@ -35,11 +35,33 @@ static void asking_for_a_save_runs_no_flush_until_the_loop_turns(void **state)
 	sd_event_unref(daemon.loop);
 }
 
+static void what_the_queue_drops_is_a_gap_of_its_own_kind(void **state)
+{
+	sd_event *loop;
+	struct chunk_queue queue;
+	assert_true(sd_event_new(&loop) >= 0);
+	assert_ok(chunk_queue_init(&queue, loop, NULL, NULL, &err));
+	chunk_queue_drop(&queue, &(struct chunk_info){ CHUNK_SAMPLES, 0, 10, 20, .n_events = 3 });
+	chunk_queue_drop(&queue, &(struct chunk_info){ CHUNK_FTRACE, 1, 30, 40, .n_events = 5 });
+
+	struct chunk *events = chunk_queue_take(&queue), *samples = events->next;
+	assert_true(events->info.kind == CHUNK_FTRACE && events->info.gap.n_lost == 5);
+	assert_true(samples->info.kind == CHUNK_SAMPLES && samples->info.gap.n_lost == 3);
+	assert_int_equal(events->info.gap.from_ns, 30);
+	assert_null(samples->next);
+
+	chunk_free(events);
+	chunk_free(samples);
+	chunk_queue_deinit(&queue);
+	sd_event_unref(loop);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_session_never_records_again),
 		cmocka_unit_test(asking_for_a_save_runs_no_flush_until_the_loop_turns),
+		cmocka_unit_test(what_the_queue_drops_is_a_gap_of_its_own_kind),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
