@@ -22,6 +22,7 @@ struct fd_list {
 
 struct cpu_events {
 	struct cpu_rings rings;
+	struct perf_event_attr samples; /* for this CPU's PMU */
 	struct fd_list of_threads, of_cpu;
 };
 
@@ -105,7 +106,9 @@ int perf_events_probe(struct perf_events *events, const struct cpu_set *online, 
 	cpu_set_foreach(cpu, online) {
 		if (!cpu_set_has(&events->setup.cpus, cpu))
 			continue;
-		_cleanup_close_ int fd = perf_open(&events->samples, 0, cpu, 0);
+		struct perf_event_attr attributes = events->samples;
+		perf_attributes_choose_pmu(&attributes, PMU_FOLDER, cpu);
+		_cleanup_close_ int fd = perf_open(&attributes, 0, cpu, 0);
 		if (fd < 0)
 			return perf_explain(fd, events->setup.event.name, cpu, err);
 	}
@@ -120,6 +123,9 @@ const struct cpu_rings *perf_events_rings(const struct perf_events *events, unsi
 int perf_events_add_rings(struct perf_events *events, unsigned cpu, struct error *err)
 {
 	const struct perf_setup *setup = &events->setup;
+	events->cpus[cpu].samples = events->samples;
+	perf_attributes_choose_pmu(&events->cpus[cpu].samples, PMU_FOLDER, cpu);
+
 	_cleanup_(perf_ring_freep) struct perf_ring *mappings = NULL, *samples = NULL;
 	int r = perf_ring_new(cpu, MAPPING_RING_BYTES, MAPPING_RECORD_MAX_BYTES, &mappings, err);
 	if (r >= 0 && setup->hz && cpu_set_has(&setup->cpus, cpu))
@@ -155,10 +161,20 @@ static int add_event(struct perf_events *events, unsigned cpu, struct target tar
 	_cleanup_close_ int fd = perf_open(attributes, target.id, cpu, target.flags);
 	if (fd == -ESRCH)
 		return 0;
+	/* Any CPU can open the event for mappings, so what is missing is the cgroup's controller.
+	 */
+	if (fd == -ENOENT && target.flags == PERF_FLAG_PID_CGROUP &&
+	    attributes == &events->mappings)
+		return error_say(
+			err, fd,
+			"stacks of a unit or cgroup need the perf_event controller in cgroup "
+			"v2, but this host has it in a v1 hierarchy; use --pid, or sample the "
+			"whole machine and give --unit to the report, or boot with "
+			"cgroup_no_v1=perf_event");
 	if (fd < 0)
 		return perf_explain(fd,
-				    attributes == &events->samples ? events->setup.event.name
-								   : "the perf event for mappings",
+				    attributes != &events->mappings ? events->setup.event.name
+								    : "the perf event for mappings",
 				    cpu, err);
 	if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, perf_ring_source(ring)->fd) < 0 ||
 	    (events->enabled && ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) < 0))
@@ -174,7 +190,7 @@ static int add_target(struct perf_events *events, unsigned cpu, struct target ta
 	const struct cpu_rings *rings = &events->cpus[cpu].rings;
 	int r = add_event(events, cpu, target, &events->mappings, rings->mappings, err);
 	if (r >= 0 && rings->samples)
-		r = add_event(events, cpu, target, &events->samples, rings->samples, err);
+		r = add_event(events, cpu, target, &events->cpus[cpu].samples, rings->samples, err);
 	return r;
 }
 

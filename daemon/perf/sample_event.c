@@ -3,8 +3,13 @@
 #include <sys/syscall.h>
 #include <time.h>
 
+#include "common/base/cpu_set.h"
+#include "common/base/file.h"
 #include "common/base/text.h"
 #include "common/perf/perf_record.h"
+
+/* Where a generic hardware event's config names its PMU, since Linux 5.13. */
+#define PMU_TYPE_SHIFT 32
 
 static const struct sample_event known_events[] = {
 	{ "cycles", PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES },
@@ -60,6 +65,41 @@ struct perf_event_attr perf_attributes(uint32_t type, uint64_t config)
 		.use_clockid = true,
 		.clockid = CLOCK_MONOTONIC,
 	};
+}
+
+static const char *read_pmu_file(DIR *pmus, const char *pmu, const char *name, struct buffer *text)
+{
+	char path[512];
+	snprintf(path, sizeof(path), "%s/%s", pmu, name);
+	if (file_read(dirfd(pmus), path, 64 * KIB, text, NULL) < 0 || !*buffer_text(text))
+		return "";
+	return text_trim((char *)text->data);
+}
+
+void perf_attributes_choose_pmu(struct perf_event_attr *attributes, const char *pmu_folder,
+				unsigned cpu)
+{
+	if (attributes->type != PERF_TYPE_HARDWARE && attributes->type != PERF_TYPE_RAW)
+		return;
+
+	_cleanup_buffer_ struct buffer text = { 0 };
+	_cleanup_(closedirp) DIR *pmus = file_open_dir(AT_FDCWD, pmu_folder);
+	for (struct dirent *pmu; pmus && (pmu = readdir(pmus));) {
+		struct cpu_set cpus;
+		uint64_t type;
+		if (!text_after(pmu->d_name, "cpu_") ||
+		    cpu_set_parse(&cpus, read_pmu_file(pmus, pmu->d_name, "cpus", &text), NULL) <
+			    0 ||
+		    !cpu_set_has(&cpus, cpu) ||
+		    !text_to_uint(read_pmu_file(pmus, pmu->d_name, "type", &text), UINT32_MAX,
+				  &type))
+			continue;
+		if (attributes->type == PERF_TYPE_RAW)
+			attributes->type = (uint32_t)type;
+		else
+			attributes->config |= type << PMU_TYPE_SHIFT;
+		return;
+	}
 }
 
 int perf_open(struct perf_event_attr *attributes, int target, unsigned cpu, unsigned long flags)
