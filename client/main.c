@@ -2,6 +2,7 @@
 #include <signal.h>
 
 #include "client/commands/command_line.h"
+#include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 
@@ -74,6 +75,7 @@ static bool wraps_program(const struct command *command, int argc, char **argv)
 int main(int argc, char **argv)
 {
 	log_init("tracectl");
+	clock_read_offsets(0, &clock_own_offsets);
 	signal(SIGPIPE, SIG_IGN);
 
 	_cleanup_(invocation_deinit) struct invocation call = { 0 };

@@ -1,5 +1,6 @@
 #include <getopt.h>
 
+#include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/control/frame.h"
@@ -53,6 +54,7 @@ int main(int argc, char **argv)
 	uint64_t private_fd = 0;
 
 	log_init("tracedd");
+	clock_read_offsets(0, &clock_own_offsets);
 	for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) >= 0;) {
 		switch (option) {
 		case 's':

@@ -214,6 +214,13 @@ static inline char *tracedd_put_number_(char *at, uint64_t number)
 	return at;
 }
 
+static inline uint64_t tracedd_clock_(clockid_t which)
+{
+	struct timespec now;
+	clock_gettime(which, &now);
+	return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
+}
+
 static inline char *tracedd_put_opening_(struct tracedd_thread_ *thread, char *at)
 {
 	if (!thread->is_known) {
@@ -228,7 +235,11 @@ static inline char *tracedd_put_opening_(struct tracedd_thread_ *thread, char *a
 
 	thread->provider = NULL;
 	thread->last_ns = 0;
-	at = tracedd_put_number_(tracedd_put_word_(at, "thread "), (uint64_t)thread->tid);
+
+	/* It tells of our time namespace, in case we have exited when the daemon looks. */
+	uint64_t booted_ns = tracedd_clock_(CLOCK_REALTIME) - tracedd_clock_(CLOCK_BOOTTIME);
+	at = tracedd_put_number_(tracedd_put_word_(at, "thread,booted="), booted_ns);
+	at = tracedd_put_number_(tracedd_put_word_(at, " "), (uint64_t)thread->tid);
 	if (thread->n_dropped)
 		at = tracedd_put_number_(tracedd_put_word_(at, "\ndropped,value="),
 					 thread->n_dropped);
@@ -261,9 +272,7 @@ static inline char *tracedd_open_line_(const struct tracedd_provider *provider, 
 		thread->provider = provider;
 	}
 
-	struct timespec now;
-	clock_gettime(CLOCK_BOOTTIME, &now);
-	uint64_t now_ns = (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
+	uint64_t now_ns = tracedd_clock_(CLOCK_BOOTTIME);
 	at = tracedd_put_word_(tracedd_put_word_(at, verb), ",ts=+");
 	at = tracedd_put_number_(at, now_ns - thread->last_ns);
 	thread->last_ns = now_ns;

@@ -1,5 +1,6 @@
 common_sources += files(
   'buffer.c',
+  'clock.c',
   'cpu_set.c',
   'error.c',
   'file.c',

@@ -4,6 +4,9 @@
 
 #include "common/base/text.h"
 
+/* A sender may be preempted between its readings of the two clocks. */
+#define BOOTED_NOISE_NS (500 * NS_PER_MS)
+
 /* Lines that set what the following ones mean. */
 enum {
 	VERB_PROVIDER = VERB_MALFORMED + 1,
@@ -124,9 +127,21 @@ static bool parse_time(struct span_datagram *datagram, struct reader r,
 
 	ns += is_relative ? MIN(datagram->previous_ns, INT64_MAX) : 0;
 	datagram->previous_ns = ns;
-	message->bad_time = ns > datagram->sent_ns + SPAN_AHEAD_MAX_NS ||
-			    ns + SPAN_BEHIND_MAX_NS < datagram->sent_ns || ns == 0;
-	message->ts_ns = message->bad_time ? datagram->sent_ns : ns;
+	ns -= datagram->clock.offset_ns;
+	message->bad_time = ns > datagram->clock.sent_ns + SPAN_AHEAD_MAX_NS ||
+			    ns + SPAN_BEHIND_MAX_NS < datagram->clock.sent_ns || ns == 0;
+	message->ts_ns = message->bad_time ? datagram->clock.sent_ns : ns;
+	return true;
+}
+
+static bool parse_booted(struct span_clock *clock, struct reader r)
+{
+	uint64_t booted_ns;
+	if (clock->knows_offset || !parse_uint(r, INT64_MAX, &booted_ns))
+		return true;
+	uint64_t offset_ns = clock->booted_realtime_ns - booted_ns;
+	if (MIN(offset_ns, -offset_ns) > BOOTED_NOISE_NS)
+		clock->offset_ns = offset_ns;
 	return true;
 }
 
@@ -135,6 +150,8 @@ static bool take_field(struct span_datagram *datagram, struct reader field, stru
 	struct reader key = take_until(&field, '=');
 	if (is_word(key, "ts"))
 		return parse_time(datagram, field, &line->message);
+	if (is_word(key, "booted"))
+		return parse_booted(&datagram->clock, field);
 	if (is_word(key, "tid"))
 		return parse_tid(field, &line->message.tid);
 	if (is_word(key, "value"))
@@ -179,11 +196,11 @@ static int take_line(struct span_datagram *datagram, struct reader text, struct 
 }
 
 void span_datagram_init(struct span_datagram *datagram, const void *bytes, size_t size,
-			uint64_t sent_ns)
+			struct span_clock clock)
 {
 	*datagram = (struct span_datagram){
 		.lines = reader_over(bytes, size),
-		.sent_ns = sent_ns,
+		.clock = clock,
 		.provider = SPAN_NO_PROVIDER,
 	};
 }
@@ -197,7 +214,7 @@ bool span_datagram_next(struct span_datagram *datagram, struct span_message *ret
 
 		*datagram->name = *datagram->id = '\0';
 		struct line line = {
-			.message = { .ts_ns = datagram->sent_ns,
+			.message = { .ts_ns = datagram->clock.sent_ns,
 				     .tid = datagram->tid,
 				     .name = datagram->name,
 				     .id = datagram->id,

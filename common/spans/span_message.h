@@ -33,17 +33,25 @@ struct span_message {
 	const char *name, *id, *provider, *version;
 };
 
+/* What relates a sender's times to the trace's. */
+struct span_clock {
+	uint64_t sent_ns; /* when the kernel took the datagram from its sender */
+	uint64_t booted_realtime_ns; /* the wall-clock time at which the trace's clock was 0 */
+	uint64_t offset_ns; /* what the sender's time namespace adds; a negative one wraps */
+	bool knows_offset; /* otherwise it follows from the key `booted`, if that is there */
+};
+
 struct span_datagram {
 	struct reader lines;
-	uint64_t sent_ns, previous_ns;
+	struct span_clock clock;
+	uint64_t previous_ns; /* as the sender wrote it */
 	int32_t tid;
 	char name[SPAN_NAME_MAX + 1], id[SPAN_ID_MAX + 1];
 	char provider[SPAN_PROVIDER_MAX + 1], version[SPAN_VERSION_MAX + 1];
 };
 
-/* `sent_ns` is when the kernel took the datagram from its sender. */
 void span_datagram_init(struct span_datagram *datagram, const void *bytes, size_t size,
-			uint64_t sent_ns);
+			struct span_clock clock);
 bool span_datagram_next(struct span_datagram *datagram, struct span_message *ret);
 
 /* How many lines would be messages, without reading them. */

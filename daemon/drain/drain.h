@@ -46,7 +46,7 @@ struct drain_source {
 	uint64_t rest_until_ns;
 	size_t wanted_pages;
 	bool armed, ready, hung_up;
-	int error; /* the last failed read's negative errno */
+	int error; /* the last read's negative errno, or 0 */
 };
 
 struct drain_setup {

@@ -63,8 +63,7 @@ static void finish_read(struct worker *worker, const struct pipe_read *read, uin
 {
 	struct drain_source *source = read->source;
 	size_t n_pages = read->result > 0 ? (size_t)read->result / source->page_bytes : 0;
-	if (read->result < 0)
-		source->error = (int)read->result;
+	source->error = (int)MIN(read->result, 0);
 
 	uint64_t latest_ns = 0;
 	if (n_pages > 0)

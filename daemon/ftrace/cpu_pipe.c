@@ -19,7 +19,9 @@ struct cpu_pipe {
 	uint64_t n_read_before, n_overrun;
 	struct gap restart_gap; /* waits for the next page, which tells where it ends */
 
-	struct pipe_counts counts; /* written only while the control thread flushes */
+	/* Written only while the control thread flushes. */
+	struct pipe_counts counts;
+	int error;
 };
 
 static struct cpu_pipe *pipe_of(struct drain_source *source)
@@ -75,6 +77,7 @@ static void flush(struct drain_source *source, struct chunk_codec *codec)
 	const struct transcoder_counts *counts = transcoder_counts(pipe->transcoder);
 	pipe->counts.n_read = pipe->n_read_before + counts->n_records;
 	pipe->counts.n_overrun = pipe->n_overrun;
+	pipe->error = source->error;
 	pipe->counts.last_ns = MAX(pipe->counts.last_ns, counts->last_ns);
 }
 
@@ -162,6 +165,11 @@ const struct pipe_counts *cpu_pipe_counts(const struct cpu_pipe *pipe)
 	return &pipe->counts;
 }
 
+int cpu_pipe_error(const struct cpu_pipe *pipe)
+{
+	return pipe->error;
+}
+
 /* Interrupts can fill the buffer in the middle of a write. The kernel does not say when. */
 void cpu_pipe_mark_dropped(struct cpu_pipe *pipe, uint64_t at_ns)
 {
@@ -184,7 +192,7 @@ void cpu_pipe_mark_unread(struct cpu_pipe *pipe, uint64_t start_ns)
 	uint64_t at_ns = MAX(pipe->counts.last_ns, start_ns);
 	if (n_lost > 0)
 		put_gap(pipe, &(struct gap){ GAP_OVERRUN, 0, at_ns, at_ns, n_lost });
-	if (pipe->source.error < 0)
+	if (pipe->error < 0)
 		put_gap(pipe,
 			&(struct gap){ GAP_DROPPED, 0, at_ns, clock_boot_ns(), stats.n_unread });
 }

@@ -31,6 +31,8 @@ void cpu_pipe_free(struct cpu_pipe *pipe);
 
 struct drain_source *cpu_pipe_source(struct cpu_pipe *pipe);
 const struct pipe_counts *cpu_pipe_counts(const struct cpu_pipe *pipe);
+/* 0, or the negative errno that kept the last flush from reading all there was. */
+int cpu_pipe_error(const struct cpu_pipe *pipe);
 
 /* After a flush: marks the records that the kernel could not write, of which no page tells. */
 void cpu_pipe_mark_dropped(struct cpu_pipe *pipe, uint64_t at_ns);

@@ -14,6 +14,8 @@
 
 struct cpu_slot {
 	struct cpu_pipe *pipe;
+	uint64_t flushed_ns;
+	bool is_failing;
 	uint64_t offline_from_ns,
 		offline_to_ns; /* as far as ticks have seen; 0 while it is online */
 };
@@ -33,7 +35,7 @@ struct ftrace {
 
 	struct throttle throttle;
 	uint64_t paused_ns; /* if not 0: paused, and marked as a gap up to this time */
-	uint64_t n_pauses;
+	uint64_t n_pauses, n_failed_reads;
 };
 
 static void ftrace_free(void *state, enum teardown how)
@@ -90,6 +92,22 @@ static int pid_filter_list(struct task_follower *follower, struct tid_list *list
 	return instance_read_tids(container_of(follower, struct ftrace, pid_filter)->fd, list, err);
 }
 
+/* Files are cut by our clock, so events on another would vanish from them. */
+static int check_clock(const struct ftrace *ftrace, struct error *err)
+{
+	struct cpu_stats stats;
+	uint64_t before_s = clock_boot_ns() / NS_PER_S;
+	unsigned cpu = cpu_set_next(&ftrace->context->daemon->online_cpus, 0);
+	if (instance_read_stats(ftrace->fd, cpu, &stats) < 0 || stats.now_s == 0 ||
+	    (stats.now_s + 1 >= before_s && stats.now_s <= clock_boot_ns() / NS_PER_S + 1))
+		return 0;
+	return error_say(
+		err, -ETIME,
+		"the kernel has been up for %ju s, but the daemon's clock says %ju s; run it "
+		"outside its time namespace, or let it read /proc/self/timens_offsets",
+		(uintmax_t)stats.now_s, (uintmax_t)before_s);
+}
+
 static int create_instance(struct ftrace *ftrace, struct error *err)
 {
 	const struct source_context *context = ftrace->context;
@@ -100,6 +118,8 @@ static int create_instance(struct ftrace *ftrace, struct error *err)
 
 	int r = instance_prepare(ftrace->fd, wanted_buffer_bytes(context),
 				 context->filter->is_narrowed, err);
+	if (r == 0)
+		r = check_clock(ftrace, err);
 	if (r == 0)
 		r = task_filter_attach(context->filter, &ftrace->pid_filter, false, err);
 	if (r == 0 && context->spec->n_kprobes + context->spec->n_uprobes > 0) {
@@ -161,6 +181,7 @@ static int open_pipe(struct ftrace *ftrace, unsigned cpu, struct error *err)
 		},
 	};
 	int r = cpu_pipe_new(&setup, &ftrace->cpus[cpu].pipe, err);
+	ftrace->cpus[cpu].flushed_ns = context->clock->settled_ns;
 	if (r == 0)
 		cpu_set_add(&ftrace->piped, cpu);
 	return r;
@@ -318,11 +339,40 @@ static void follow_offline_cpus(struct ftrace *ftrace)
 	}
 }
 
+/* The kernel keeps what cannot be read, but a file that is cut meanwhile lacks it. */
+static void report_failing_pipes(struct ftrace *ftrace)
+{
+	const struct source_context *context = ftrace->context;
+	cpu_set_foreach(cpu, &ftrace->piped) {
+		struct cpu_slot *slot = &ftrace->cpus[cpu];
+		int code = cpu_pipe_error(slot->pipe);
+		struct gap gap = { GAP_DROPPED, 0, MAX(slot->flushed_ns, context->clock->start_ns),
+				   clock_boot_ns() };
+		slot->flushed_ns = gap.to_ns;
+		if (code < 0) {
+			ftrace->n_failed_reads++;
+			source_add_gap(context, CHUNK_FTRACE, (int32_t)cpu, &gap);
+		}
+		if (code < 0 && !slot->is_failing) {
+			log_warning("cannot read the kernel's events of CPU %u: %s", cpu,
+				    strerror(-code));
+			source_note(
+				context,
+				"reading the kernel's events failed, which is marked as gaps: %s; "
+				"`tracectl doctor` may tell why",
+				strerror(-code));
+		}
+		slot->is_failing = code < 0;
+	}
+}
+
 static void ftrace_flush(void *state)
 {
 	struct ftrace *ftrace = state;
-	if (ftrace->is_draining)
+	if (ftrace->is_draining) {
 		drain_flush(ftrace->context->daemon->drain, ftrace);
+		report_failing_pipes(ftrace);
+	}
 	if (ftrace->context->clock->cutting)
 		cpu_set_foreach(cpu, &ftrace->piped)
 			cpu_pipe_mark_dropped(ftrace->cpus[cpu].pipe,
@@ -348,6 +398,7 @@ static void ftrace_disable(void *state)
 
 	/* The second flush takes what was being written during the first. */
 	drain_flush(ftrace->context->daemon->drain, ftrace);
+	report_failing_pipes(ftrace);
 	ftrace_hand_over(ftrace);
 	cpu_set_foreach(cpu, &ftrace->piped)
 		cpu_pipe_mark_unread(ftrace->cpus[cpu].pipe, ftrace->context->clock->start_ns);
@@ -373,6 +424,7 @@ static void ftrace_status(void *state, struct status_notes *notes)
 	status->buffer_per_cpu_bytes = ftrace->shape.size_bytes;
 	status->paused = ftrace->paused_ns != 0;
 	status_count(notes, "pauses", ftrace->n_pauses);
+	status_count(notes, "failed_reads", ftrace->n_failed_reads);
 
 	const struct catalog *catalog = ftrace->context->catalog;
 	for (size_t i = 0; i < catalog_count(catalog); i++) {

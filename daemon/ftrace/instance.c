@@ -204,6 +204,7 @@ int instance_read_stats(int fd, unsigned cpu, struct cpu_stats *ret)
 			     stat_after(text, "\ndropped events:"),
 		.n_read = stat_after(text, "\nread events:"),
 		.n_unread = stat_after(text, "entries:"),
+		.now_s = stat_after(text, "\nnow ts:"),
 	};
 	return 0;
 }

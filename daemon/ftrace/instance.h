@@ -40,6 +40,7 @@ struct cpu_stats {
 	uint64_t n_overrun; /* overwritten before they were read */
 	uint64_t n_dropped; /* never written */
 	uint64_t n_read, n_unread;
+	uint64_t now_s; /* by the instance's clock; 0 if it does not say */
 };
 
 _must_check_ int instance_read_stats(int fd, unsigned cpu, struct cpu_stats *ret);

@@ -42,7 +42,7 @@ static void copy_out(struct perf_ring *ring, struct buffer *out)
 	if (last_head - tail + ring->record_max_bytes >= page->data_size) {
 		struct ring_full_record full = {
 			.header = { .type = RECORD_RING_FULL, .size = sizeof(full) },
-			.time_ns = clock_read_ns(CLOCK_MONOTONIC),
+			.time_ns = clock_monotonic_ns(),
 		};
 		buffer_put(out, &full, sizeof(full));
 	}

@@ -129,7 +129,7 @@ static void complete(struct processes *processes, struct process *process, int32
 		reading.space = read_maps(pid);
 	if (reading.space)
 		processes->look_ahead(processes->owner, undo_later_change, &reading);
-	process->read_ns = clock_read_ns(CLOCK_MONOTONIC);
+	process->read_ns = clock_monotonic_ns();
 	process->is_complete = reading.space && !reading.is_void;
 	if (!process->is_complete) {
 		address_space_unref(reading.space);
@@ -195,7 +195,7 @@ static void apply_mmap(struct processes *processes, const struct perf_record *re
 		.id = record->mmap.id,
 		.path = record->mmap.path,
 	};
-	uint64_t age_ns = clock_minus(clock_read_ns(CLOCK_MONOTONIC), record->time_ns);
+	uint64_t age_ns = clock_minus(clock_monotonic_ns(), record->time_ns);
 	origin.realtime_ns = clock_minus(clock_read_ns(CLOCK_REALTIME), age_ns);
 	struct process *process = get_or_add(processes, record->pid, record->time_ns);
 	if (process)

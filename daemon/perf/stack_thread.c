@@ -51,31 +51,37 @@ struct stack_thread {
 	struct processes processes;
 	struct resolver *resolver;
 	struct stack_progress progress;
-	uint64_t boot_minus_monotonic_ns;
+	uint64_t boot_minus_monotonic_ns, compared_ns;
+	/* The last suspend lay between these times, of CLOCK_MONOTONIC, which stands still in one.
+	 */
+	uint64_t suspend_from_ns, suspend_to_ns, suspended_ns;
 	uint64_t handled_ns, sealed_at_ns; /* CLOCK_MONOTONIC */
 };
-
-static uint64_t monotonic_ns(void)
-{
-	return clock_read_ns(CLOCK_MONOTONIC);
-}
 
 static void follow_clocks(struct stack_thread *thread, bool is_first)
 {
 	/* Being preempted between the readings can only make the difference too small. */
-	uint64_t difference_ns = 0;
+	uint64_t difference_ns = 0, began_ns = clock_monotonic_ns();
 	for (int i = 0; i < 3; i++) {
 		uint64_t boot_ns = clock_boot_ns();
-		uint64_t reading_ns = clock_minus(boot_ns, monotonic_ns());
+		uint64_t reading_ns = clock_minus(boot_ns, clock_monotonic_ns());
 		difference_ns = MAX(difference_ns, reading_ns);
 	}
-	if (is_first || difference_ns > thread->boot_minus_monotonic_ns + CLOCK_STEP_MIN_NS)
+	if (is_first) {
 		thread->boot_minus_monotonic_ns = difference_ns;
+	} else if (difference_ns > thread->boot_minus_monotonic_ns + CLOCK_STEP_MIN_NS) {
+		thread->suspend_from_ns = thread->compared_ns;
+		thread->suspend_to_ns = clock_monotonic_ns();
+		thread->suspended_ns = difference_ns - thread->boot_minus_monotonic_ns;
+		thread->boot_minus_monotonic_ns = difference_ns;
+	}
+	thread->compared_ns = began_ns;
 }
 
 static uint64_t to_boot_ns(const struct stack_thread *thread, uint64_t time_ns)
 {
-	return time_ns + thread->boot_minus_monotonic_ns;
+	return time_ns + thread->boot_minus_monotonic_ns -
+	       (time_ns <= thread->suspend_from_ns ? thread->suspended_ns : 0);
 }
 
 /* A queue has one gap of each kind in each chunk's time. */
@@ -136,7 +142,12 @@ static void handle_record(struct stack_thread *thread, struct record_queue *queu
 	uint64_t ts_ns = to_boot_ns(thread, record.time_ns);
 	switch (record.type) {
 	case PERF_RECORD_SAMPLE:
-		handle_sample(thread, queue, &record);
+		/* Nothing tells on which side of the suspend it was taken. */
+		if (record.time_ns > thread->suspend_from_ns &&
+		    record.time_ns < thread->suspend_to_ns)
+			note_loss(thread, queue, GAP_DROPPED, record.time_ns, 1);
+		else
+			handle_sample(thread, queue, &record);
 		break;
 	case RECORD_WAIT:
 		resolver_add_wait(thread->resolver, &record, ts_ns);
@@ -200,7 +211,7 @@ static uint64_t fill_queue(struct stack_thread *thread, struct record_queue *que
 static void run_round(struct stack_thread *thread)
 {
 	follow_clocks(thread, false);
-	uint64_t now_ns = monotonic_ns(), until_ns = now_ns;
+	uint64_t now_ns = clock_monotonic_ns(), until_ns = now_ns;
 	for (struct record_queue *queue = thread->queues; queue; queue = queue->next) {
 		uint64_t known_ns = fill_queue(thread, queue, now_ns);
 		until_ns = MIN(until_ns, known_ns);
@@ -227,21 +238,21 @@ static void seal(struct stack_thread *thread)
 	}
 	uint64_t oldest_ns = resolver_oldest_unresolved_ns(thread->resolver);
 	thread->progress.sealed_ns = MIN(to_boot_ns(thread, thread->handled_ns), oldest_ns);
-	thread->sealed_at_ns = monotonic_ns();
+	thread->sealed_at_ns = clock_monotonic_ns();
 	processes_prune(&thread->processes, thread->handled_ns);
 }
 
 static void wait_until(int fd, uint64_t deadline_ns)
 {
-	uint64_t left_ns = clock_minus(deadline_ns, monotonic_ns());
+	uint64_t left_ns = clock_minus(deadline_ns, clock_monotonic_ns());
 	poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1,
 	     (int)((left_ns + NS_PER_MS - 1) / NS_PER_MS));
 }
 
 static void finish_unwinding(struct unwinder *unwinder)
 {
-	uint64_t deadline_ns = monotonic_ns() + UNWINDER_PATIENCE_NS;
-	while (unwinder_oldest(unwinder) && monotonic_ns() < deadline_ns) {
+	uint64_t deadline_ns = clock_monotonic_ns() + UNWINDER_PATIENCE_NS;
+	while (unwinder_oldest(unwinder) && clock_monotonic_ns() < deadline_ns) {
 		wait_until(unwinder_fd(unwinder), deadline_ns);
 		unwinder_run(unwinder);
 	}
@@ -264,7 +275,7 @@ static void work(struct stack_thread *thread, bool is_flush)
 			unwinder_abandon(unwinder);
 		thread->progress.n_unwinder_crashes = unwinder_n_crashes(unwinder);
 	}
-	if (is_flush || monotonic_ns() >= thread->sealed_at_ns + CHUNK_NS)
+	if (is_flush || clock_monotonic_ns() >= thread->sealed_at_ns + CHUNK_NS)
 		seal(thread);
 	thread->progress.resolved = resolver_counts(thread->resolver);
 }
@@ -328,7 +339,7 @@ static void *thread_main(void *userdata)
 	struct stack_thread *thread = userdata;
 	pthread_setname_np(pthread_self(), "tracedd-stacks");
 	for (;;) {
-		uint64_t began_ns = monotonic_ns();
+		uint64_t began_ns = clock_monotonic_ns();
 		struct orders orders = take_orders(thread);
 		if (orders.quit)
 			return NULL;
@@ -400,7 +411,7 @@ int stack_thread_new(const struct resolver_setup *setup, struct off_cpu *off_cpu
 		return r;
 
 	follow_clocks(thread, true);
-	thread->handled_ns = thread->sealed_at_ns = monotonic_ns();
+	thread->handled_ns = thread->sealed_at_ns = clock_monotonic_ns();
 	thread->progress.sealed_ns = to_boot_ns(thread, thread->handled_ns);
 	thread->published = thread->progress;
 	r = pthread_create(&thread->thread, NULL, thread_main, thread);
@@ -446,7 +457,7 @@ int stack_thread_add_cpu(struct stack_thread *thread, unsigned cpu, const struct
 void stack_thread_distrust(struct stack_thread *thread)
 {
 	pthread_mutex_lock(&thread->lock);
-	thread->orders.distrust_ns = monotonic_ns();
+	thread->orders.distrust_ns = clock_monotonic_ns();
 	pthread_mutex_unlock(&thread->lock);
 	eventfd_write(thread->wake_fd, 1);
 }
@@ -454,7 +465,7 @@ void stack_thread_distrust(struct stack_thread *thread)
 static bool order_and_wait(struct stack_thread *thread, uint64_t pending_ns,
 			   struct chunk_sink *sink)
 {
-	uint64_t deadline_ns = monotonic_ns() + FLUSH_WAIT_NS;
+	uint64_t deadline_ns = clock_read_ns(CLOCK_MONOTONIC) + FLUSH_WAIT_NS;
 	struct timespec deadline = { (time_t)(deadline_ns / NS_PER_S),
 				     (long)(deadline_ns % NS_PER_S) };
 

@@ -73,8 +73,7 @@ static int on_deadline(sd_event_source *source, uint64_t now_us, void *userdata)
 
 static int set_deadline(struct session *session, struct error *err)
 {
-	uint64_t deadline_us =
-		(session->clock.start_ns + session->spec->duration_ns) / NS_PER_US + 1;
+	uint64_t deadline_us = clock_timer_us(session->clock.start_ns + session->spec->duration_ns);
 	if (!session->spec->duration_ns)
 		return 0;
 	int r = sd_event_add_time(session->daemon->loop, &session->deadline, CLOCK_BOOTTIME,

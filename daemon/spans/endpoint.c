@@ -155,7 +155,8 @@ void endpoint_close(struct endpoint *endpoint, enum teardown how)
 /* The kernel stamps a datagram with the wall-clock time as it is sent. */
 static struct span_sender read_sender(struct msghdr *header, uint64_t boot_ns, uint64_t realtime_ns)
 {
-	struct span_sender sender = { .sent_ns = boot_ns };
+	struct span_sender sender = { .sent_ns = boot_ns,
+				      .booted_realtime_ns = realtime_ns - boot_ns };
 	for (struct cmsghdr *c = CMSG_FIRSTHDR(header); c; c = CMSG_NXTHDR(header, c)) {
 		if (c->cmsg_type == SCM_CREDENTIALS) {
 			struct ucred credentials;

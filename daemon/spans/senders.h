@@ -20,6 +20,7 @@ struct sender_process {
 	uint64_t n_dropped, dropped_ns; /* and not yet reported */
 	bool is_abandoned; /* nothing has been opened since its last loss */
 	uint64_t heard_ns, dead_ns;
+	uint64_t clock_offset_ns, clock_checked_ns; /* the second is 0 if the first is unknown */
 };
 
 struct sender_thread {

@@ -311,7 +311,8 @@ static int span_collector_prepare(struct span_collector *collector, struct error
 	collector->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (collector->wake_fd < 0)
 		return error_set(err, -errno, "making an eventfd");
-	struct tracker_hooks hooks = { put_fresh, thread_id_translate, thread_is_alive, collector };
+	struct tracker_hooks hooks = { put_fresh, thread_id_translate, thread_is_alive, collector,
+				       clock_read_offsets };
 	collector->tracker = tracker_new(hooks, daemon->config->span_rate);
 	if (!collector->tracker)
 		return error_no_memory(err);

@@ -9,6 +9,8 @@
 
 #define CHUNK_FULL_BYTES (256 * KIB)
 #define RECENT_MAX_BYTES MIB
+/* A sender may have held back what it did just before the session began. That is no loss. */
+#define HELD_BACK_NS NS_PER_S
 
 /*
  * Whatever enters a ring pushes the kernel's events out. So one user's compressed spans may take
@@ -106,14 +108,16 @@ static void file_record(struct spans *spans, const struct span_record *record)
 	bool is_drop = span->kind == SPAN_DROPPED;
 	double n_lost = is_drop ? span->value : 1;
 	struct user_share *share = find_share(spans, record->uid);
-	bool fits = share && (spans->shared_bytes == 0 || share->credit_bytes > 0);
+	bool is_too_old = span->end_ns + HELD_BACK_NS < spans->context->clock->start_ns;
+	bool fits = share && !is_too_old && (spans->shared_bytes == 0 || share->credit_bytes > 0);
 	if (is_drop || !fits)
 		spans->n_dropped += (uint64_t)n_lost;
 	if (!share)
 		return;
 	if (!fits) {
 		share->dropped =
-			span_dropped(span->pid, span->end_ns, share->dropped.value + n_lost);
+			span_dropped(span->pid, is_too_old ? record->heard_ns : span->end_ns,
+				     share->dropped.value + n_lost);
 		return;
 	}
 
@@ -176,9 +180,9 @@ static void spans_tick(void *state)
 
 	if (spans->n_dropped > 0 && !spans->has_noted_drops) {
 		spans->has_noted_drops = true;
-		source_note(spans->context,
-			    "some applications' spans were dropped, as malformed or "
-			    "past a limit; 'tracectl info' counts them");
+		source_note(spans->context, "some applications' spans were dropped, as malformed, "
+					    "as dated before the session, or "
+					    "past a limit; 'tracectl info' counts them");
 	}
 }
 

@@ -302,6 +302,22 @@ static bool spend(const struct tracker *tracker, struct sender_user *user, uint6
 	return true;
 }
 
+/* An exec can take a process to another time namespace, so it is looked up now and then. */
+static struct span_clock find_clock(const struct tracker *tracker, struct sender_process *process,
+				    const struct span_sender *sender)
+{
+	struct clock_offsets offsets;
+	bool is_due = !process->clock_checked_ns ||
+		      tracker->now_ns > process->clock_checked_ns + NS_PER_S;
+	if (is_due && tracker->hooks.read_offsets &&
+	    tracker->hooks.read_offsets(process->pid, &offsets)) {
+		process->clock_offset_ns = offsets.boot_ns;
+		process->clock_checked_ns = tracker->now_ns;
+	}
+	return (struct span_clock){ sender->sent_ns, sender->booted_realtime_ns,
+				    process->clock_offset_ns, process->clock_checked_ns != 0 };
+}
+
 bool tracker_take(struct tracker *tracker, const struct span_sender *sender, const void *bytes,
 		  size_t size, bool is_whole, uint64_t now_ns)
 {
@@ -326,7 +342,7 @@ bool tracker_take(struct tracker *tracker, const struct span_sender *sender, con
 	}
 
 	struct span_datagram datagram;
-	span_datagram_init(&datagram, bytes, size, sender->sent_ns);
+	span_datagram_init(&datagram, bytes, size, find_clock(tracker, process, sender));
 	for (struct span_message message; span_datagram_next(&datagram, &message);)
 		take_message(tracker, process, &message);
 	return true;

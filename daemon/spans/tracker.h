@@ -8,6 +8,7 @@
 
 #include <sys/types.h>
 
+#include "common/base/clock.h"
 #include "common/spans/span.h"
 
 #define TRACKER_DEPTH_MAX 64
@@ -24,7 +25,7 @@ struct span_record {
 struct span_sender {
 	int32_t pid;
 	uid_t uid;
-	uint64_t sent_ns;
+	uint64_t sent_ns, booted_realtime_ns; /* as in struct span_clock */
 };
 
 struct tracker_counts {
@@ -40,6 +41,8 @@ struct tracker_hooks {
 	int32_t (*translate)(int32_t pid, int32_t own_tid, uint64_t *cost);
 	bool (*is_alive)(int32_t pid, int32_t tid);
 	void *userdata;
+	/* Optional; as clock_read_offsets(). */
+	bool (*read_offsets)(int32_t pid, struct clock_offsets *ret);
 };
 
 struct tracker;

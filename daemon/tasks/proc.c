@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
+#include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
 
@@ -34,6 +35,14 @@ static int read_file(int32_t tid, const char *name, struct buffer *out)
 	return r == -ENOENT ? -ESRCH : r;
 }
 
+/* /proc adds the offset of the reader's time namespace, and then rounds down. */
+static uint64_t start_time_ns(uint64_t ticks)
+{
+	uint64_t ns =
+		ticks * (NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK)) - clock_own_offsets.boot_ns;
+	return ns > INT64_MAX ? 0 : ns;
+}
+
 int proc_parse_stat(const char *text, struct proc_stat *ret)
 {
 	enum {
@@ -62,7 +71,7 @@ int proc_parse_stat(const char *text, struct proc_stat *ret)
 		else if (field == FLAGS)
 			stat.is_kthread = value & PF_KTHREAD;
 		else if (field == START_TIME)
-			stat.start_ns = value * (NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK));
+			stat.start_ns = start_time_ns(value);
 	}
 
 	/* /proc adds what a worker last did: "kworker/0:1-events". */

@@ -41,7 +41,7 @@ static void on_sample(struct event_watcher *watcher, struct reader sample)
 	if (!record || (context->filter->is_narrowed && !task_filter_has(context->filter, tid)))
 		return;
 
-	uint64_t age_ns = clock_minus(clock_read_ns(CLOCK_MONOTONIC), monotonic_ns);
+	uint64_t age_ns = clock_minus(clock_monotonic_ns(), monotonic_ns);
 	struct firing firing = firing_of(watcher->rule, clock_boot_ns() - age_ns);
 	firing.pid = pid;
 	firing.tid = tid;

@@ -39,7 +39,7 @@ struct triggers {
 
 static void arm_timer(struct triggers *triggers)
 {
-	sd_event_source_set_time(triggers->timer, triggers->limiter.to_ns / NS_PER_US + 1);
+	sd_event_source_set_time(triggers->timer, clock_timer_us(triggers->limiter.to_ns));
 	sd_event_source_set_enabled(triggers->timer, SD_EVENT_ONESHOT);
 }
 

@@ -56,8 +56,7 @@ static bool is_news(struct unit_watcher *watcher, const struct unit_facts *facts
 
 static void judge(struct unit_watcher *watcher, const struct unit_facts *facts)
 {
-	uint64_t age_ns =
-		clock_minus(clock_read_ns(CLOCK_MONOTONIC), facts->inactive_since_us * NS_PER_US);
+	uint64_t age_ns = clock_minus(clock_monotonic_ns(), facts->inactive_since_us * NS_PER_US);
 	uint64_t ts_ns = clock_boot_ns() - age_ns;
 	if (!text_equal(facts->state, "failed") || ts_ns < watcher->since_ns ||
 	    age_ns > FAILURE_AGE_MAX_NS || !is_news(watcher, facts))

@@ -229,3 +229,14 @@ def test_drops_are_counted_and_are_not_lost_events(stopped_daemon, tracectl, tmp
     assert (info["lost"], n_kept + info["spans_dropped"]) == (0, 102)
     assert 1 <= n_kept < 50
     assert {"good", "spans dropped"} <= {row["name"] for row in slices(tmp_path / "t")}
+
+
+def test_a_span_that_is_dated_before_the_session_counts_as_dropped(daemon, tracectl):
+    send = ("import socket, sys, time; ns = time.clock_gettime_ns(time.CLOCK_BOOTTIME); "
+            "socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).sendto("
+            "b'instant,ts=%d old\\ninstant new' % (ns - 20 * 10**9), sys.argv[1])")
+    result = daemon.tracectl("record", "--only", "-o", "t", "--", sys.executable, "-c", send,
+                             daemon.folder / "spans.sock")
+    info = tracectl.json("info", "t")
+    assert (info["span_providers"][0]["spans"], info["spans_dropped"]) == (1, 1)
+    assert "dated before the session" in result.stderr
