@@ -129,7 +129,7 @@ static void classify_by_object(struct timeline *timeline, struct step *step)
 	if (!object || step->nature != NATURE_AMBIGUOUS)
 		return;
 
-	if (object->kind == OBJECT_FUTEX && object->flags & 32 /* OBJECT_MUTEX */)
+	if (object->kind == OBJECT_FUTEX && object->flags & OBJECT_MUTEX)
 		set(step, MECHANISM_LOCK, NATURE_STALL);
 	else if (object->flags & (OBJECT_LISTENS | OBJECT_ACCEPTED))
 		set(step, MECHANISM_UNKNOWN, NATURE_IDLE);
