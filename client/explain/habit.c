@@ -24,7 +24,7 @@ struct spell {
 struct habit {
 	uint64_t n_cycles, n_after;
 	uint64_t asleep_ns, here_ns, same_call_ns;
-	uint64_t n_as_long; /* at the same place */
+	uint64_t n_as_long; /* at the same place, where that is known */
 	uint64_t n_recorded, n_repeats; /* of the same call; those on the object before last */
 	uint64_t by_same_waker_ns;
 };
@@ -90,8 +90,8 @@ static struct habit habit_around(const struct timeline *timeline, const struct t
 		bool is_here = have_same_place(timeline, step, last);
 		habit.asleep_ns += step_ns(step);
 		habit.here_ns += is_here ? step_ns(step) : 0;
-		habit.n_as_long +=
-			is_here && step_ns(step) > spell->asleep_ns / HABIT_AS_LONG_DIVISOR;
+		habit.n_as_long += (is_here || !last->sleep) &&
+				   step_ns(step) > spell->asleep_ns / HABIT_AS_LONG_DIVISOR;
 		if (!have_same_call(step, last))
 			continue;
 		habit.same_call_ns += step_ns(step);
