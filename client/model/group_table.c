@@ -76,7 +76,8 @@ struct group_cache *group_table_look_up(struct group_table *table, const struct 
 					const struct thread *thread, int32_t pid, uint64_t ts_ns)
 {
 	table->rule = rule;
-	if (!array_grow_zeroed(table->caches, table->n_caches, thread->index))
+	if (thread->index >= table->n_caches &&
+	    !array_grow_zeroed(table->caches, table->n_caches, thread->index))
 		return NULL;
 	struct group_cache *cache = &table->caches[thread->index];
 	if (ts_ns >= cache->from_ns && ts_ns < cache->until_ns && pid == cache->pid)
@@ -112,10 +113,15 @@ void *group_table_find_slowly(struct group_table *table, const struct group_rule
 {
 	struct group_cache *cache =
 		group_table_look_up(table, rule, thread, thread_pid(thread), ts_ns);
-	if (cache && cache->group)
-		cache->last_row = find_row(table, cache->group, item);
-	table->failed |= !cache || (cache->group && !cache->last_row);
-	return cache ? cache->last_row : NULL;
+	table->failed |= !cache;
+	if (!cache || !cache->group)
+		return NULL;
+	struct group_row **row = &table->recent[((uintptr_t)cache->group / 16 ^ item ^ item >> 32) %
+						ARRAY_SIZE(table->recent)];
+	if (!*row || (*row)->group != cache->group || (*row)->item != item)
+		*row = find_row(table, cache->group, item);
+	table->failed |= !*row;
+	return cache->last_row = *row;
 }
 
 bool group_table_merge(struct group_table *into, const struct group_table *from)

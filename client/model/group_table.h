@@ -49,6 +49,7 @@ struct group_table {
 	size_t n_rows, rows_capacity;
 	struct group_cache *caches; /* by the thread's index */
 	size_t n_caches;
+	struct group_row *recent[64]; /* a short cut around `keys` */
 };
 
 void group_table_deinit(struct group_table *table);
