@@ -68,7 +68,8 @@ struct abi_history *abi_history_new(const char *machine, size_t max_changes)
 		return NULL;
 	history->exec = find_machine(machine);
 	history->max_changes = max_changes / N_SHARDS;
-	history->witness_since_ns = history->lost_from_ns = UINT64_MAX;
+	history->witness_since_ns = UINT64_MAX;
+	history->lost_from_ns = UINT64_MAX;
 	array_foreach(shard, history->shards)
 		pthread_mutex_init(&shard->lock, NULL);
 	return history;
