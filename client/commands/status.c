@@ -39,6 +39,7 @@ static void put_session_json(struct json *json, const Tracedd__SessionStatus *se
 	json_uint(json, "ring_used_bytes", session->ring_used_bytes);
 	json_uint(json, "ring_bytes", session->ring_bytes);
 	json_uint(json, "buffer_per_cpu_bytes", session->buffer_per_cpu_bytes);
+	json_string(json, "sched_source", session->sched_source);
 	json_string(json, "marker_path", session->marker_path);
 
 	json_array(json, "notes");
@@ -111,6 +112,7 @@ static void put_details(struct buffer *out, const Tracedd__SessionStatus *sessio
 	buffer_clear(&text);
 	buffer_printf(&text, "%s a CPU", format_size(session->buffer_per_cpu_bytes).text);
 	put_line(out, "buffer", buffer_text(&text));
+	put_line(out, "sched", session->sched_source);
 	put_line(out, "markers", session->marker_path);
 
 	const Tracedd__Totals *totals = totals_of(session);

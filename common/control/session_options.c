@@ -41,6 +41,10 @@ const struct option_row select_options[] = {
 	{ "off-cpu", 0, "TIME", "Record the stack of each wait at least this long", "off_cpu_ns" },
 	{ "keep-binaries", 0, NULL, "Keep a copy of each sampled binary, for naming frames later",
 	  "keep_binaries" },
+	{ "sched-source", 0, "auto|bpf|ftrace",
+	  "Where switches and wake-ups come from (default: ftrace). BPF costs less; auto takes it "
+	  "where it can",
+	  "sched_source" },
 	{ "buffer-per-cpu", 0, "SIZE", "The size of the kernel's buffer on each CPU",
 	  "buffer_per_cpu_bytes" },
 	{ "compress", 0, "HOW", "zstd (the default), deflate for Perfetto before v58, or none",
@@ -286,7 +290,8 @@ static int set_number(struct spec_field field, const struct option_row *row, con
 	/* In a spec, zero stands for the default. Where it is a value too, it is sent as 1 ns. */
 	static const char *const zero_is_a_time[] = { "before", "after", "cooldown", "off-cpu",
 						      NULL };
-	static const char *const zero_is_default[] = { "max-rate", "stacks", "compress", NULL };
+	static const char *const zero_is_default[] = { "max-rate", "stacks", "compress",
+						       "sched-source", NULL };
 
 	uint64_t number = 0;
 	int r = parse_number(field, row, text, &number, err);

@@ -15,7 +15,8 @@ struct transcoder {
 	struct chunker chunker;
 	struct transcoder_setup setup;
 	struct transcoder_counts counts;
-	uint64_t n_flushed_records;
+	uint64_t n_flushed_records, n_timed_records; /* the latter since the last flush */
+	uint64_t merged_due_ns; /* when to call feed_merged() again */
 	uint64_t known_ns; /* all is accounted for up to here */
 	bool follows_damage; /* the gap lasts until the next good page */
 
@@ -285,6 +286,15 @@ static _hot_inline_ bool take_short_cut(struct transcoder *transcoder, const str
 	       take_steps(transcoder, plan, record, ts_ns);
 }
 
+static _not_inline_ void take_merged(struct transcoder *transcoder, struct chunk_codec *codec,
+				     uint64_t until_ns)
+{
+	const struct transcoder_setup *setup = &transcoder->setup;
+	transcoder->merged_due_ns = setup->feed_merged
+					    ? setup->feed_merged(setup->userdata, codec, until_ns)
+					    : UINT64_MAX;
+}
+
 /* Returns whether the page was whole. */
 static _not_inline_ bool take_records(struct transcoder *transcoder, struct chunk_codec *codec,
 				      struct page page)
@@ -298,6 +308,8 @@ static _not_inline_ bool take_records(struct transcoder *transcoder, struct chun
 	for (struct record record; page_next(&page, &record); n_records++) {
 		uint16_t id = load_u16(record.bytes);
 		last_ns = page.ts_ns;
+		if (unlikely(last_ns >= transcoder->merged_due_ns))
+			take_merged(transcoder, codec, last_ns);
 		if (unlikely(id >= n_fast_ids || !by_id[id] ||
 			     !take_short_cut(transcoder, by_id[id], record, last_ns)))
 			take_values(transcoder, codec, id < n_ids ? by_id[id] : NULL, record,
@@ -335,6 +347,8 @@ static void take_page(struct transcoder *transcoder, struct chunk_codec *codec,
 		return;
 	}
 
+	if (!page.is_damaged && page.ts_ns >= transcoder->merged_due_ns)
+		take_merged(transcoder, codec, page.ts_ns);
 	if (transcoder->follows_damage && !page.is_damaged) {
 		add_gap(transcoder, codec, GAP_DAMAGED, convert_time(setup, page.ts_ns), 0);
 		transcoder->follows_damage = false;
@@ -356,8 +370,29 @@ void transcoder_feed(struct transcoder *transcoder, struct chunk_codec *codec, c
 {
 	size_t page_bytes =
 		transcoder->setup.page_bytes ?: plan_set_page_bytes(transcoder->setup.plans);
+	transcoder->merged_due_ns = 0;
 	for (size_t offset = 0; offset < size; offset += page_bytes)
 		take_page(transcoder, codec, pages + offset, MIN(page_bytes, size - offset));
+}
+
+void transcoder_feed_timed(struct transcoder *transcoder, struct chunk_codec *codec,
+			   const struct timed_record *records, size_t n_records)
+{
+	const struct plan_set *plans = transcoder->setup.plans;
+	for (const struct timed_record *at = records; at < records + n_records; at++) {
+		uint16_t id = load_u16(at->bytes);
+		const struct plan *plan = id < plans->n_ids ? plans->by_id[id] : NULL;
+		struct record record = { at->bytes, sizeof(at->bytes) };
+		if (unlikely(!plan || !take_short_cut(transcoder, plan, record, at->ts_ns)))
+			take_values(transcoder, codec, plan, record, at->ts_ns);
+	}
+	transcoder->n_timed_records += n_records;
+	chunker_seal_if_full(&transcoder->chunker, codec);
+}
+
+void transcoder_add_gap(struct transcoder *transcoder, struct chunk_codec *codec, struct gap gap)
+{
+	chunker_add_gap(&transcoder->chunker, codec, gap);
 }
 
 void transcoder_flush(struct transcoder *transcoder, struct chunk_codec *codec)
@@ -371,8 +406,9 @@ void transcoder_flush(struct transcoder *transcoder, struct chunk_codec *codec)
 	/* Most CPUs of a large machine are quiet. A busy one would only grow its buffers again. */
 	uint64_t n_records = transcoder->counts.n_records - transcoder->n_flushed_records;
 	transcoder->n_flushed_records = transcoder->counts.n_records;
-	if (n_records < BUSY_RECORDS)
+	if (n_records + transcoder->n_timed_records < BUSY_RECORDS)
 		bundle_writer_deinit(&transcoder->chunker.bundle);
+	transcoder->n_timed_records = 0;
 	free(take_ptr(transcoder->values));
 	buffer_deinit(&transcoder->scratch);
 }

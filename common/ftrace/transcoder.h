@@ -56,6 +56,11 @@ struct transcoder_setup {
 	uint64_t (*count_lost)(void *userdata, uint64_t stored);
 	/* Optional, and slower. Turns the ring buffer's times into nanoseconds. */
 	uint64_t (*convert_time)(void *userdata, uint64_t raw);
+	/*
+	 * Optional. Called before a page's record or gap: gives transcoder_feed_timed() the records
+	 * from elsewhere up to that time, and returns the time of its next one, or UINT64_MAX.
+	 */
+	uint64_t (*feed_merged)(void *userdata, struct chunk_codec *codec, uint64_t until_ns);
 	void *userdata;
 };
 
@@ -80,6 +85,20 @@ DEFINE_CLEANUP(struct transcoder *, transcoder_free);
  */
 void transcoder_feed(struct transcoder *transcoder, struct chunk_codec *codec, const uint8_t *pages,
 		     size_t size);
+
+#define TIMED_RECORD_BYTES 72
+
+/* A record in the kernel's format that did not come in a page. */
+struct timed_record {
+	uint64_t ts_ns;
+	uint8_t bytes[TIMED_RECORD_BYTES];
+};
+
+/* They are not among the transcoder's counts. */
+void transcoder_feed_timed(struct transcoder *transcoder, struct chunk_codec *codec,
+			   const struct timed_record *records, size_t n_records);
+/* Marks a loss among such records. */
+void transcoder_add_gap(struct transcoder *transcoder, struct chunk_codec *codec, struct gap gap);
 
 /* Seals what is open. Costs next to nothing when nothing is. */
 void transcoder_flush(struct transcoder *transcoder, struct chunk_codec *codec);

@@ -48,6 +48,24 @@ static bool has_member(const struct btf *btf, const char *type, const char *name
 	return member_offset(btf, find_type(btf, type, BTF_KIND_STRUCT), name) >= 0;
 }
 
+/*
+ * Debian's Linux 5.10 has no variables in its BTF. But kallsyms, unless it hides addresses, begins
+ * with the per-CPU ones. Gives 0 if it does not tell.
+ */
+static int64_t distance_by_kallsyms(void)
+{
+	_cleanup_(fclosep) FILE *list = fopen("/proc/kallsyms", "re");
+	uint64_t count_at = 0, queue_at = 0;
+	char line[256];
+	while (list && fgets(line, sizeof(line), list) && !text_after(line, "ffff")) {
+		if (text_ends_with(line, " __preempt_count\n"))
+			count_at = strtoull(line, NULL, 16);
+		if (text_ends_with(line, " runqueues\n"))
+			queue_at = strtoull(line, NULL, 16);
+	}
+	return count_at && queue_at ? (int64_t)(count_at - queue_at) : 0;
+}
+
 /* x86 keeps it in a per-CPU variable: its own, or from Linux 6.2 to 6.14 a part of pcpu_hot. */
 static void find_preempt_count(const struct btf *btf, struct kernel_facts *facts)
 {
@@ -56,10 +74,16 @@ static void find_preempt_count(const struct btf *btf, struct kernel_facts *facts
 	const struct btf_var_secinfo *hot = find_per_cpu(btf, "pcpu_hot");
 	long in_hot =
 		member_offset(btf, find_type(btf, "pcpu_hot", BTF_KIND_STRUCT), "preempt_count");
-	if (!queue || !has_member(btf, "cfs_rq", "rq") || !(own || (hot && in_hot >= 0)))
+	if (!has_member(btf, "cfs_rq", "rq"))
 		return;
-	facts->preempt_count_distance = (own ? own->offset : hot->offset + in_hot) - queue->offset;
-	facts->preempt_count_bytes = own ? own->size : sizeof(int);
+	if (queue && own)
+		facts->preempt_count_distance = (int64_t)own->offset - queue->offset;
+	else if (queue && hot && in_hot >= 0)
+		facts->preempt_count_distance = hot->offset + in_hot - queue->offset;
+	else
+		facts->preempt_count_distance = distance_by_kallsyms();
+	if (facts->preempt_count_distance)
+		facts->preempt_count_bytes = queue && own ? own->size : sizeof(int);
 }
 
 /* A tracepoint's function takes a pointer of its own before the event's arguments. */
@@ -83,10 +107,12 @@ int kernel_facts_read(struct kernel_facts *ret, bool *ret_sees_context)
 				find_type(btf, "_local_interrupt_enable", BTF_KIND_FUNC);
 	*ret = (struct kernel_facts){
 		.hardirq_shift = counts_disabling ? 24 : 16,
+		.orders_stores = KERNEL_ORDERS_STORES,
 		.switch_gives_state = count_arguments(btf, "btf_trace_sched_switch") >= 4,
 	};
-	find_preempt_count(btf, ret);
-	*ret_sees_context =
-		ret->preempt_count_bytes > 0 || has_member(btf, "thread_info", "preempt_count");
+	bool is_in_thread = has_member(btf, "thread_info", "preempt_count");
+	if (!is_in_thread)
+		find_preempt_count(btf, ret);
+	*ret_sees_context = is_in_thread || ret->preempt_count_bytes > 0;
 	return 0;
 }

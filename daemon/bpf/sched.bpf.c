@@ -5,6 +5,7 @@
  */
 #include "daemon/bpf/context.bpf.h"
 #include "daemon/bpf/long_waits.bpf.h"
+#include "daemon/bpf/records.bpf.h"
 #include "daemon/bpf/stalls.bpf.h"
 #include "daemon/bpf/unit_counts.bpf.h"
 
@@ -70,6 +71,8 @@ int on_switch(__u64 *arguments)
 	__u32 wanted = control.wanted;
 	__u64 now_ns = bpf_ktime_get_boot_ns();
 
+	if (wanted & SCHED_USE_RECORDS)
+		record_switch(prev, next, preempted, switch_state(arguments), now_ns);
 	if (wanted & SCHED_USES_OF_WAITS) {
 		time_switch_out(prev, preempted, now_ns);
 		time_switch_in(next, wanted, now_ns);
@@ -86,6 +89,8 @@ int on_waking(__u64 *arguments)
 	__u32 wanted = control.wanted;
 	__u64 now_ns = bpf_ktime_get_boot_ns();
 
+	if (wanted & SCHED_USE_RECORDS)
+		record_wakeup(RECORD_WAKING, task, now_ns);
 	if (wanted & SCHED_USES_OF_WAITS)
 		time_waking(task, CPU_UNKNOWN, now_ns);
 	if (wanted & SCHED_USE_STALLS)
@@ -100,6 +105,8 @@ int on_wakeup_new(__u64 *arguments)
 	__u32 wanted = control.wanted, tid = KERNEL_INT(task, pid);
 	__u64 now_ns = bpf_ktime_get_boot_ns();
 
+	if (wanted & SCHED_USE_RECORDS)
+		record_wakeup(RECORD_WAKEUP_NEW, task, now_ns);
 	struct wait *wait = wanted & SCHED_USES_OF_WAITS ? wait_of(tid, true) : 0;
 	if (wait)
 		wait_begin(wait, tid, WAIT_RUNNABLE, task_cpu(task), now_ns);

@@ -27,6 +27,8 @@ struct kernel_facts {
 	__s64 preempt_count_distance;
 	__u32 preempt_count_bytes;
 	__u32 hardirq_shift; /* within the preempt count */
+	__u32 orders_stores; /* other CPUs see a CPU's stores in their order */
+	__u32 generation; /* tells this load of the programs from any other; never 0 */
 	__u32 switch_gives_state; /* sched_switch has a fourth argument, from Linux 5.18 */
 };
 
@@ -35,5 +37,6 @@ struct sched_control {
 	__u32 wanted; /* enum sched_use */
 	__u32 n_slots; /* none from here on is taken */
 	__u32 whole_slots, narrowed_slots; /* masks */
+	__u32 record_slots; /* those with a ring */
 	__u64 waits_since_ns; /* earlier stamps are left from an earlier use */
 };

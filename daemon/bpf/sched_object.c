@@ -5,11 +5,13 @@
 #include "daemon/bpf/kernel_facts.h"
 #include "daemon/bpf/refusal.h"
 #include "daemon/bpf/sched_skeleton.h"
+#include "daemon/core/fd_store.h"
 
 static_assert(SCHED_CPUS_MAX == CPUS_MAX, "the programs have room for every CPU");
 
 #define NAME "sched"
 #define EVERY_USE ((1U << SCHED_USES) - 1)
+#define KEPT_USES (SCHED_USE_RECORDS | SCHED_USE_NARROWING)
 #define EVENT_USES (EVERY_USE & ~SCHED_USE_NARROWING)
 
 struct sched_object {
@@ -17,16 +19,21 @@ struct sched_object {
 	bool sees_context;
 	unsigned n_users[SCHED_USES];
 	struct long_waits *long_waits;
+
+	unsigned n_keepers;
+	unsigned kept_links; /* a bit for each row of `programs` */
+	bool is_handed_over;
 };
 
 #define PROGRAM(name, uses) \
 	{ \
-		offsetof(struct sched_bpf, progs.name), offsetof(struct sched_bpf, links.name), \
-			uses \
+#name, offsetof(struct sched_bpf, progs.name), \
+			offsetof(struct sched_bpf, links.name), uses \
 	}
 
 /* In the order of attaching: the end of a wait is watched before its beginning. */
 static const struct program {
+	const char *name;
 	size_t program_offset, link_offset;
 	unsigned uses;
 } programs[] = {
@@ -81,6 +88,8 @@ static int load(struct sched_object *object, struct error *err)
 		return bpf_refusal(-errno, "opening", NAME, err);
 
 	int r = fit_to_kernel(object);
+	/* In milliseconds, it repeats after 49 days at the soonest, and then by chance. */
+	object->skeleton->rodata->kernel.generation = (uint32_t)(clock_boot_ns() / NS_PER_MS) ?: 1;
 	if (r == 0)
 		r = sched_bpf__load(object->skeleton);
 	if (r < 0) {
@@ -104,9 +113,66 @@ static int attach(struct sched_object *object, unsigned uses, struct error *err)
 	return 0;
 }
 
+struct link_name {
+	char text[64];
+};
+
+static struct link_name link_name(uint32_t generation, const struct program *row)
+{
+	struct link_name name;
+	snprintf(name.text, sizeof(name.text), SCHED_STORE_PREFIX "%08x.%s", generation, row->name);
+	return name;
+}
+
+static void store_links(struct sched_object *object)
+{
+	array_foreach(row, programs) {
+		unsigned bit = 1U << (row - programs);
+		struct bpf_link *link = *link_of(object, row);
+		bool is_wanted = object->n_keepers > 0 && link && (row->uses & KEPT_USES);
+		if (is_wanted == !!(object->kept_links & bit))
+			continue;
+		struct link_name name = link_name(object->skeleton->rodata->kernel.generation, row);
+		if (is_wanted)
+			fd_store_keep(name.text, bpf_link__fd(link));
+		else
+			fd_store_forget(name.text);
+		object->kept_links ^= bit;
+	}
+}
+
+void sched_object_keep(struct sched_object *object, bool keep)
+{
+	object->n_keepers += keep ? 1 : -1U;
+	if (!object->is_handed_over)
+		store_links(object);
+}
+
+bool sched_object_was_kept(const struct fd_store *store, uint32_t generation, bool is_narrowed)
+{
+	unsigned uses = is_narrowed ? KEPT_USES : SCHED_USE_RECORDS;
+	array_foreach(row, programs)
+		if ((row->uses & uses) && !fd_store_find(store, link_name(generation, row).text))
+			return false;
+	return true;
+}
+
+void sched_object_hand_over(struct sched_object *object)
+{
+	object->is_handed_over = true;
+	object->skeleton->bss->control.wanted &= KEPT_USES;
+}
+
+bool sched_object_is_handed_over(const struct sched_object *object)
+{
+	return object->is_handed_over;
+}
+
 /* Tells the programs what is in use, and lets go of all that is not. */
 static void settle(struct sched_object *object)
 {
+	if (object->is_handed_over)
+		return;
 	unsigned wanted = 0;
 	for (unsigned i = 0; i < SCHED_USES; i++)
 		wanted |= object->n_users[i] ? 1U << i : 0;
@@ -119,6 +185,7 @@ static void settle(struct sched_object *object)
 	array_foreach(row, programs)
 		if (!(row->uses & wanted))
 			bpf_link__destroy(take_ptr(*link_of(object, row)));
+	store_links(object);
 	if (!wanted)
 		sched_bpf__destroy(take_ptr(object->skeleton));
 }

@@ -28,6 +28,18 @@ struct sched_bpf *sched_object_skeleton(const struct sched_object *object);
 /* Whether interrupt_context() works on this kernel. Valid while the caller holds a use. */
 bool sched_object_sees_context(const struct sched_object *object);
 
+/* Begins the name of all that is in systemd's descriptor store for the programs. */
+#define SCHED_STORE_PREFIX "sched."
+
+/* While any holder of a use asks, systemd keeps the links that recording needs. It is counted. */
+void sched_object_keep(struct sched_object *object, bool keep);
+/* Whether the store has those links of an earlier daemon's programs, which then still record. */
+struct fd_store;
+bool sched_object_was_kept(const struct fd_store *store, uint32_t generation, bool is_narrowed);
+/* Leaves the programs recording for the next daemon: nothing is taken from them after this. */
+void sched_object_hand_over(struct sched_object *object);
+bool sched_object_is_handed_over(const struct sched_object *object);
+
 /* Runs an attached iterator, which prints nothing, over all its objects. */
 struct bpf_link;
 void bpf_iterate(struct bpf_link *link);

@@ -80,8 +80,10 @@ void bpf_task_set_free(struct bpf_task_set *set)
 {
 	if (!set)
 		return;
-	set_slot(set, false);
-	if (set->is_listed)
+	bool stays = sched_object_is_handed_over(set->object);
+	if (!stays)
+		set_slot(set, false);
+	if (!stays && set->is_listed)
 		bpf_map_delete_elem(bpf_map__fd(sched_object_skeleton(set->object)->maps.members),
 				    &set->slot);
 	if (set->members)

@@ -28,6 +28,9 @@ struct drain_source_ops {
 	 * For a mapped source: the descriptor is readable, or a flush comes. Copy everything out.
 	 */
 	void (*collect)(struct drain_source *source);
+	/* Optional, for a pipe that is hurried or flushed: it has been read up to this time. */
+	void (*caught_up)(struct drain_source *source, struct chunk_codec *codec,
+			  uint64_t until_ns);
 	/* Optional. All that was written before the flush began has been handed over. */
 	void (*flush)(struct drain_source *source, struct chunk_codec *codec);
 };
@@ -40,12 +43,14 @@ struct drain_source {
 	unsigned cpu;
 	size_t page_bytes; /* of a pipe */
 	size_t watermark_pages; /* of a pipe: so many full pages wait when it polls readable */
+	struct drain_source
+		*hurries; /* a pipe of this CPU, to be read to its end when this one fires */
 
 	/* The drain's own. */
 	struct drain_source *next;
 	uint64_t rest_until_ns;
 	size_t wanted_pages;
-	bool armed, ready, hung_up;
+	bool armed, ready, hung_up, is_hurried;
 	int error; /* the last read's negative errno, or 0 */
 };
 

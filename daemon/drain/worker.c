@@ -90,6 +90,8 @@ static void take_ready(struct worker *worker)
 		if (!source->ready)
 			continue;
 		source->ready = false;
+		if (source->hurries)
+			source->hurries->is_hurried = true;
 		if (source->ops->consume)
 			source->wanted_pages = MAX(source->wanted_pages, source->watermark_pages);
 		else
@@ -117,18 +119,33 @@ static void read_wanted(struct worker *worker, uint64_t until_ns)
 	}
 }
 
-static void flush_group(struct worker *worker, const void *group)
+/* Reads what is wanted, and the hurried pipes up to now. */
+static void catch_up(struct worker *worker)
 {
 	uint64_t now_ns = clock_boot_ns();
+	for (struct drain_source *source = worker->sources; source; source = source->next)
+		if (source->is_hurried)
+			source->wanted_pages = UNTIL_EMPTY;
+	read_wanted(worker, now_ns);
+
+	for (struct drain_source *source = worker->sources; source; source = source->next) {
+		if (source->is_hurried && source->ops->caught_up)
+			source->ops->caught_up(source, worker->codec, now_ns);
+		source->is_hurried = false;
+	}
+}
+
+static void flush_group(struct worker *worker, const void *group)
+{
 	for (struct drain_source *source = worker->sources; source; source = source->next) {
 		if (source->group != group)
 			continue;
 		if (source->ops->consume)
-			source->wanted_pages = UNTIL_EMPTY;
+			source->is_hurried = true;
 		else
 			source->ops->collect(source);
 	}
-	read_wanted(worker, now_ns);
+	catch_up(worker);
 
 	for (struct drain_source *source = worker->sources; source; source = source->next)
 		if (source->group == group && source->ops->flush)
@@ -228,7 +245,7 @@ static void *worker_main(void *userdata)
 	do {
 		wait_for_work(worker);
 		take_ready(worker);
-		read_wanted(worker, 0);
+		catch_up(worker);
 	} while (obey(worker));
 
 	worker->poller->ops->close(worker->poller);

@@ -5,6 +5,7 @@
 #include "common/base/clock.h"
 #include "common/base/quantity.h"
 #include "daemon/ftrace/instance.h"
+#include "daemon/scheduler/scheduler.h"
 
 /* The kernel counts the page being written, and the reader's, toward the watermark. */
 #define WATERMARK_SLACK_PAGES 2
@@ -14,6 +15,7 @@ struct cpu_pipe {
 	int instance_fd;
 	struct transcoder *transcoder;
 	struct chunk_sink *sink;
+	struct ring_reader *merged; /* the scheduler source's records of this CPU, or NULL */
 
 	/* The drain thread's. */
 	uint64_t n_read_before, n_overrun;
@@ -67,11 +69,25 @@ static uint64_t consume(struct drain_source *source, struct chunk_codec *codec,
 	return transcoder_counts(pipe->transcoder)->last_ns;
 }
 
+static uint64_t feed_merged(void *userdata, struct chunk_codec *codec, uint64_t until_ns)
+{
+	struct cpu_pipe *pipe = userdata;
+	return pipe->merged ? ring_reader_feed(pipe->merged, pipe->transcoder, codec, until_ns)
+			    : UINT64_MAX;
+}
+
+static void caught_up(struct drain_source *source, struct chunk_codec *codec, uint64_t until_ns)
+{
+	feed_merged(pipe_of(source), codec, until_ns);
+}
+
 static void flush(struct drain_source *source, struct chunk_codec *codec)
 {
 	struct cpu_pipe *pipe = pipe_of(source);
 	uint64_t now_ns = clock_boot_ns();
 	end_restart_gap(pipe, now_ns);
+	if (pipe->merged)
+		ring_reader_flush(pipe->merged, pipe->transcoder, codec, now_ns);
 	transcoder_flush(pipe->transcoder, codec);
 
 	const struct transcoder_counts *counts = transcoder_counts(pipe->transcoder);
@@ -81,7 +97,9 @@ static void flush(struct drain_source *source, struct chunk_codec *codec)
 	pipe->counts.last_ns = MAX(pipe->counts.last_ns, counts->last_ns);
 }
 
-static const struct drain_source_ops pipe_ops = { .consume = consume, .flush = flush };
+static const struct drain_source_ops pipe_ops = { .consume = consume,
+						  .caught_up = caught_up,
+						  .flush = flush };
 
 void cpu_pipe_free(struct cpu_pipe *pipe)
 {
@@ -147,12 +165,19 @@ int cpu_pipe_new(const struct cpu_pipe_setup *setup, struct cpu_pipe **ret, stru
 
 	struct transcoder_setup transcoder = setup->transcoder;
 	transcoder.count_lost = count_lost;
+	transcoder.feed_merged = feed_merged;
 	transcoder.userdata = pipe;
 	pipe->transcoder = transcoder_new(&transcoder);
 	if (!pipe->transcoder)
 		return error_no_memory(err);
 	*ret = take_ptr(pipe);
 	return 0;
+}
+
+int cpu_pipe_merge(struct cpu_pipe *pipe, struct scheduler *scheduler,
+		   struct drain_source **sources, struct error *err)
+{
+	return scheduler_open_cpu(scheduler, &pipe->source, sources, &pipe->merged, err);
 }
 
 struct drain_source *cpu_pipe_source(struct cpu_pipe *pipe)

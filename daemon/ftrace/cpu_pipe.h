@@ -24,10 +24,15 @@ struct cpu_pipe_setup {
 };
 
 struct cpu_pipe;
+struct scheduler;
 
 _must_check_ int cpu_pipe_new(const struct cpu_pipe_setup *setup, struct cpu_pipe **ret,
 			      struct error *err);
 void cpu_pipe_free(struct cpu_pipe *pipe);
+
+/* Before it is drained: has it merge its CPU's BPF records. Puts what wakes it before *sources. */
+_must_check_ int cpu_pipe_merge(struct cpu_pipe *pipe, struct scheduler *scheduler,
+				struct drain_source **sources, struct error *err);
 
 struct drain_source *cpu_pipe_source(struct cpu_pipe *pipe);
 const struct pipe_counts *cpu_pipe_counts(const struct cpu_pipe *pipe);

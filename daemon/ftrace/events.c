@@ -112,8 +112,9 @@ static int set_up_event(struct setup *setup, const struct kernel_event *event, s
 	struct error why;
 	int r = plan_event(setup, event, event->group, &why);
 	/* The filter against feedback names the daemon's threads, which a restart changes. */
-	if (r == 0 && !is_built_in &&
-	    (!setup->context->adopted || can_feed_back(setup->context, event)))
+	if (r == 0 && !is_built_in && event->writer != WRITER_BPF &&
+	    (!setup->context->adopted || event->writer == WRITER_FTRACE_AFRESH ||
+	     can_feed_back(setup->context, event)))
 		r = enable_event(setup, event, &why);
 
 	if (r == -ENOMEM || (r < 0 && event->demanded && !setup->context->adopted))

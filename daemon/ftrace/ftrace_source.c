@@ -3,6 +3,7 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/quantity.h"
+#include "common/base/text.h"
 #include "daemon/core/fd_store.h"
 #include "daemon/ftrace/cpu_pipe.h"
 #include "daemon/ftrace/events.h"
@@ -11,6 +12,7 @@
 #include "daemon/ftrace/tracefs.h"
 #include "daemon/probes/function_graph.h"
 #include "daemon/probes/probes.h"
+#include "daemon/scheduler/scheduler.h"
 
 struct cpu_slot {
 	struct cpu_pipe *pipe;
@@ -30,6 +32,7 @@ struct ftrace {
 	bool has_function_graph, is_draining, is_ending;
 	struct buffer_shape shape;
 	struct plan_set *plans;
+	struct scheduler *scheduler; /* NULL, or it has records for the pipes to merge */
 	struct cpu_slot cpus[CPUS_MAX];
 	struct cpu_set piped;
 
@@ -58,10 +61,26 @@ static void ftrace_free(void *state, enum teardown how)
 	free(ftrace);
 }
 
+/* With the scheduler's events in BPF's buffers, those of lifetimes and rules may be all that is
+ * left. */
+static bool has_only_rare_events(const struct source_context *context)
+{
+	const Tracedd__SessionSpec *spec = context->spec;
+	for (size_t i = 0; i < spec->n_presets; i++)
+		if (!text_equal(spec->presets[i], "sched") &&
+		    !text_equal(spec->presets[i], "spans") &&
+		    !text_equal(spec->presets[i], "stalls"))
+			return false;
+	return context->startup->scheduler &&
+	       spec->n_events + spec->n_kprobes + spec->n_uprobes + spec->n_function_graphs == 0;
+}
+
 static uint64_t wanted_buffer_bytes(const struct source_context *context)
 {
 	unsigned n_cpus = cpu_set_count(&context->daemon->online_cpus);
-	return context->spec->buffer_per_cpu_bytes ?: instance_default_buffer_bytes(n_cpus);
+	return context->spec->buffer_per_cpu_bytes
+		       ?: instance_default_buffer_bytes(n_cpus) /
+				  (has_only_rare_events(context) ? 4 : 1);
 }
 
 static size_t chunk_bytes(const struct source_context *context)
@@ -160,7 +179,8 @@ static struct pipe_counts stored_counts(const struct source_context *context, un
 	return (struct pipe_counts){ .cpu = CPUS_MAX };
 }
 
-static int open_pipe(struct ftrace *ftrace, unsigned cpu, struct error *err)
+static int open_pipe(struct ftrace *ftrace, unsigned cpu, struct drain_source **sources,
+		     struct error *err)
 {
 	const struct source_context *context = ftrace->context;
 	struct pipe_counts counts = stored_counts(context, cpu);
@@ -180,11 +200,22 @@ static int open_pipe(struct ftrace *ftrace, unsigned cpu, struct error *err)
 			.lifetimes_only = !cpu_set_has(&context->cpus, cpu),
 		},
 	};
-	int r = cpu_pipe_new(&setup, &ftrace->cpus[cpu].pipe, err);
+	struct cpu_pipe *pipe;
+	int r = cpu_pipe_new(&setup, &pipe, err);
+	if (r < 0)
+		return r;
+	r = ftrace->scheduler ? cpu_pipe_merge(pipe, ftrace->scheduler, sources, err) : 0;
+	if (r < 0) {
+		cpu_pipe_free(pipe);
+		return r;
+	}
+
+	ftrace->cpus[cpu].pipe = pipe;
 	ftrace->cpus[cpu].flushed_ns = context->clock->settled_ns;
-	if (r == 0)
-		cpu_set_add(&ftrace->piped, cpu);
-	return r;
+	cpu_set_add(&ftrace->piped, cpu);
+	cpu_pipe_source(pipe)->next = *sources;
+	*sources = cpu_pipe_source(pipe);
+	return 0;
 }
 
 /* The kernel keeps an offline CPU's buffer, so a pipe stays open once its CPU has been online. */
@@ -198,11 +229,9 @@ static int open_new_pipes(struct ftrace *ftrace, struct error *err)
 				  stored_counts(context, cpu).cpu == cpu;
 		if (!has_buffer || cpu_set_has(&ftrace->piped, cpu))
 			continue;
-		r = open_pipe(ftrace, cpu, err);
+		r = open_pipe(ftrace, cpu, &sources, err);
 		if (r < 0)
 			break;
-		cpu_pipe_source(ftrace->cpus[cpu].pipe)->next = sources;
-		sources = cpu_pipe_source(ftrace->cpus[cpu].pipe);
 	}
 	drain_add(context->daemon->drain, sources);
 	ftrace->is_draining = true;
@@ -232,6 +261,7 @@ static int ftrace_start(const struct source_context *context, void **ret_state, 
 	if (!ftrace)
 		return error_no_memory(err);
 	ftrace->context = context;
+	ftrace->scheduler = context->startup->scheduler;
 	ftrace->name = instance_name_of(context->id);
 	ftrace->pid_filter =
 		(struct task_follower){ pid_filter_replace, pid_filter_add, pid_filter_list };
@@ -256,7 +286,7 @@ static int ftrace_start(const struct source_context *context, void **ret_state, 
 
 static uint64_t count_read(const struct ftrace *ftrace)
 {
-	uint64_t n = 0;
+	uint64_t n = ftrace->scheduler ? scheduler_count_records(ftrace->scheduler) : 0;
 	cpu_set_foreach(cpu, &ftrace->piped) {
 		const struct pipe_counts *counts = cpu_pipe_counts(ftrace->cpus[cpu].pipe);
 		n += counts->n_read + counts->n_overrun;
@@ -264,18 +294,46 @@ static uint64_t count_read(const struct ftrace *ftrace)
 	return n;
 }
 
+/* The lifetime events, which name the tasks, begin first and end last. */
+static int set_tracing(struct ftrace *ftrace, bool on, struct error *err)
+{
+	if (ftrace->scheduler && !on)
+		scheduler_set_recording(ftrace->scheduler, false);
+	int r = instance_set_tracing(ftrace->fd, on, err);
+	if (ftrace->scheduler && (r == 0 ? on : !on && !ftrace->is_ending))
+		scheduler_set_recording(ftrace->scheduler, true);
+	return r;
+}
+
+static void mark_all_cpus(struct ftrace *ftrace, const struct gap *gap)
+{
+	cpu_set_foreach(cpu, &ftrace->piped)
+		source_add_gap(ftrace->context, CHUNK_FTRACE, (int32_t)cpu, gap);
+}
+
+static void resume(struct ftrace *ftrace)
+{
+	if (ftrace->scheduler)
+		scheduler_set_recording(ftrace->scheduler, !ftrace->paused_ns);
+	uint64_t since_ns = ftrace->context->startup->unrecorded_since_ns;
+	if (since_ns)
+		mark_all_cpus(ftrace, &(struct gap){ GAP_RESTART, 0, since_ns, clock_boot_ns() });
+}
+
 static int ftrace_enable(void *state, struct error *err)
 {
 	struct ftrace *ftrace = state;
 	const struct source_context *context = ftrace->context;
 	ftrace->throttle = (struct throttle){ count_read(ftrace), context->clock->settled_ns };
-	if (context->adopted)
+	if (context->adopted) {
+		resume(ftrace);
 		return 0;
+	}
 
 	ftrace->is_kept = context->spec->name[0];
 	if (ftrace->is_kept)
 		fd_store_keep(ftrace->name.text, ftrace->fd);
-	return instance_set_tracing(ftrace->fd, true, err);
+	return set_tracing(ftrace, true, err);
 }
 
 const char *ftrace_marker_path(const void *state)
@@ -286,8 +344,7 @@ const char *ftrace_marker_path(const void *state)
 static void mark_pause(struct ftrace *ftrace)
 {
 	struct gap gap = { GAP_PAUSED, 0, ftrace->paused_ns, clock_boot_ns() };
-	cpu_set_foreach(cpu, &ftrace->piped)
-		source_add_gap(ftrace->context, CHUNK_FTRACE, (int32_t)cpu, &gap);
+	mark_all_cpus(ftrace, &gap);
 	ftrace->paused_ns = gap.to_ns;
 }
 
@@ -302,8 +359,7 @@ static void keep_to_rate(struct ftrace *ftrace)
 	uint64_t rate = max_rate(ftrace->context), now_ns = clock_boot_ns();
 	bool pause = throttle_update(&ftrace->throttle, rate, count_read(ftrace), now_ns) && rate;
 	bool paused = ftrace->paused_ns != 0;
-	if (pause != paused && !ftrace->is_ending &&
-	    instance_set_tracing(ftrace->fd, !pause, NULL) < 0)
+	if (pause != paused && !ftrace->is_ending && set_tracing(ftrace, !pause, NULL) < 0)
 		pause = paused;
 
 	if (paused)
@@ -393,7 +449,8 @@ static void ftrace_disable(void *state)
 {
 	struct ftrace *ftrace = state;
 	struct error err;
-	if (instance_set_tracing(ftrace->fd, false, &err) < 0)
+	ftrace->is_ending = true;
+	if (set_tracing(ftrace, false, &err) < 0)
 		log_warning("%s", err.text);
 
 	/* The second flush takes what was being written during the first. */
@@ -421,7 +478,10 @@ static void ftrace_status(void *state, struct status_notes *notes)
 	struct ftrace *ftrace = state;
 	Tracedd__SessionStatus *status = &notes->message;
 	status->marker_path = ftrace->marker_path;
-	status->buffer_per_cpu_bytes = ftrace->shape.size_bytes;
+	if (!ftrace->scheduler) {
+		status->sched_source = (char *)"ftrace";
+		status->buffer_per_cpu_bytes = ftrace->shape.size_bytes;
+	}
 	status->paused = ftrace->paused_ns != 0;
 	status_count(notes, "pauses", ftrace->n_pauses);
 	status_count(notes, "failed_reads", ftrace->n_failed_reads);

@@ -8,6 +8,7 @@
 #include "common/base/text.h"
 #include "common/base/wire.h"
 #include "common/control/session_options.h"
+#include "daemon/bpf/sched_object.h"
 #include "daemon/core/fd_store.h"
 #include "daemon/ftrace/tracefs.h"
 #include "daemon/probes/probes.h"
@@ -245,6 +246,9 @@ void sessions_adopt(struct daemon *daemon)
 		adopt_or_set_aside(daemon, name + strlen("state."));
 
 	while (find_left(daemon, "ring.", name))
+		drop_left(daemon, name);
+	/* The earlier daemon's links are among these: its programs have been relieved by now. */
+	while (find_left(daemon, SCHED_STORE_PREFIX, name))
 		drop_left(daemon, name);
 	while (find_left(daemon, PROBES_GROUP_PREFIX, name)) {
 		if (instance_name_is_ours(name))

@@ -4,6 +4,7 @@
 #include "daemon/counters/counters.h"
 #include "daemon/ftrace/ftrace_source.h"
 #include "daemon/perf/perf.h"
+#include "daemon/scheduler/scheduler.h"
 #include "daemon/session/cgroup_follower.h"
 #include "daemon/session/internal.h"
 #include "daemon/spans/spans.h"
@@ -12,8 +13,8 @@
 
 /* They start in this order, and are freed in the opposite one. */
 static const struct source_type *const types[] = {
-	&ftrace_source, &counters_source, &perf_source,	    &stalls_source,
-	&spans_source,	&cgroup_follower, &triggers_source,
+	&scheduler_source, &ftrace_source, &counters_source, &perf_source,
+	&stalls_source,	   &spans_source,  &cgroup_follower, &triggers_source,
 };
 static_assert(ARRAY_SIZE(types) <= SOURCES_MAX, "a session has a slot for each source");
 

@@ -118,6 +118,7 @@ int session_launch(struct session *session, const struct session_request *reques
 	_cleanup_(event_set_deinit) struct event_set selection = { 0 };
 	struct source_startup startup = {
 		.selection = &selection,
+		.tracefs_fd = tracefs_fd(session->daemon->tracefs),
 		.live_reader_pid = request->live ? request->client_pid : 0,
 		.uprobe_fds = request->uprobe_fds,
 		.n_uprobe_fds = request->n_uprobe_fds,

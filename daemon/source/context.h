@@ -24,8 +24,11 @@ struct session_clock {
 
 /* What exists only during the hooks `start` and `enable`. */
 struct source_startup {
-	/* A source that records some of these itself clears their `selected` for those after it. */
 	struct event_set *selection;
+	int tracefs_fd; /* of the top level, for reading */
+	/* From the scheduler source to the ftrace source. */
+	struct scheduler *scheduler; /* NULL unless BPF programs record some of the events */
+	uint64_t unrecorded_since_ns; /* if not 0: a restart stopped the programs at that time */
 	int32_t live_reader_pid; /* the client that prints the events as they come, or 0 */
 	const int *uprobe_fds;
 	size_t n_uprobe_fds;

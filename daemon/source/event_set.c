@@ -85,6 +85,13 @@ void event_set_deinit(struct event_set *set)
 	*set = (struct event_set){ 0 };
 }
 
+struct kernel_event *event_set_find(const struct event_set *set, const char *group,
+				    const char *name)
+{
+	struct kernel_event key = { .group = group, .name = name };
+	return bsearch(&key, set->events, set->n_events, sizeof(key), compare_events);
+}
+
 bool kernel_event_matches(const struct kernel_event *event, const char *pattern)
 {
 	return event_pattern_matches(pattern, event->group, event->name);
@@ -184,9 +191,7 @@ static void add_lifetimes(struct event_set *set)
 {
 	const char *pattern = LIFETIME_EVENTS;
 	for (struct event_word word; event_word_next(&pattern, &word);) {
-		struct kernel_event key = { .group = word.group, .name = word.name };
-		struct kernel_event *event =
-			bsearch(&key, set->events, set->n_events, sizeof(key), compare_events);
+		struct kernel_event *event = event_set_find(set, word.group, word.name);
 		if (event)
 			event->is_lifetime = event->selected = true;
 	}

@@ -6,9 +6,16 @@
 #include "common/control/session_options.h"
 #include "protos/session.pb-c.h"
 
+enum event_writer {
+	WRITER_FTRACE,
+	WRITER_BPF,
+	WRITER_FTRACE_AFRESH, /* an adopted instance does not have it on yet */
+};
+
 struct kernel_event {
 	const char *group, *name;
 	bool selected;
+	enum event_writer writer;
 	bool demanded; /* named exactly, so that a failure refuses the session */
 	bool is_lifetime; /* always on, and never filtered */
 	bool unfiltered; /* selected at least once without a filter */
@@ -30,6 +37,10 @@ _must_check_ int event_set_init(struct event_set *set, int tracefs_fd, struct er
 /* From the text of available_events. */
 _must_check_ int event_set_init_from(struct event_set *set, const char *text, struct error *err);
 void event_set_deinit(struct event_set *set);
+
+/* NULL if the kernel lacks it. */
+struct kernel_event *event_set_find(const struct event_set *set, const char *group,
+				    const char *name);
 
 /* A pattern that matches nothing is refused, with the nearest names. */
 _must_check_ int event_set_add_pattern(struct event_set *set, const char *pattern,

@@ -10,6 +10,7 @@ _tracectl_values() {
 	-e | --event) "${COMP_WORDS[0]}" events 2>/dev/null ;;
 	--preset) echo sched irq io memory net power syscalls markers spans stalls none ;;
 	--compress) echo zstd deflate none ;;
+	--sched-source) echo auto bpf ftrace ;;
 	--stacks) echo fp dwarf ;;
 	--by) echo thread process unit container pod ;;
 	--format) echo ctf pprof folded perfetto ;;
