@@ -88,7 +88,7 @@ static int pass_run(struct pass *pass, const struct report_kind *kind, struct er
 
 	int r = model_new(request->file, request->n_threads, &request->model, err);
 	if (r >= 0 && (html || !kind))
-		r = explanation_make(&pass->why, request, request->symbolizer, err);
+		r = explanation_make(&pass->why, request, err);
 	if (r >= 0 && html)
 		r = page_make(request, &pass->why, &pass->page, err);
 	if (r < 0 || (html && text_equal(html, "-")))

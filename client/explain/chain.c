@@ -156,8 +156,8 @@ static bool may_follow(const struct part *part, const struct thread *next)
 	for (const struct link *link = part->link; link; link = link->parent)
 		if (link->thread == next)
 			return false;
-	return next->traced && part->link->depth + 1 < CHAIN_LINKS_MAX &&
-	       part->chain->n_links < CHAIN_TREE_MAX &&
+	return !part->chain->is_shallow && next->traced &&
+	       part->link->depth + 1 < CHAIN_LINKS_MAX && part->chain->n_links < CHAIN_TREE_MAX &&
 	       percent(part->ns, part->chain->stall_ns) >= FOLLOWED_PERCENT;
 }
 

@@ -32,7 +32,7 @@ struct link {
 struct chain {
 	const struct report_request *request;
 	struct timeline *timeline;
-	struct symbolizer *symbolizer;
+	bool is_shallow; /* look into nothing, and follow nobody */
 	struct link *links; /* CHAIN_TREE_MAX of them; the first is the stalled thread */
 	size_t n_links;
 	struct findings findings;
@@ -40,7 +40,7 @@ struct chain {
 	uint64_t stall_ns;
 };
 
-/* Fill in the first three members, and zero the rest. */
+/* Fill in the first members, and zero the rest. */
 _must_check_ int chain_follow(struct chain *chain, const struct thread *thread,
 			      struct time_range range, struct error *err);
 void chain_deinit(struct chain *chain);

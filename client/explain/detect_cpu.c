@@ -201,7 +201,7 @@ int detect_cpu_holders(struct part *part, struct error *err)
 	}
 
 	struct wait_context context = { 0 };
-	int r = holders_find(model, part->steps, part->n_steps, holders, err);
+	int r = holders_find(part->timeline, part->steps, part->n_steps, holders, err);
 	if (r >= 0 && model_knows(model, FACT_BIT(FACT_THROTTLE)))
 		r = wait_context_gather(model, &part->longest->interval, &context, err);
 	if (r < 0 || infer_throttling(part, &context))

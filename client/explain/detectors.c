@@ -56,7 +56,8 @@ int detectors_run(struct part *part, struct error *err)
 
 bool part_is_notable(const struct part *part)
 {
-	return percent(part->ns, part->chain->stall_ns) >= NOTABLE_PERCENT;
+	return !part->chain->is_shallow &&
+	       percent(part->ns, part->chain->stall_ns) >= NOTABLE_PERCENT;
 }
 
 const char *part_subject(const struct part *part)

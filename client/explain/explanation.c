@@ -180,22 +180,14 @@ static void tell_no_stall(struct explanation *why, const struct report_request *
 			      format_time(gap_ns).text);
 }
 
-int explanation_make(struct explanation *why, const struct report_request *request,
-		     struct symbolizer *symbolizer, struct error *err)
+int explanation_conclude(struct explanation *why, struct error *err)
 {
-	why->chain = (struct chain){ request, &why->timeline, symbolizer };
-	int r = stall_choose(request, &why->timeline, &why->stall, err);
-	if (r < 0)
-		return r;
-	if (!why->stall.thread) {
-		tell_no_stall(why, request);
-		return why->timeline.failed ? error_no_memory(err) : 0;
-	}
-
-	const struct evidence *evidence = why->timeline.evidence;
+	const struct report_request *request = why->chain.request;
+	const struct evidence *evidence = why->chain.timeline->evidence;
 	const Tracedd__StackSource *source = evidence->sample_source ?: evidence->sleep_source;
-	symbolizer_add_store(symbolizer, source ? source->binary_store : "");
-	r = chain_follow(&why->chain, why->stall.thread, why->stall.range, err);
+	if (request->symbolizer && source)
+		symbolizer_add_store(request->symbolizer, source->binary_store);
+	int r = chain_follow(&why->chain, why->stall.thread, why->stall.range, err);
 	if (r < 0)
 		return r;
 	if (!model_knows(request->model, FACT_BIT(FACT_SWITCH)))
@@ -203,13 +195,25 @@ int explanation_make(struct explanation *why, const struct report_request *reque
 
 	why->verdict = why->chain.findings.items;
 	unsigned share = percent(why->verdict->mechanism_ns, range_ns(why->stall.range));
-	enum confidence most = share < LIKELY_PERCENT || why->stall.is_doubtful
-				       ? CONFIDENCE_POSSIBLE
-			       : share < CERTAIN_PERCENT ? CONFIDENCE_LIKELY
-							 : CONFIDENCE_CERTAIN;
+	enum confidence most = CONFIDENCE_CERTAIN;
+	if (share < LIKELY_PERCENT || why->stall.is_doubtful)
+		most = CONFIDENCE_POSSIBLE;
+	else if (share < CERTAIN_PERCENT)
+		most = CONFIDENCE_LIKELY;
 	why->confidence = MIN(why->verdict->confidence, most);
 	write_summary(why, request->file);
 	write_advice(why);
-	r = show_links(why, err);
+	return 0;
+}
+
+int explanation_make(struct explanation *why, const struct report_request *request,
+		     struct error *err)
+{
+	why->chain = (struct chain){ request, &why->timeline };
+	int r = stall_choose(request, &why->timeline, &why->stall, err);
+	if (r >= 0 && !why->stall.thread)
+		tell_no_stall(why, request);
+	else if (r >= 0 && (r = explanation_conclude(why, err)) >= 0)
+		r = show_links(why, err);
 	return r >= 0 && why->timeline.failed ? error_no_memory(err) : r;
 }

@@ -32,7 +32,9 @@ struct explanation {
 
 /* Zero-initialise `why`. */
 _must_check_ int explanation_make(struct explanation *why, const struct report_request *request,
-				  struct symbolizer *symbolizer, struct error *err);
+				  struct error *err);
+/* The part of that which gives the verdict, for a `stall` and a `chain` that are filled in. */
+_must_check_ int explanation_conclude(struct explanation *why, struct error *err);
 void explanation_deinit(struct explanation *why);
 
 void explanation_put_text(const struct explanation *why, const struct trace_file *file,

@@ -195,9 +195,27 @@ static void sum_up(struct search *search, struct holders *ret)
 	choose_culprit(&totals->threads, ret);
 }
 
-int holders_find(struct model *model, const struct step *waits, size_t n_waits, struct holders *ret,
-		 struct error *err)
+/* The timeline will do where it has every run, which saves reading the file again. */
+static bool see_timeline(const struct timeline *timeline, struct search *search,
+			 struct time_range hull)
 {
+	if (timeline->shortest_ns > 1 || timeline->model->file->header->narrowed)
+		return false;
+	for (size_t i = 0; i < timeline->n_idle && timeline->idle[i].from_ns < hull.to_ns; i++)
+		if (timeline->idle[i].to_ns > hull.from_ns)
+			see(search, &search->total, &timeline->idle[i]);
+	for (const struct track *track = timeline->tracks;
+	     track < timeline->tracks + timeline->n_tracks; track++)
+		for (size_t i = track_find(track, hull.from_ns);
+		     i < track->n_steps && track->steps[i].interval.from_ns < hull.to_ns; i++)
+			see(search, &search->total, &track->steps[i].interval);
+	return true;
+}
+
+int holders_find(const struct timeline *timeline, const struct step *waits, size_t n_waits,
+		 struct holders *ret, struct error *err)
+{
+	struct model *model = timeline->model;
 	_cleanup_(search_deinit) struct search search = {
 		.waits = waits,
 		.n_waits = n_waits,
@@ -208,7 +226,8 @@ int holders_find(struct model *model, const struct step *waits, size_t n_waits, 
 	struct interval_observer observer = {
 		&search, sizeof(struct totals), see, finish, totals_deinit, .skips_sleeps = true
 	};
-	int r = schedule_scan(model, hull, &observer, err);
+	int r = see_timeline(timeline, &search, hull) ? 0
+						      : schedule_scan(model, hull, &observer, err);
 	if (r >= 0)
 		sum_up(&search, ret);
 	return r;

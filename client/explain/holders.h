@@ -23,5 +23,5 @@ struct holders {
 };
 
 /* There is at least one wait, and they are in time order. */
-_must_check_ int holders_find(struct model *model, const struct step *waits, size_t n_waits,
-			      struct holders *ret, struct error *err);
+_must_check_ int holders_find(const struct timeline *timeline, const struct step *waits,
+			      size_t n_waits, struct holders *ret, struct error *err);

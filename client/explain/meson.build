@@ -20,6 +20,7 @@ client_sources += files(
   'samples.c',
   'stall.c',
   'stall_search.c',
+  'survey.c',
   'timeline.c',
   'wait_context.c',
 )

@@ -48,17 +48,22 @@ static void visit_frames(struct chain *chain, uint32_t id,
 			 void *userdata)
 {
 	struct stack_set *set = &chain->timeline->evidence->set;
+	struct symbolizer *symbolizer = chain->request->symbolizer;
 	struct stack stack = stack_set_stack(set, id);
 	_cleanup_buffer_ struct buffer label = { 0 };
 	for (size_t i = stack.n_frames; i-- > 0;) {
-		uint32_t expanded[INLINE_DEPTH_MAX];
-		size_t n =
-			symbolizer_expand(chain->symbolizer, set, stack.frames[i], set, expanded);
+		uint32_t expanded[INLINE_DEPTH_MAX] = { stack.frames[i] };
+		size_t n = symbolizer ? symbolizer_expand(symbolizer, set, stack.frames[i], set,
+							  expanded)
+				      : 1;
 		while (n-- > 0 && !set->failed) {
 			const struct frame *frame = stack_set_frame(set, expanded[n]);
 			buffer_clear(&label);
-			if (!frame->name)
-				symbolizer_put_label(chain->symbolizer, set, frame, &label);
+			if (!frame->name && symbolizer)
+				symbolizer_put_label(symbolizer, set, frame, &label);
+			else if (!frame->name)
+				buffer_put_text(&label,
+						module_name(stack_set_module(set, frame->module)));
 			visit(stack_set_text(set, frame->name) ?: buffer_text(&label), frame,
 			      userdata);
 		}

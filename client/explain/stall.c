@@ -1,98 +1,42 @@
 #include "client/explain/stall.h"
 
-#include "client/explain/stall_search.h"
-#include "client/model/group_table.h"
 #include "common/base/clock.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
-
-/* The shortest stall, unless --min says otherwise or the range is under ten times as long. */
-#define MIN_STALL_NS (250 * NS_PER_MS)
-/* A thread's habit is learnt from this much time on each side. */
-#define HABIT_WINDOW_NS (60 * NS_PER_S)
 
 struct search {
 	const struct report_request *request;
 	struct timeline *timeline;
 	uint64_t min_ns;
 	struct scope scope;
-	struct stall_candidate worst;
 };
 
 static int load_around(struct search *search, struct time_range range, struct error *err)
 {
-	struct model *model = search->request->model;
-	struct time_range window = { clock_minus(range.from_ns, HABIT_WINDOW_NS),
-				     range.to_ns + HABIT_WINDOW_NS };
 	timeline_deinit(search->timeline);
-	return timeline_load(search->timeline, model,
-			     range_overlap(window, model_context(model, range)), search->min_ns,
-			     err);
+	return timeline_load(search->timeline, search->request->model, range, search->min_ns, err);
 }
 
-static void take_worst(const struct search *search, struct stall *stall)
+struct stall stall_of(const struct stall_candidate *candidate)
 {
-	stall->thread = search->worst.thread;
-	stall->range = search->worst.range;
-	stall->is_open = search->worst.is_open;
-	stall->is_doubtful = search->worst.is_doubtful;
-}
-
-/* Whether SCOPE lets in the thread, and the CPU that it was on as the stall ended. */
-static bool is_in_scope(const struct search *search, const struct stall_candidate *candidate)
-{
-	const struct track *track = timeline_track(search->timeline, candidate->thread);
-	int cpu = track->steps[track_find(track, candidate->range.to_ns - 1)].interval.cpu;
-	return (cpu < 0 || cpu_set_has(&search->scope.cpus, cpu)) &&
-	       scope_has_thread(&search->scope, candidate->thread, candidate->range.to_ns - 1);
+	return (struct stall){ candidate->thread, candidate->range, .is_open = candidate->is_open,
+			       .is_doubtful = candidate->is_doubtful };
 }
 
 static void keep_worst(const struct stall_candidate *candidate, void *userdata)
 {
-	struct search *search = userdata;
-	if (candidate->score > search->worst.score &&
-	    range_ns(range_overlap(candidate->range, search->scope.range)) &&
-	    is_in_scope(search, candidate))
-		search->worst = *candidate;
-}
-
-static bool is_nice(const struct track *track)
-{
-	for (size_t i = track->n_steps; i-- > 0;)
-		if (track->steps[i].spent != SPENT_BLOCKED && !track->steps[i].is_merged)
-			return track->steps[i].interval.low_priority;
-	return false;
-}
-
-/* Housekeeping, and work that asked to come last, may wait for as long as it takes. */
-static bool may_be_victim(const struct scope *scope, const struct track *track)
-{
-	const struct interval *last = &track->steps[track->n_steps - 1].interval;
-	if (scope->tid >= 0 || scope->comm)
-		return true;
-	if (known_as_runtime_helper(thread_name(track->thread, last->to_ns)))
-		return false;
-	return scope_narrows_tasks(scope) || !(thread_is_kernel(track->thread) || is_nice(track));
+	struct stall_candidate *worst = userdata;
+	if (candidate->score > worst->score)
+		*worst = *candidate;
 }
 
 static void run_search(struct search *search, struct stall *stall)
 {
-	struct timeline *timeline = search->timeline;
-	struct time_range range = search->scope.range;
-	search->worst = (struct stall_candidate){ 0 };
-	stall->searched = range;
-	stall->n_searched = 0;
-	for (const struct track *track = timeline->tracks;
-	     track < timeline->tracks + timeline->n_tracks; track++) {
-		if (!track->n_steps || !track->thread->traced ||
-		    !may_be_victim(&search->scope, track) ||
-		    !(scope_has_thread(&search->scope, track->thread, range.from_ns) ||
-		      scope_has_thread(&search->scope, track->thread, range.to_ns)))
-			continue;
-		stall->n_searched++;
-		stall_search(timeline, track->thread, keep_worst, search);
-	}
-	take_worst(search, stall);
+	struct stall_candidate worst = { 0 };
+	size_t n_searched = stall_search(search->timeline, &search->scope, keep_worst, &worst);
+	*stall = stall_of(&worst);
+	stall->searched = search->scope.range;
+	stall->n_searched = n_searched;
 }
 
 static int choose_worst(struct search *search, struct stall *stall, struct error *err)
@@ -101,9 +45,9 @@ static int choose_worst(struct search *search, struct stall *stall, struct error
 	int r = load_around(search, search->scope.range, err);
 	if (r < 0)
 		return r;
+	run_search(search, stall);
 	snprintf(stall->chosen_as, sizeof(stall->chosen_as), "The worst stall %s.",
 		 scope_narrows_tasks(&search->scope) ? "of the threads asked for" : "in the trace");
-	run_search(search, stall);
 	return 0;
 }
 
@@ -129,15 +73,15 @@ static int choose_at(struct search *search, const char *when, struct stall *stal
 	if (r < 0)
 		return r;
 	search->scope.range = (struct time_range){ at_ns, at_ns + width_ns };
-	snprintf(stall->chosen_as, sizeof(stall->chosen_as), "The worst stall at %.64s.", when);
 	run_search(search, stall);
+	snprintf(stall->chosen_as, sizeof(stall->chosen_as), "The worst stall at %.64s.", when);
 	if (stall->thread)
 		return 0;
 
 	search->scope.range = near;
+	run_search(search, stall);
 	snprintf(stall->chosen_as, sizeof(stall->chosen_as),
 		 "Nothing stalled at %.64s; this is the worst stall within a second of it.", when);
-	run_search(search, stall);
 	return 0;
 }
 
@@ -277,7 +221,8 @@ static const Tracedd__Firing *find_firing(const struct report_request *request)
 static int choose_min(const struct report_request *request, uint64_t *ret_ns, struct error *err)
 {
 	const char *text = invocation_option(request->call, "min");
-	*ret_ns = MIN(MIN_STALL_NS, range_ns(request->scope.range) / 10);
+	/* A short range is a closer look. */
+	*ret_ns = MIN(STALL_MIN_NS, range_ns(request->scope.range) / 10);
 	if (text && quantity_parse_time(text, ret_ns, err) < 0)
 		return error_prefix(err, USAGE_ERROR, "--min");
 	*ret_ns = MAX(*ret_ns, NS_PER_US);

@@ -1,7 +1,7 @@
 /* Chooses what `why` explains: a span, what fired a rule, or the worst stall within SCOPE. */
 #pragma once
 
-#include "client/explain/timeline.h"
+#include "client/explain/stall_search.h"
 
 struct stall {
 	const struct thread *thread; /* NULL if there is nothing to explain */
@@ -15,6 +15,8 @@ struct stall {
 	struct time_range searched;
 	size_t n_searched;
 };
+
+struct stall stall_of(const struct stall_candidate *candidate);
 
 /* Follows --span, --at and --min, if the request's command has them. Loads `timeline`. */
 _must_check_ int stall_choose(const struct report_request *request, struct timeline *timeline,

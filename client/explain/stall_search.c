@@ -1,7 +1,7 @@
 #include "client/explain/stall_search.h"
 
 #include "client/explain/habit.h"
-#include "common/base/clock.h"
+#include "client/model/group_table.h"
 
 /* What a nanosecond counts towards a stall's score, in percent. */
 #define STRONG_WEIGHT 100
@@ -18,6 +18,7 @@ struct stretch {
 
 struct search {
 	struct timeline *timeline;
+	const struct scope *scope;
 	const struct track *track;
 	bool is_pooled; /* its siblings hand it its work */
 	uint64_t n_cycles, known_ns, hindered_ns, n_hindered;
@@ -60,6 +61,11 @@ static struct sums add_up(struct stretch stretch)
 static void offer(const struct search *search, struct stretch stretch, const struct sums *sums)
 {
 	struct time_range range = stretch_range(stretch);
+	int cpu = stretch.last->interval.cpu;
+	if (!range_ns(range_overlap(range, search->scope->range)) ||
+	    (cpu >= 0 && !cpu_set_has(&search->scope->cpus, cpu)) ||
+	    !scope_has_thread(search->scope, search->track->thread, range.to_ns - 1))
+		return;
 	/* Of two threads that were stuck together, the one that usually does more matters more. */
 	uint64_t diligence = 80 + MIN(search->n_cycles, 40) / 2;
 	search->visit(
@@ -218,14 +224,10 @@ static void search_turns(const struct search *search)
 	}
 }
 
-void stall_search(struct timeline *timeline, const struct thread *thread,
-		  void (*visit)(const struct stall_candidate *candidate, void *userdata),
-		  void *userdata)
+static void search_thread(struct search search, const struct thread *thread)
 {
-	const struct track *track = habit_track(timeline, thread);
-	if (!track)
-		return;
-	struct search search = { timeline, track, .visit = visit, .userdata = userdata };
+	struct timeline *timeline = search.timeline;
+	const struct track *track = search.track = habit_track(timeline, thread);
 	uint64_t rested_ns = 0, handed_ns = 0;
 	for (const struct step *step = track->steps; step < track->steps + track->n_steps; step++) {
 		search.known_ns += step_ns(step);
@@ -244,4 +246,43 @@ void stall_search(struct timeline *timeline, const struct thread *thread,
 	search.is_pooled = handed_ns > rested_ns / 2;
 	search_combs(&search);
 	search_turns(&search);
+}
+
+static bool is_nice(const struct track *track)
+{
+	for (size_t i = track->n_steps; i-- > 0;)
+		if (track->steps[i].spent != SPENT_BLOCKED && !track->steps[i].is_merged)
+			return track->steps[i].interval.low_priority;
+	return false;
+}
+
+/* Housekeeping, and work that asked to come last, may wait for as long as it takes. */
+static bool may_be_victim(const struct scope *scope, const struct track *track)
+{
+	const struct thread *thread = track->thread;
+	if (track->n_steps == 0 || !thread->traced ||
+	    !(scope_has_thread(scope, thread, MAX(scope->range.from_ns, thread->since_ns)) ||
+	      scope_has_thread(scope, thread, scope->range.to_ns)))
+		return false;
+	if (scope->tid >= 0 || scope->comm)
+		return true;
+	if (known_as_runtime_helper(thread_name(thread, scope->range.to_ns)))
+		return false;
+	return scope_narrows_tasks(scope) || !(thread_is_kernel(thread) || is_nice(track));
+}
+
+size_t stall_search(struct timeline *timeline, const struct scope *scope,
+		    void (*visit)(const struct stall_candidate *candidate, void *userdata),
+		    void *userdata)
+{
+	size_t n_searched = 0;
+	for (size_t i = 0; i < timeline->n_tracks; i++) {
+		if (!may_be_victim(scope, &timeline->tracks[i]))
+			continue;
+		n_searched++;
+		search_thread(
+			(struct search){ timeline, scope, .visit = visit, .userdata = userdata },
+			timeline->tracks[i].thread);
+	}
+	return n_searched;
 }

@@ -1,8 +1,12 @@
 #include "client/explain/timeline.h"
 
+#include <string.h>
+
 #include "client/explain/classify.h"
 #include "common/base/clock.h"
 #include "common/base/search.h"
+
+#define HABIT_WINDOW_NS (60 * NS_PER_S)
 
 struct collection {
 	struct interval *items;
@@ -32,8 +36,7 @@ static bool collect(struct collection *into, const struct interval *interval)
 static bool see(void *userdata, void *worker, const struct interval *interval)
 {
 	const struct loading *loading = userdata;
-	return range_ns(interval->extent) < loading->shortest_ns || interval->thread->tid == 0 ||
-	       collect(worker, interval);
+	return range_ns(interval->extent) < loading->shortest_ns || collect(worker, interval);
 }
 
 static void collection_deinit(void *worker)
@@ -148,8 +151,15 @@ static bool make_tracks(struct timeline *timeline, struct collection *all)
 	if (!timeline->steps || !timeline->tracks)
 		return false;
 
+	timeline->n_idle = count_leading(i, all->n, all->items[i].thread->tid == 0);
+	timeline->idle = calloc(timeline->n_idle + 1, sizeof(struct interval));
+	if (!timeline->idle)
+		return false;
+	memcpy(timeline->idle, all->items, timeline->n_idle * sizeof(struct interval));
+
 	struct track *track = NULL;
-	for (const struct interval *item = all->items; item < all->items + all->n; item++) {
+	for (const struct interval *item = all->items + timeline->n_idle;
+	     item < all->items + all->n; item++) {
 		if (!track || track->thread != item->thread) {
 			struct step *free = track ? track->steps + track->n_steps : timeline->steps;
 			track = &timeline->tracks[timeline->n_tracks++];
@@ -163,6 +173,9 @@ static bool make_tracks(struct timeline *timeline, struct collection *all)
 int timeline_load(struct timeline *timeline, struct model *model, struct time_range range,
 		  uint64_t min_stall_ns, struct error *err)
 {
+	range = range_overlap(model_context(model, range),
+			      (struct time_range){ clock_minus(range.from_ns, HABIT_WINDOW_NS),
+						   range.to_ns + HABIT_WINDOW_NS });
 	*timeline = (struct timeline){ model, .range = range, .min_stall_ns = min_stall_ns };
 	struct loading loading = { 0 };
 	int r = evidence_load(model->file, range, model->n_threads, &timeline->evidence, err);
@@ -179,6 +192,7 @@ void timeline_deinit(struct timeline *timeline)
 	evidence_free(timeline->evidence);
 	free(timeline->tracks);
 	free(timeline->steps);
+	free(timeline->idle);
 	id_map_deinit(&timeline->known_sleeps);
 	id_map_deinit(&timeline->known_wakers);
 	*timeline = (struct timeline){ 0 };

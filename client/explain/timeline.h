@@ -43,11 +43,14 @@ struct timeline {
 	size_t n_tracks;
 	bool failed; /* memory ran out */
 
+	struct interval *idle; /* the CPUs' runs of the idle task, by their start */
+	size_t n_idle;
+
 	struct step *steps;
 	struct id_map known_sleeps, known_wakers; /* by stack */
 };
 
-/* Zero-initialise `timeline`. */
+/* Loads the range, and enough on each side to learn habits from. */
 _must_check_ int timeline_load(struct timeline *timeline, struct model *model,
 			       struct time_range range, uint64_t min_stall_ns, struct error *err);
 void timeline_deinit(struct timeline *timeline);

@@ -1,0 +1,98 @@
+#include "client/explain/survey.h"
+
+#include "client/explain/stall_search.h"
+
+struct entry {
+	struct stall_candidate candidate;
+	bool is_covered; /* by a worse one */
+};
+
+struct entries {
+	struct entry *items;
+	size_t n, capacity;
+	bool failed;
+};
+
+static void entries_deinit(struct entries *entries)
+{
+	free(entries->items);
+}
+
+static void keep(const struct stall_candidate *candidate, void *userdata)
+{
+	struct entries *entries = userdata;
+	if (array_reserve(entries->items, entries->capacity, entries->n + 1))
+		entries->items[entries->n++] = (struct entry){ *candidate };
+	else
+		entries->failed = true;
+}
+
+static int compare_entries(const void *left, const void *right)
+{
+	const struct stall_candidate *a = left, *b = right;
+	if (a->score != b->score)
+		return COMPARE(b->score, a->score);
+	return thread_compare(a->thread, b->thread) ?: COMPARE(a->range.from_ns, b->range.from_ns);
+}
+
+static bool lies_mostly_in(struct time_range range, struct time_range other)
+{
+	return 2 * range_ns(range_overlap(range, other)) >= range_ns(range);
+}
+
+/* Marks the lesser stalls that are this one seen again. Gives the number of threads in it. */
+static size_t cover(const struct explanation *why, struct entry *rest, const struct entry *end)
+{
+	const struct thread *victim = why->stall.thread, *last = victim;
+	const struct finding *verdict = why->verdict;
+	bool is_for_task = mechanisms[verdict->mechanism].role;
+	size_t n_threads = 1;
+	for (struct entry *entry = rest; entry < end; entry++) {
+		const struct thread *thread = entry->candidate.thread;
+		if (entry->is_covered || !lies_mostly_in(entry->candidate.range, why->stall.range))
+			continue;
+		if (is_for_task &&
+		    (thread == verdict->culprit || thread == verdict->link->thread)) {
+			entry->is_covered = true;
+		} else if (thread == victim || threads_are_siblings(thread, victim)) {
+			entry->is_covered = true;
+			n_threads += thread != victim && thread != last;
+			last = thread;
+		}
+	}
+	return n_threads;
+}
+
+int survey_stalls(const struct report_request *request, uint64_t min_ns,
+		  int (*visit)(const struct explanation *why, size_t n_threads, void *userdata),
+		  void *userdata, struct error *err)
+{
+	_cleanup_(timeline_deinit) struct timeline timeline = { 0 };
+	_cleanup_(entries_deinit) struct entries entries = { 0 };
+	int r = timeline_load(&timeline, request->model, request->scope.range,
+			      min_ns ?: STALL_MIN_NS, err);
+	if (r < 0)
+		return r;
+	stall_search(&timeline, &request->scope, keep, &entries);
+	if (entries.failed || timeline.failed)
+		return error_no_memory(err);
+	if (entries.n == 0)
+		return 0;
+	qsort(entries.items, entries.n, sizeof(struct entry), compare_entries);
+
+	size_t n_explained = 0;
+	const struct entry *end = entries.items + entries.n;
+	for (struct entry *entry = entries.items; entry < end && r >= 0; entry++) {
+		if (entry->is_covered)
+			continue;
+		_cleanup_(explanation_deinit) struct explanation why = {
+			.stall = stall_of(&entry->candidate),
+			.chain = { request, &timeline,
+				   .is_shallow = n_explained++ >= SURVEY_EXPLAINED_MAX },
+		};
+		r = explanation_conclude(&why, err);
+		if (r >= 0)
+			r = visit(&why, cover(&why, entry + 1, end), userdata);
+	}
+	return r;
+}
