@@ -109,7 +109,7 @@ static struct part make_part(struct chain *chain, struct link *link, const struc
 static void count_fair_waits_as_running(struct part *parts, size_t n_parts)
 {
 	struct part *running = NULL, *waiting = NULL;
-	for (struct part *part = parts; part < parts + n_parts; part++) {
+	items_foreach(part, parts, n_parts) {
 		if (part->steps->spent == SPENT_RUNNING)
 			running = part;
 		else if (part->steps->mechanism == MECHANISM_CPU && part->steps->hindrance)
@@ -141,7 +141,7 @@ static int explain_link(struct chain *chain, struct link *link, const struct ste
 	count_fair_waits_as_running(parts, n_parts);
 	qsort(parts, n_parts, sizeof(*parts), compare_parts);
 
-	for (struct part *part = parts; part < parts + n_parts; part++) {
+	items_foreach(part, parts, n_parts) {
 		*ret_known_ns += part->ns;
 		link->sleep = link->sleep ?: part_is_notable(part) ? part->longest->sleep : NULL;
 		int r = detectors_run(part, err);

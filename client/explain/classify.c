@@ -46,7 +46,7 @@ static const struct stack_sample *find_record(const struct timeline *timeline,
 	struct sample_run run =
 		evidence_sleeps(timeline->evidence, step->interval.thread->tid, step_range(step));
 	const struct stack_sample *best = NULL;
-	for (const struct stack_sample *sleep = run.items; sleep < run.items + run.n; sleep++) {
+	items_foreach(sleep, run.items, run.n) {
 		struct time_range slept = { sleep_start_ns(sleep), sleep->ts_ns };
 		/* Each cut repeats a sleep that is still going on; its last record says most. */
 		if (range_ns(range_overlap(slept, step_range(step))) > step_ns(step) / 2 ||

@@ -68,7 +68,7 @@ int detect_steal(struct part *part, struct error *err)
 static size_t count_stays(const struct part *part)
 {
 	size_t n = 0;
-	for (const struct step *step = part->steps; step < part->steps + part->n_steps; step++)
+	items_foreach(step, part->steps, part->n_steps)
 		n += step->interval.preempted && step->interval.cpu == step->interval.queue_cpu;
 	return n;
 }
@@ -118,8 +118,7 @@ static void claim_interrupts(struct part *part)
 	const struct holders *holders = &part->link->holders;
 	const struct known_function *handler = NULL;
 	struct finding finding = { MECHANISM_INTERRUPTS, CONFIDENCE_CERTAIN };
-	for (const struct holder *holder = holders->top; holder < holders->top + holders->n_top;
-	     holder++) {
+	items_foreach(holder, holders->top, holders->n_top) {
 		struct samples samples;
 		size_t n;
 		samples_collect(&samples, part->timeline, holder->thread, part->steps,

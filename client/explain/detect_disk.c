@@ -102,7 +102,7 @@ static const char *busiest_disk(const struct part *part)
 {
 	const struct series_list *disks = &part->timeline->evidence->disks;
 	const struct series *busiest = NULL;
-	for (const struct series *disk = disks->items; disk < disks->items + disks->n; disk++)
+	items_foreach(disk, disks->items, disks->n)
 		if (busy_percent(part, disk) > (busiest ? busy_percent(part, busiest) : 50))
 			busiest = disk;
 	return busiest ? busiest->name : NULL;

@@ -46,8 +46,7 @@ static void blame_growth(const struct part *part, const char *limited, struct fi
 					timeline->model->file->start_ns),
 				    part->range.to_ns };
 	uint64_t most_bytes = GROWTH_MIN_BYTES, most_steps = 0;
-	for (const struct track *track = timeline->tracks;
-	     track < timeline->tracks + timeline->n_tracks; track++) {
+	items_foreach(track, timeline->tracks, timeline->n_tracks) {
 		const char *cgroup = thread_cgroup(track->thread, range.to_ns);
 		if (!cgroup_contains(limited, cgroup) || text_equal(cgroup, "/"))
 			continue;

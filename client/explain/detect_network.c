@@ -44,8 +44,7 @@ static struct losses count_losses(const struct part *part, const char *local, co
 static const struct thread *find_listener(const struct part *part, const char *address)
 {
 	const struct evidence *evidence = part->timeline->evidence;
-	for (const struct stack_sample *sleep = evidence->sleeps.items;
-	     sleep < evidence->sleeps.items + evidence->sleeps.n; sleep++) {
+	items_foreach(sleep, evidence->sleeps.items, evidence->sleeps.n) {
 		const struct wait_object *object = stack_set_object(&evidence->set, sleep->object);
 		const char *local =
 			object ? stack_set_text(&evidence->set, object->texts[OBJECT_LOCAL]) : NULL;

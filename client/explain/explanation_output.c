@@ -173,7 +173,7 @@ void explanation_put_text(const struct explanation *why, const struct trace_file
 		return;
 
 	put_timeline(why, file, out);
-	for (const struct shown_link *link = why->links; link < why->links + why->n_links; link++) {
+	items_foreach(link, why->links, why->n_links) {
 		const char *name = thread_name(link->activity.thread, link->activity.range.to_ns);
 		put_stack(name, "slept in", &link->stack, out);
 		put_stack(name, "was woken from", &link->waker_stack, out);

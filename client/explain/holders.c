@@ -167,8 +167,7 @@ static void sum_up(struct search *search, struct holders *ret)
 {
 	*ret = (struct holders){ .one_cpu = true };
 	const struct interval *longest = &search->waits->interval;
-	for (const struct step *wait = search->waits; wait < search->waits + search->n_waits;
-	     wait++) {
+	items_foreach(wait, search->waits, search->n_waits) {
 		ret->waited_ns += step_ns(wait);
 		if (step_ns(wait) > interval_ns(longest))
 			longest = &wait->interval;
@@ -204,8 +203,7 @@ static bool see_timeline(const struct timeline *timeline, struct search *search,
 	for (size_t i = 0; i < timeline->n_idle && timeline->idle[i].from_ns < hull.to_ns; i++)
 		if (timeline->idle[i].to_ns > hull.from_ns)
 			see(search, &search->total, &timeline->idle[i]);
-	for (const struct track *track = timeline->tracks;
-	     track < timeline->tracks + timeline->n_tracks; track++)
+	items_foreach(track, timeline->tracks, timeline->n_tracks)
 		for (size_t i = track_find(track, hull.from_ns);
 		     i < track->n_steps && track->steps[i].interval.from_ns < hull.to_ns; i++)
 			see(search, &search->total, &track->steps[i].interval);

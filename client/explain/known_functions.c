@@ -126,7 +126,7 @@ static bool stack_has(const struct evidence *evidence, uint32_t stack, const cha
 static const struct known_function *find_row(const struct known_function *rows, size_t n_rows,
 					     const struct evidence *evidence, uint32_t stack)
 {
-	for (const struct known_function *row = rows; row < rows + n_rows; row++)
+	items_foreach(row, rows, n_rows)
 		if (stack_has(evidence, stack, row->frames) &&
 		    (!row->under || stack_has(evidence, stack, row->under)))
 			return row;

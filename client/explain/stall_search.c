@@ -178,8 +178,7 @@ static bool recurs(const struct search *search, struct stretch own,
 		   struct stretch (*next)(const struct search *, const struct step *))
 {
 	uint64_t n_as_long = 0, as_long_ns = range_ns(stretch_range(own)) / HABIT_AS_LONG_DIVISOR;
-	stretch_foreach(other, next, search)
-	{
+	stretch_foreach(other, next, search) {
 		struct time_range range = stretch_range(other);
 		bool is_near = range.from_ns < own.last->interval.to_ns + as_long_ns &&
 			       own.first->interval.from_ns < range.to_ns + as_long_ns;
@@ -193,8 +192,7 @@ static bool recurs(const struct search *search, struct stretch own,
 static void search_combs(const struct search *search)
 {
 	uint64_t min_ns = search->timeline->min_stall_ns;
-	stretch_foreach(comb, next_comb, search)
-	{
+	stretch_foreach(comb, next_comb, search) {
 		struct time_range range = stretch_range(comb);
 		if (range_ns(range) < min_ns)
 			continue;
@@ -207,8 +205,7 @@ static void search_combs(const struct search *search)
 
 static void search_turns(const struct search *search)
 {
-	stretch_foreach(turn, next_turn, search)
-	{
+	stretch_foreach(turn, next_turn, search) {
 		struct time_range range = stretch_range(turn);
 		if (range_ns(range) < 2 * search->timeline->min_stall_ns ||
 		    turn.first->interval.open_start || !has_settled(search, range))
@@ -229,7 +226,7 @@ static void search_thread(struct search search, const struct thread *thread)
 	struct timeline *timeline = search.timeline;
 	const struct track *track = search.track = habit_track(timeline, thread);
 	uint64_t rested_ns = 0, handed_ns = 0;
-	for (const struct step *step = track->steps; step < track->steps + track->n_steps; step++) {
+	items_foreach(step, track->steps, track->n_steps) {
 		search.known_ns += step_ns(step);
 		search.hindered_ns += step->hindrance ? step_ns(step) : 0;
 		search.n_hindered += step->hindrance != HINDRANCE_NONE;

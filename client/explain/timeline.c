@@ -69,8 +69,7 @@ static bool collect_unseen_sleeps(const struct timeline *timeline, struct collec
 {
 	const struct trace_file *file = timeline->model->file;
 	const struct sample_run *sleeps = &timeline->evidence->sleeps;
-	for (const struct stack_sample *sleep = sleeps->items; sleep < sleeps->items + sleeps->n;
-	     sleep++) {
+	items_foreach(sleep, sleeps->items, sleeps->n) {
 		if (sleep->waker != WAKER_PENDING || sleep_start_ns(sleep) >= file->start_ns ||
 		    sleep->ts_ns < file->end_ns - MIN(file->end_ns, NS_PER_S))
 			continue;
@@ -93,8 +92,7 @@ static bool collect_unseen_sleeps(const struct timeline *timeline, struct collec
 static uint64_t count_events(const struct model *model, struct time_range range)
 {
 	uint64_t n_events = 0;
-	for (const struct event_chunk *chunk = model->by_time;
-	     chunk < model->by_time + model->n_chunks; chunk++)
+	items_foreach(chunk, model->by_time, model->n_chunks)
 		if (time_range_touches(range, chunk->start_ns, chunk->end_ns))
 			n_events += chunk->n_events;
 	return n_events;
