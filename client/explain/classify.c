@@ -159,14 +159,20 @@ static void classify_by_waker(struct timeline *timeline, struct step *step)
 		set(step, MECHANISM_CHILD, NATURE_AMBIGUOUS);
 }
 
+static enum thread_state state_of(const struct stack_sample *sleep)
+{
+	if (sleep->state == SLEEP_UNINTERRUPTIBLE || sleep->state == SLEEP_RT_LOCK)
+		return STATE_UNINTERRUPTIBLE;
+	return sleep->state == SLEEP_STOPPED || sleep->state == SLEEP_TRACED ? STATE_STOPPED
+									     : STATE_SLEEPING;
+}
+
 static void classify_sleep(struct timeline *timeline, struct step *step)
 {
 	const struct stack_sample *sleep = step->sleep;
 	struct interval *interval = &step->interval;
 	if (interval->state == STATE_UNKNOWN && sleep)
-		interval->state = sleep->state == SLEEP_UNINTERRUPTIBLE ? STATE_UNINTERRUPTIBLE
-				  : sleep->state == SLEEP_STOPPED	? STATE_STOPPED
-									: STATE_SLEEPING;
+		interval->state = state_of(sleep);
 
 	const struct known_function *row = classify_place(timeline, step);
 	if (interval->state == STATE_STOPPED)

@@ -183,7 +183,9 @@ static void claim_holders(struct part *part)
 	size_t n_hot;
 	_cleanup_buffer_ struct buffer function = { 0 };
 	samples_collect(&samples, part->timeline, top->thread, part->steps, part->n_steps);
-	part->link->holder_stack = samples_hottest(&samples, part->chain, &function, &n_hot);
+	if (2 * part->ns > part->chain->stall_ns)
+		part->link->holder_stack =
+			samples_hottest(&samples, part->chain, &function, &n_hot);
 	part_claim(part, &finding);
 }
 

@@ -6,6 +6,8 @@
 
 /* The kernel's counts are coarse, and every CPU spends some time on interrupts. */
 #define INTERRUPTED_PERCENT 30
+/* Naming functions means opening binaries, which a slight run is not worth. */
+#define NAMED_PERCENT 20
 /* Fewer samples than this may be chance. */
 #define SAMPLES_TELLING 3
 
@@ -63,7 +65,7 @@ int detect_running(struct part *part, struct error *err)
 	_cleanup_buffer_ struct buffer function = { 0 }, doing = { 0 };
 	struct samples samples = { 0 };
 	size_t n_hot = 0;
-	if (part_is_notable(part)) {
+	if (part_is_notable(part) && percent(part->ns, part->chain->stall_ns) >= NAMED_PERCENT) {
 		samples_collect(&samples, part->timeline, part->thread, part->steps, part->n_steps);
 		part->link->hot_stack = samples_hottest(&samples, part->chain, &function, &n_hot);
 	}

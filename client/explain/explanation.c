@@ -24,12 +24,15 @@ void explanation_deinit(struct explanation *why)
 	sentences_deinit(&why->story);
 }
 
-/* What an operator would call it: its unit, or else its name. */
-static void put_owner(const struct thread *thread, uint64_t ts_ns, struct buffer *out)
+/* What an operator would call it: its service, unless that is the other party's too. */
+static void put_owner(const struct thread *thread, const struct thread *other, uint64_t ts_ns,
+		      struct buffer *out)
 {
-	char unit[UNIT_NAME_BYTES];
+	char unit[UNIT_NAME_BYTES], others[UNIT_NAME_BYTES];
 	const char *label = thread_unit(thread, ts_ns, unit);
-	if (label && text_ends_with(label, ".service"))
+	bool is_shared = label && other && other != thread &&
+			 text_equal(label, thread_unit(other, ts_ns, others) ?: "");
+	if (label && text_ends_with(label, ".service") && !is_shared)
 		buffer_put_text(out, label);
 	else
 		buffer_put_text(out, thread_name(thread, ts_ns) ?: "the thread");
@@ -38,23 +41,20 @@ static void put_owner(const struct thread *thread, uint64_t ts_ns, struct buffer
 static void write_advice(struct explanation *why)
 {
 	const struct finding *verdict = why->verdict;
-	const char *at = verdict->advice ?: mechanisms[verdict->mechanism].advice, *rest;
-	while (at && *at) {
+	const struct mechanism_row *row = &mechanisms[verdict->mechanism];
+	const struct thread *victim = row->role ? why->stall.thread : verdict->link->thread;
+	const char *at = verdict->advice ?: row->advice, *rest;
+	for (; at && *at; at = rest ?: at + 1) {
 		if ((rest = text_after(at, "{victim}")))
-			put_owner(verdict->link->thread == verdict->culprit &&
-						  mechanisms[verdict->mechanism].role
-					  ? why->stall.thread
-					  : verdict->link->thread,
-				  why->stall.range.to_ns, &why->advice);
+			put_owner(victim, verdict->culprit, why->stall.range.to_ns, &why->advice);
 		else if ((rest = text_after(at, "{culprit}")) && verdict->culprit)
-			put_owner(verdict->culprit, verdict->culprit_ns, &why->advice);
+			put_owner(verdict->culprit, victim, verdict->culprit_ns, &why->advice);
 		else if (rest)
 			buffer_put_text(&why->advice, "the other program");
 		else if ((rest = text_after(at, "{object}")))
 			buffer_put_text(&why->advice, *verdict->object ? verdict->object : "it");
 		else
 			buffer_put(&why->advice, at, 1);
-		at = rest ?: at + 1;
 	}
 }
 
@@ -66,13 +66,16 @@ static void write_summary(struct explanation *why, const struct trace_file *file
 	const struct mechanism_row *row = &mechanisms[verdict->mechanism];
 	struct buffer *out = &why->summary;
 
-	put_owner(stall->thread, stall->range.to_ns, out);
+	struct wall_text began = format_wall(file, stall->range.from_ns);
+	if (file->n_clocks && range_ns(stall->range) >= NS_PER_S)
+		began.text[strcspn(began.text, ".")] = '\0';
+	put_owner(stall->thread, NULL, stall->range.to_ns, out);
 	buffer_printf(out, " %s for %s%s at %s, ",
 		      stall->is_span	   ? "was in that span"
 		      : stall->is_doubtful ? "seems to have stalled"
 					   : "stalled",
 		      stall->is_open ? "at least " : "", format_time(range_ns(stall->range)).text,
-		      format_wall(file, stall->range.from_ns).text);
+		      began.text);
 	/* At the end of a chain the mechanism is another thread's, unless it is the wait for that.
 	 */
 	const struct thread *sufferer = verdict->link->thread;

@@ -98,19 +98,21 @@ struct counting {
 };
 
 /* The program's own function says more than the library's that it called, or the kernel's. */
-static unsigned merit_of(const struct stack_set *set, const char *name, const struct frame *frame)
+static unsigned merit_of(const struct stack_set *set, const struct frame *frame)
 {
 	const struct module *module = stack_set_module(set, frame->module);
 	if (!frame->name)
 		return 0;
 	if (module->kind == MODULE_KERNEL || module->kind == MODULE_VDSO)
-		return known_as_routine(name) ? 0 : 1;
+		return 1;
 	return text_after(module_name(module), "libc.") ? 2 : 3;
 }
 
 static void count_frame(const char *name, const struct frame *frame, void *userdata)
 {
 	struct counting *counting = userdata;
+	if (known_as_routine(name))
+		return;
 	bool is_new;
 	const struct interned *item = interner_add(&counting->names, name, strlen(name), &is_new);
 	counting->failed |=
@@ -120,7 +122,7 @@ static void count_frame(const char *name, const struct frame *frame, void *userd
 	struct function *function = &counting->functions[item->id];
 	if (is_new)
 		*function = (struct function){ .stack = counting->stack,
-					       .merit = merit_of(counting->set, name, frame) };
+					       .merit = merit_of(counting->set, frame) };
 	if (function->last_sample != counting->sample) {
 		function->last_sample = counting->sample;
 		function->n_samples++;

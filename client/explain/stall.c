@@ -178,21 +178,16 @@ static int choose_victim(struct search *search, const Tracedd__Firing *firing, s
 		threads_find(&request->model->threads, MAX(firing->victim_tid, 0), firing->ts_ns);
 	if (!victim)
 		return error_no_memory(err);
-	/* What starves a kernel thread usually starves a program too, which matters more. */
-	if (thread_is_kernel(victim))
-		run_search(search, stall);
 	if (firing->victim_tid > 0)
 		search->scope.tid = firing->victim_tid;
 	else if (*firing->victim_unit)
 		search->scope.unit = firing->victim_unit;
-	if (!stall->thread)
-		run_search(search, stall);
+	run_search(search, stall);
 	if (is_measured && !stall->thread)
 		*stall = (struct stall){ victim, measured, .is_open = true };
 
 	snprintf(stall->chosen_as, sizeof(stall->chosen_as), "%s the rule %.200s at %s.",
-		 is_measured && stall->thread == victim ? "The stall that fired"
-							: "The worst stall that fits the firing of",
+		 is_measured ? "The stall that fired" : "The worst stall that fits the firing of",
 		 firing->rule, format_wall(request->file, firing->ts_ns).text);
 	return 0;
 }

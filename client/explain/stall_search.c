@@ -189,6 +189,33 @@ static bool recurs(const struct search *search, struct stretch own,
 	return false;
 }
 
+/* One turn that took far longer than the others of a comb is the stall, and they are its wake. */
+static struct stretch without_lesser_turns(const struct search *search, struct stretch comb)
+{
+	struct stretch longest = { 0 };
+	uint64_t longest_ns = 0, second_ns = 0;
+	for (struct stretch turn = { comb.first }; turn.first <= comb.last;
+	     turn.first = turn.last + 1) {
+		for (turn.last = turn.first;
+		     turn.last < comb.last && !is_rest(search, turn.last + 1);)
+			turn.last++;
+		uint64_t ns = range_ns(stretch_range(turn));
+		second_ns = MAX(second_ns, MIN(ns, longest_ns));
+		if (ns > longest_ns) {
+			longest_ns = ns;
+			longest = turn;
+		}
+	}
+	if (longest_ns < HABIT_AS_LONG_DIVISOR * second_ns ||
+	    longest_ns < search->timeline->min_stall_ns)
+		return comb;
+	while (longest.first < longest.last && !longest.first->hindrance)
+		longest.first++;
+	while (longest.first < longest.last && !longest.last->hindrance)
+		longest.last--;
+	return longest;
+}
+
 static void search_combs(const struct search *search)
 {
 	uint64_t min_ns = search->timeline->min_stall_ns;
@@ -198,8 +225,11 @@ static void search_combs(const struct search *search)
 			continue;
 		struct sums sums = add_up(comb);
 		if (sums.longest_ns >= min_ns || sums.plain_ns >= min_ns ||
-		    (is_unusual_comb(search, range, &sums) && !recurs(search, comb, next_comb)))
-			offer(search, comb, &sums);
+		    (is_unusual_comb(search, range, &sums) && !recurs(search, comb, next_comb))) {
+			struct stretch core = without_lesser_turns(search, comb);
+			sums = add_up(core);
+			offer(search, core, &sums);
+		}
 	}
 }
 
