@@ -1,0 +1,1 @@
+"""Staged stalls with known causes, and how often `why` names them. See docs/accuracy.md."""

@@ -1,0 +1,1 @@
+"""The stagings, a file for each family of mechanisms."""
