@@ -5,6 +5,7 @@ daemon_sources += files(
   'off_cpu.c',
   'open_chunk.c',
   'perf.c',
+  'perf_clock.c',
   'perf_events.c',
   'perf_ring.c',
   'processes.c',

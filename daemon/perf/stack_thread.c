@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 
 #include "common/base/clock.h"
+#include "daemon/perf/perf_clock.h"
 #include "daemon/perf/record_queue.h"
 
 /* Short enough that a process is usually still there to be asked about its files. */
@@ -18,8 +19,6 @@
 #define UNWINDER_LAG_MAX_NS (2 * NS_PER_S)
 #define UNWINDER_PATIENCE_NS (120 * NS_PER_MS)
 #define FLUSH_WAIT_NS (2 * NS_PER_S)
-/* The two clocks part only while the machine is suspended. Anything less is jitter. */
-#define CLOCK_STEP_MIN_NS NS_PER_MS
 
 /* What the control thread asks for. */
 struct orders {
@@ -51,38 +50,9 @@ struct stack_thread {
 	struct processes processes;
 	struct resolver *resolver;
 	struct stack_progress progress;
-	uint64_t boot_minus_monotonic_ns, compared_ns;
-	/* The last suspend lay between these times, of CLOCK_MONOTONIC, which stands still in one.
-	 */
-	uint64_t suspend_from_ns, suspend_to_ns, suspended_ns;
+	struct perf_clock clock;
 	uint64_t handled_ns, sealed_at_ns; /* CLOCK_MONOTONIC */
 };
-
-static void follow_clocks(struct stack_thread *thread, bool is_first)
-{
-	/* Being preempted between the readings can only make the difference too small. */
-	uint64_t difference_ns = 0, began_ns = clock_monotonic_ns();
-	for (int i = 0; i < 3; i++) {
-		uint64_t boot_ns = clock_boot_ns();
-		uint64_t reading_ns = clock_minus(boot_ns, clock_monotonic_ns());
-		difference_ns = MAX(difference_ns, reading_ns);
-	}
-	if (is_first) {
-		thread->boot_minus_monotonic_ns = difference_ns;
-	} else if (difference_ns > thread->boot_minus_monotonic_ns + CLOCK_STEP_MIN_NS) {
-		thread->suspend_from_ns = thread->compared_ns;
-		thread->suspend_to_ns = clock_monotonic_ns();
-		thread->suspended_ns = difference_ns - thread->boot_minus_monotonic_ns;
-		thread->boot_minus_monotonic_ns = difference_ns;
-	}
-	thread->compared_ns = began_ns;
-}
-
-static uint64_t to_boot_ns(const struct stack_thread *thread, uint64_t time_ns)
-{
-	return time_ns + thread->boot_minus_monotonic_ns -
-	       (time_ns <= thread->suspend_from_ns ? thread->suspended_ns : 0);
-}
 
 /* A queue has one gap of each kind in each chunk's time. */
 static void widen_gap(struct gap *gap, enum gap_reason reason, uint64_t from_ns, uint64_t to_ns,
@@ -113,14 +83,15 @@ static void note_loss(struct stack_thread *thread, struct record_queue *queue,
 		return;
 	}
 	uint64_t from_ns = MAX(queue->last_sample_ns, thread->progress.sealed_ns);
-	widen_gap(&queue->overrun, reason, from_ns, to_boot_ns(thread, until_ns), n_lost);
+	widen_gap(&queue->overrun, reason, from_ns, perf_clock_to_boot_ns(&thread->clock, until_ns),
+		  n_lost);
 	thread->progress.n_lost += n_lost;
 }
 
 static void handle_sample(struct stack_thread *thread, struct record_queue *queue,
 			  const struct perf_record *record)
 {
-	queue->last_sample_ns = to_boot_ns(thread, record->time_ns);
+	queue->last_sample_ns = perf_clock_to_boot_ns(&thread->clock, record->time_ns);
 	queue->total_weight += record->sample.period;
 	struct stack_sample when = {
 		.ts_ns = queue->last_sample_ns,
@@ -139,18 +110,18 @@ static void handle_record(struct stack_thread *thread, struct record_queue *queu
 		return;
 	}
 
-	uint64_t ts_ns = to_boot_ns(thread, record.time_ns);
+	uint64_t ts_ns = perf_clock_to_boot_ns(&thread->clock, record.time_ns);
 	switch (record.type) {
 	case PERF_RECORD_SAMPLE:
-		/* Nothing tells on which side of the suspend it was taken. */
-		if (record.time_ns > thread->suspend_from_ns &&
-		    record.time_ns < thread->suspend_to_ns)
+		if (perf_clock_is_in_doubt(&thread->clock, record.time_ns))
 			note_loss(thread, queue, GAP_DROPPED, record.time_ns, 1);
 		else
 			handle_sample(thread, queue, &record);
 		break;
 	case RECORD_WAIT:
-		resolver_add_wait(thread->resolver, &record, ts_ns);
+		/* It was stamped on the trace's clock, and off_cpu_take() subtracted this. */
+		resolver_add_wait(thread->resolver, &record,
+				  record.time_ns + thread->clock.boot_minus_monotonic_ns);
 		break;
 	case RECORD_RING_FULL:
 	case PERF_RECORD_LOST:
@@ -192,9 +163,9 @@ static uint64_t fill_queue(struct stack_thread *thread, struct record_queue *que
 {
 	record_queue_compact(queue);
 	if (queue->kind == QUEUE_WAITS) {
-		uint64_t n_lost = off_cpu_take(thread->off_cpu, thread->boot_minus_monotonic_ns,
-					       &queue->records);
-		queue->last_sample_ns = to_boot_ns(thread, thread->handled_ns);
+		uint64_t n_lost = off_cpu_take(
+			thread->off_cpu, thread->clock.boot_minus_monotonic_ns, &queue->records);
+		queue->last_sample_ns = perf_clock_to_boot_ns(&thread->clock, thread->handled_ns);
 		if (n_lost)
 			note_loss(thread, queue, GAP_OVERRUN, now_ns, n_lost);
 		return now_ns;
@@ -210,7 +181,7 @@ static uint64_t fill_queue(struct stack_thread *thread, struct record_queue *que
 
 static void run_round(struct stack_thread *thread)
 {
-	follow_clocks(thread, false);
+	perf_clock_follow(&thread->clock);
 	uint64_t now_ns = clock_monotonic_ns(), until_ns = now_ns;
 	for (struct record_queue *queue = thread->queues; queue; queue = queue->next) {
 		uint64_t known_ns = fill_queue(thread, queue, now_ns);
@@ -237,7 +208,8 @@ static void seal(struct stack_thread *thread)
 		put_gap(thread, queue, &queue->throttling);
 	}
 	uint64_t oldest_ns = resolver_oldest_unresolved_ns(thread->resolver);
-	thread->progress.sealed_ns = MIN(to_boot_ns(thread, thread->handled_ns), oldest_ns);
+	thread->progress.sealed_ns =
+		MIN(perf_clock_to_boot_ns(&thread->clock, thread->handled_ns), oldest_ns);
 	thread->sealed_at_ns = clock_monotonic_ns();
 	processes_prune(&thread->processes, thread->handled_ns);
 }
@@ -410,9 +382,9 @@ int stack_thread_new(const struct resolver_setup *setup, struct off_cpu *off_cpu
 	if (r < 0)
 		return r;
 
-	follow_clocks(thread, true);
+	thread->clock = perf_clock_start();
 	thread->handled_ns = thread->sealed_at_ns = clock_monotonic_ns();
-	thread->progress.sealed_ns = to_boot_ns(thread, thread->handled_ns);
+	thread->progress.sealed_ns = perf_clock_to_boot_ns(&thread->clock, thread->handled_ns);
 	thread->published = thread->progress;
 	r = pthread_create(&thread->thread, NULL, thread_main, thread);
 	if (r != 0)
