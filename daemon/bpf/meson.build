@@ -1,5 +1,5 @@
 # NAME.bpf.c gives the skeleton "daemon/bpf/NAME.skel.h", which defines `struct NAME_bpf`.
-bpf_objects = ['incidents', 'sched']
+bpf_objects = ['abi_witness', 'incidents', 'sched']
 
 multiarch = run_command(cc.cmd_array(), '-print-multiarch', check: false).stdout().strip()
 libbpf = dependency('libbpf', version: '>=1.0')
@@ -40,6 +40,7 @@ foreach name : bpf_objects
 endforeach
 
 daemon_sources += files(
+  'abi_witness.c',
   'kernel_facts.c',
   'long_waits.c',
   'refusal.c',

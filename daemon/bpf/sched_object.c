@@ -2,6 +2,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/cpu_set.h"
+#include "daemon/bpf/abi_witness.h"
 #include "daemon/bpf/kernel_facts.h"
 #include "daemon/bpf/refusal.h"
 #include "daemon/bpf/sched_skeleton.h"
@@ -239,5 +240,7 @@ int sched_object_check(struct error *err)
 	if (!object)
 		return error_no_memory(err);
 	int r = load(object, err);
-	return r < 0 ? r : attach(object, EVERY_USE, err);
+	if (r == 0)
+		r = attach(object, EVERY_USE, err);
+	return r < 0 ? r : abi_witness_check(err);
 }

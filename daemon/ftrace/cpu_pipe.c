@@ -16,6 +16,7 @@ struct cpu_pipe {
 	struct transcoder *transcoder;
 	struct chunk_sink *sink;
 	struct ring_reader *merged; /* the scheduler source's records of this CPU, or NULL */
+	struct syscall_abis *abis;
 
 	/* The drain thread's. */
 	uint64_t n_read_before, n_overrun;
@@ -65,6 +66,7 @@ static uint64_t consume(struct drain_source *source, struct chunk_codec *codec,
 	struct cpu_pipe *pipe = pipe_of(source);
 	struct reader page = reader_over(pages, size);
 	end_restart_gap(pipe, reader_u64(&page));
+	syscall_abis_catch_up(pipe->abis);
 	transcoder_feed(pipe->transcoder, codec, pages, size);
 	return transcoder_counts(pipe->transcoder)->last_ns;
 }
@@ -153,6 +155,7 @@ int cpu_pipe_new(const struct cpu_pipe_setup *setup, struct cpu_pipe **ret, stru
 		},
 		.instance_fd = setup->instance_fd,
 		.sink = setup->transcoder.sink,
+		.abis = setup->abis,
 		.n_read_before = setup->counts.n_read,
 		.n_overrun = setup->counts.n_overrun,
 		.counts = setup->counts,

@@ -6,6 +6,7 @@
 
 #include "common/ftrace/transcoder.h"
 #include "daemon/drain/drain.h"
+#include "daemon/ftrace/syscall_abis.h"
 
 /* As of the last flush. Stored state holds these as they are. */
 struct pipe_counts {
@@ -19,6 +20,7 @@ struct cpu_pipe_setup {
 	int instance_fd; /* borrowed */
 	const void *group;
 	uint64_t watermark_bytes;
+	struct syscall_abis *abis;
 	struct pipe_counts counts; /* an earlier daemon's, if `transcoder.resumed` */
 	struct transcoder_setup transcoder;
 };

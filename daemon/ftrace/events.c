@@ -16,6 +16,7 @@
 struct setup {
 	const struct source_context *context;
 	int fd;
+	struct abi_history *abis;
 	struct plan_set *plans;
 	struct buffer text;
 	size_t n_events;
@@ -154,6 +155,8 @@ static int set_up_all(struct setup *setup, struct error *err)
 	if (r == 0)
 		r = plan_set_new(buffer_text(&setup->text), setup->text.size, context->catalog,
 				 context->kernel, &setup->plans, err);
+	if (r == 0)
+		plan_set_use_abis(setup->plans, setup->abis);
 
 	/*
 	 * Those not asked for go last, to find the kernel's names loaded if any other needs them.
@@ -170,10 +173,10 @@ static int set_up_all(struct setup *setup, struct error *err)
 	return r;
 }
 
-int events_set_up(const struct source_context *context, int instance_fd, struct plan_set **ret,
-		  struct error *err)
+int events_set_up(const struct source_context *context, int instance_fd, struct abi_history *abis,
+		  struct plan_set **ret, struct error *err)
 {
-	struct setup setup = { .context = context, .fd = instance_fd };
+	struct setup setup = { .context = context, .fd = instance_fd, .abis = abis };
 	int r = set_up_all(&setup, err);
 	buffer_deinit(&setup.text);
 	if (r < 0) {

@@ -6,4 +6,4 @@
 
 /* In an adopted instance, which is already recording, it only makes the plans. */
 _must_check_ int events_set_up(const struct source_context *context, int instance_fd,
-			       struct plan_set **ret, struct error *err);
+			       struct abi_history *abis, struct plan_set **ret, struct error *err);

@@ -33,6 +33,7 @@ struct ftrace {
 	struct buffer_shape shape;
 	struct plan_set *plans;
 	struct scheduler *scheduler; /* NULL, or it has records for the pipes to merge */
+	struct syscall_abis *abis;
 	struct cpu_slot cpus[CPUS_MAX];
 	struct cpu_set piped;
 
@@ -51,6 +52,7 @@ static void ftrace_free(void *state, enum teardown how)
 	cpu_set_foreach(cpu, &ftrace->piped)
 		cpu_pipe_free(ftrace->cpus[cpu].pipe);
 	plan_set_free(ftrace->plans);
+	syscall_abis_free(ftrace->abis);
 
 	if (how == TEARDOWN_STOP && ftrace->fd >= 0) {
 		tracefs_remove_instance(daemon->tracefs, ftrace->name.text);
@@ -188,6 +190,7 @@ static int open_pipe(struct ftrace *ftrace, unsigned cpu, struct drain_source **
 		.instance_fd = ftrace->fd,
 		.group = ftrace,
 		.watermark_bytes = ftrace->shape.watermark_bytes,
+		.abis = ftrace->abis,
 		.counts = counts,
 		.transcoder = {
 			.plans = ftrace->plans,
@@ -271,7 +274,10 @@ static int ftrace_start(const struct source_context *context, void **ret_state, 
 	if (r == 0)
 		r = instance_read_shape(ftrace->fd, &ftrace->shape, err);
 	if (r == 0)
-		r = events_set_up(context, ftrace->fd, &ftrace->plans, err);
+		r = syscall_abis_new(context, &ftrace->abis, err);
+	if (r == 0)
+		r = events_set_up(context, ftrace->fd, syscall_abis_history(ftrace->abis),
+				  &ftrace->plans, err);
 	if (r == 0)
 		r = open_new_pipes(ftrace, err);
 	if (r < 0) {
@@ -433,6 +439,7 @@ static void ftrace_flush(void *state)
 		cpu_set_foreach(cpu, &ftrace->piped)
 			cpu_pipe_mark_dropped(ftrace->cpus[cpu].pipe,
 					      ftrace->context->clock->settled_ns);
+	syscall_abis_forget(ftrace->abis, ftrace->context->clock->settled_ns);
 	keep_to_rate(ftrace);
 	follow_offline_cpus(ftrace);
 }

@@ -3,6 +3,7 @@ daemon_sources += files(
   'events.c',
   'ftrace_source.c',
   'instance.c',
+  'syscall_abis.c',
   'throttle.c',
   'tracefs.c',
 )

@@ -89,3 +89,28 @@ def test_in_a_pid_namespace(guest, tracectl):
     assert narrowed.returncode == 125 and "pid namespace" in narrowed.stderr
     assert "pid namespace" in guest.run([*inside, "record", "-d", "0.3s", "-o", "t.pftrace"]).stderr
     assert tracectl.json("info", guest.fetch("t.pftrace"))["events"] > 0
+
+
+def test_a_pipe_that_keeps_failing_is_reported(guest, tracectl):
+    guest.put("/run/systemd/system/tracedd.service.d/hardened.conf",
+              "[Service]\nSystemCallFilter=~io_uring_setup readv\n")
+    guest.systemctl("daemon-reload")
+    guest.start_daemon(sessions={"ring": "[Session]\nPreset=sched\n"})
+    guest.tracectl("snapshot", "ring", "-o", "t.pftrace")
+
+    status, = guest.tracectl("status", "--json").json()["sessions"]
+    assert "reading the kernel's events failed" in " ".join(status["notes"])
+    assert "cannot read the kernel's events of CPU 0" in guest.journal()
+    info = tracectl.json("info", guest.fetch("t.pftrace"))
+    assert info["events"] == 0 and {gap["reason"] for gap in info["gaps"]} == {"dropped"}
+
+
+def test_sampling_a_unit_with_perf_event_in_cgroup_v1_names_the_cause(guest):
+    guest.run("mkdir v1 && mount -t cgroup -o perf_event none v1")
+    try:
+        result = guest.tracectl("record", "--unit", "systemd-journald.service", "--sample", "99",
+                                "-d", "1s", "-o", "t.pftrace", check=False)
+    finally:
+        guest.run("umount v1")
+    assert result.returncode == 1 and "cgroup_no_v1=perf_event" in result.stderr
+    guest.wait_for("grep -qP '^perf_event\\t0' /proc/cgroups")

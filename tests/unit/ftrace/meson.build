@@ -46,3 +46,4 @@ unit_tests += {
 
 # For tests/e2e/test_encoding.py.
 executable('write_sample', 'write_sample.c', dependencies: ftrace_rig)
+unit_tests += {'name': 'abi_history', 'sources': files('test_abi_history.c'), 'dependencies': [common_dep]}
