@@ -165,7 +165,18 @@ static struct finding check_bpf(const struct host *host)
 	if (host->trials->bpf.result < 0)
 		return found_error(&host->trials->bpf.error, "report this kernel",
 				   "; " BPF_USES " are unavailable");
-	return found(NULL, "the kernel verified and attached every program");
+	return found(NULL, "the kernel verified and attached the scheduler's programs");
+}
+
+static struct finding check_incidents(const struct host *host)
+{
+	if (!host->trials)
+		return untried();
+	if (host->trials->incidents.result < 0)
+		return found_error(&host->trials->incidents.error, "report this kernel",
+				   "; the stalls preset lacks some or all of its incidents");
+	return found(NULL,
+		     "the kernel verified the programs for throttling, TCP, signals and disks");
 }
 
 static struct finding check_btf(const struct host *host)
@@ -250,6 +261,7 @@ static const struct {
 	{ "io_uring", check_io_uring },
 	{ "perf", check_perf },
 	{ "bpf", check_bpf },
+	{ "bpf incidents", check_incidents },
 	{ "btf", check_btf },
 	{ "kprobes", check_kprobes },
 	{ "uprobes", check_uprobes },

@@ -13,7 +13,8 @@ struct host_trial {
 struct host_trials {
 	const char *drain_method;
 	struct host_trial drain; /* an event was written, and read back */
-	struct host_trial bpf; /* every program was verified and attached */
+	struct host_trial bpf; /* the scheduler's programs were verified and attached */
+	struct host_trial incidents; /* the optional programs of the stalls preset were verified */
 };
 
 /*

@@ -1,4 +1,4 @@
-/* The request `doctor`: the host's checks, with the two that only a daemon can try for real. */
+/* The request `doctor`: the host's checks, with those that only a daemon can try for real. */
 #include <sys/random.h>
 
 #include "common/base/file.h"
@@ -8,6 +8,7 @@
 #include "daemon/drain/drain.h"
 #include "daemon/ftrace/instance.h"
 #include "daemon/ftrace/tracefs.h"
+#include "daemon/stalls/incidents.h"
 
 #define TRIAL_BUFFER_BYTES (256 * KIB)
 #define TRIAL_MARKER "tracedd doctor"
@@ -89,6 +90,7 @@ int query_doctor(struct connection *connection, const Tracedd__Request *request,
 	struct host_trials trials = { .drain_method = drain_method(connection->daemon->drain) };
 	trials.drain.result = try_drain(connection->daemon, &trials.drain.error);
 	trials.bpf.result = sched_object_check(&trials.bpf.error);
+	trials.incidents.result = incidents_check(&trials.incidents.error);
 
 	_cleanup_message_ Tracedd__Checks *checks = NULL;
 	int r = host_checks(&trials, &checks, err);

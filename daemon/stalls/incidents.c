@@ -165,6 +165,16 @@ struct incidents *incidents_new(const struct source_context *context)
 	return incidents;
 }
 
+int incidents_check(struct error *err)
+{
+	struct incidents incidents = { 0 };
+	struct btf *kernel = btf__load_vmlinux_btf();
+	int r = load(&incidents, kernel, false, err);
+	btf__free(kernel);
+	incidents_bpf__destroy(incidents.skeleton);
+	return r;
+}
+
 void incidents_free(struct incidents *incidents)
 {
 	if (!incidents)

@@ -13,6 +13,9 @@ struct incidents;
 struct incidents *incidents_new(const struct source_context *context);
 void incidents_free(struct incidents *incidents);
 
+/* For `doctor`: has the kernel verify the programs. None is attached. */
+_must_check_ int incidents_check(struct error *err);
+
 struct incident_counts {
 	uint64_t n_recorded, n_lost, n_skipped, n_disk_requests_skipped;
 };

@@ -54,3 +54,41 @@ def test_a_thread_that_is_renamed_by_another_gets_the_name(guest, tracectl):
         guest.run(["rmdir", peer], check=False)
     tracectl("import", guest.fetch("t.dat"), "-o", "imported")
     assert_names("imported", output.stdout)
+
+
+@pytest.mark.guest(kernels=["5.10", "6.1-rt", "6.12"])
+def test_with_hidden_addresses_an_interrupt_is_not_taken_for_the_task_under_it(guest, tracectl):
+    guest.put("/proc/sys/kernel/kptr_restrict", "2")
+    guest.start_daemon(sessions={})
+    mischief = guest.workload("mischief")
+    for cpu in range(guest.cpus):
+        guest.spawn(["nice", "-n19", mischief, "spin", cpu])
+    guest.tracectl("record", "--only", "--off-cpu", "150ms", "-o", "t", "--",
+                   "sh", "-c", "for i in 1 2 3; do sleep 0.4; done")
+
+    waits = tracectl.json("report", "offcpu", guest.fetch("t"))["stacks"]
+    wakers = [wait["waker"] for wait in waits if wait["comm"] == "sleep"]
+    assert len(wakers) >= 3 and not [waker for waker in wakers if waker.get("comm") == "mischief"]
+    assert "interrupt" in {waker["kind"] for waker in wakers}
+
+
+@pytest.mark.guest(kernels=["6.1-rt"])
+def test_a_wait_for_a_sleeping_spinlock_counts_as_blocked(guest, tracectl):
+    guest.start_daemon(sessions={
+        "rt": "[Session]\nPreset=sched stalls\nTrigger=blocked:500ms\nAfter=1s\nCooldown=1s\n"})
+    waiter = int(guest.run([guest.workload("spinlock_wait")]).stdout)
+
+    def saved_for_waiter():
+        for trace in map(guest.fetch, guest.glob("/var/lib/tracedd/rt/*.pftrace")):
+            if waiter in {row["victim_tid"] for row in tracectl.json("info", trace)["firings"]}:
+                return trace
+    trace = guest.wait_for(saved_for_waiter, "the rule to fire for the waiter")
+
+    [row] = [row for row in tracectl.json("report", "sched", trace)["threads"]
+             if row["tid"] == waiter]
+    assert row["uninterruptible_ns"] >= 5 * 10**8
+    waits = tracectl.json("report", "offcpu", trace)["stacks"]
+    longest = max((wait for wait in waits if wait["tid"] == waiter), key=lambda w: w["max_ns"])
+    assert longest["max_ns"] >= 5 * 10**8 and longest["state"] == "D"
+    assert longest["stack"][-2:] == ["eventfd_write", "rt_spin_lock"]
+    assert longest["waker"]["comm"] == "holder"

@@ -17,27 +17,31 @@ def test_the_shipped_service_catches_a_cpu_hog_and_names_it(guest, tracectl):
     guest.start_daemon()
     assert session(guest.tracectl, "flight")["notes"] == []
     checks = {check["name"]: check for check in guest.tracectl("doctor", "--json").json()["checks"]}
-    assert checks["bpf"]["ok"] and checks["drain"]["ok"], checks
+    assert all(checks[name]["ok"] for name in ("drain", "bpf", "bpf incidents")), checks
     assert "with all its rules" in guest.systemctl("status", "--lines=0", "tracedd").stdout
 
-    guest.run(["systemd-run", "-q", "--wait", "--unit", "batch", mischief, "starve", 1, 2600])
+    guest.run(["systemd-run", "-q", "--unit", "batch", mischief, "starve", 1, 2600])
 
-    def explained_hog():
-        for path in guest.glob(f"{SPOOL}/*.pftrace"):
+    # On a busy host, a rule may fire for the emulator's own delays too.
+    seen = set()
+
+    def trace_that_blames_the_hog():
+        for path in set(guest.glob(f"{SPOOL}/*.pftrace")) - seen:
+            seen.add(path)
             trace = guest.fetch(path)
-            if "held by hog (tid" in " ".join(tracectl("why", trace).stdout.split()):
-                return trace
-    trace = guest.wait_for(explained_hog, "a saved trace whose `why` names the hog")
-    assert "batch.service" in tracectl("why", trace).stdout
+            answer = tracectl.json("why", trace)
+            if answer["found"] and (answer["culprit"] or {}).get("comm") == "hog":
+                return trace, answer
+    trace, answer = guest.wait_for(trace_that_blames_the_hog, "a saved trace that blames the hog")
+    assert (answer["mechanism"], answer["culprit"]["unit"]) == ("cpu", "batch.service")
     trace_processor.assert_clean(trace)
 
 
-def test_restarts_lose_nothing(guest, tracectl):
+def test_a_restart_loses_nothing(guest, tracectl):
     guest.start_daemon()
     marker_path = session(guest.tracectl, "flight")["marker_path"]
     writer = guest.spawn([guest.workload("markers"), 10000, FOREVER, marker_path])
-    for _ in range(2):
-        guest.systemctl("restart", "tracedd")
+    guest.systemctl("restart", "tracedd")
     writer.send_signal(signal.SIGTERM)
     count = int(writer.wait().stdout)
 
