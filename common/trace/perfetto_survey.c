@@ -58,6 +58,7 @@ static enum content content_of_field(uint32_t tag)
 	case 79: /* trusted_pid */
 	case 87: /* first_packet_on_sequence */
 	case 89: /* trace_uuid */
+	case 124: /* trace_provenance */
 	case 130: /* interrupt_info */
 		return CONTENT_TAKEN;
 	default:

@@ -103,6 +103,12 @@ def test_what_is_left_out_of_perfettos_trace_is_said(tracectl):
     assert result.json()["cpus"] == 4
 
 
+def test_the_recorders_own_book_keeping_is_no_cause_for_a_warning(tracectl):
+    """These are the packets that v58 writes into every trace."""
+    data = b"".join(packet(1, (3, 0), (58, 6), (tag, b"")) for tag in (33, 35, 36, 69, 89, 124))
+    assert tracectl("info", "-", input=data + bundle(2, SWITCHES)).stderr == ""
+
+
 def test_a_process_is_named_after_its_program_unless_events_name_it(tracectl):
     tree = message((1, message((1, 100), (3, "/usr/bin/server"), (3, "-v"))),
                    (2, message((1, 101), (3, 100))), (1, message((1, 102), (3, "python3"))))
