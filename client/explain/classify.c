@@ -120,8 +120,9 @@ static void classify_by_object(struct timeline *timeline, struct step *step)
 {
 	const struct wait_object *object = step_object(timeline, step);
 	const char *file_system = step_object_text(timeline, step, OBJECT_FILE_SYSTEM) ?: "";
-	bool waits_for_io =
-		step->mechanism == MECHANISM_DISK || step->mechanism == MECHANISM_PAGE_IN;
+	bool waits_for_io = step->mechanism == MECHANISM_DISK ||
+			    step->mechanism == MECHANISM_PAGE_IN ||
+			    (step->mechanism == MECHANISM_UNKNOWN && step->nature != NATURE_IDLE);
 	if (waits_for_io && text_after(file_system, "fuse"))
 		set(step, MECHANISM_FUSE, NATURE_STALL);
 	else if (waits_for_io && text_after(file_system, "nfs"))

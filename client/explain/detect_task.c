@@ -126,7 +126,9 @@ int detect_waker(struct part *part, struct error *err)
 	const struct thread *next = awaited_task(part);
 	bool holds = link->parent && mechanisms[link->tie.mechanism].is_held;
 	/* A holder that has nothing to do is the end of the chain, whoever gives it work next. */
-	if (!next || !mechanisms[step->mechanism].role || (holds && step->nature == NATURE_IDLE) ||
+	if (!next || !mechanisms[step->mechanism].role ||
+	    (thread_is_kernel(next) && step->mechanism != MECHANISM_KERNEL_LOCK && step->sleep) ||
+	    (holds && step->nature == NATURE_IDLE) ||
 	    (link->parent && next == link->parent->thread))
 		return 0;
 

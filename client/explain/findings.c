@@ -63,12 +63,17 @@ void findings_add(struct findings *findings, struct finding *finding)
 	sentences_deinit(&finding->evidence);
 }
 
+/* Half an answer comes before none. */
+static uint64_t rank_of(const struct finding *finding)
+{
+	return finding->mechanism_ns / (finding->mechanism == MECHANISM_UNKNOWN ? 2 : 1);
+}
+
 static int compare(const void *left, const void *right)
 {
 	const struct finding *a = left, *b = right;
 	if (a->mechanism != b->mechanism)
-		return COMPARE(b->mechanism_ns, a->mechanism_ns)
-			       ?: COMPARE(a->mechanism, b->mechanism);
+		return COMPARE(rank_of(b), rank_of(a)) ?: COMPARE(a->mechanism, b->mechanism);
 	return COMPARE(b->ns, a->ns)		     ?:
 	       COMPARE(a->culprit_ns, b->culprit_ns) ?:
 						       strcmp(a->object, b->object);

@@ -18,11 +18,12 @@ struct spell {
 	struct step *first, *last;
 	struct time_range range;
 	uint64_t asleep_ns;
+	const struct thread *waker; /* who ended it */
 };
 
 /* What a thread does outside a spell. */
 struct habit {
-	uint64_t n_cycles, n_after;
+	uint64_t n_cycles, n_after, cycles_ns;
 	uint64_t asleep_ns, here_ns, same_call_ns;
 	uint64_t n_as_long; /* at the same place, where that is known */
 	uint64_t n_recorded, n_repeats; /* of the same call; those on the object before last */
@@ -83,6 +84,7 @@ static struct habit habit_around(const struct timeline *timeline, const struct t
 		if (n_cycles == 0 || (step >= spell->first && step <= last))
 			continue;
 		habit.n_cycles += n_cycles;
+		habit.cycles_ns += step_ns(step);
 		habit.n_after += step > last ? n_cycles : 0;
 		if (step->is_merged || (last->sleep && !step->sleep))
 			continue;
@@ -95,7 +97,7 @@ static struct habit habit_around(const struct timeline *timeline, const struct t
 		if (!have_same_call(step, last))
 			continue;
 		habit.same_call_ns += step_ns(step);
-		habit.by_same_waker_ns += step->waker == last->waker ? step_ns(step) : 0;
+		habit.by_same_waker_ns += step->waker == spell->waker ? step_ns(step) : 0;
 		if (step->is_borrowed)
 			continue;
 		/* A condition variable alternates between two futexes. */
@@ -112,11 +114,12 @@ static struct habit habit_around(const struct timeline *timeline, const struct t
 bool habit_outlives_its_like(const struct timeline *timeline, const struct thread *thread,
 			     struct time_range range)
 {
-	if (thread->since_ns + range_ns(range) / HABIT_AS_LONG_DIVISOR < range.from_ns)
+	if (!thread->task ||
+	    thread->since_ns + range_ns(range) / HABIT_AS_LONG_DIVISOR < range.from_ns)
 		return false;
 	const char *name = thread_name(thread, range.to_ns) ?: "";
 	const char *cgroup = thread_cgroup(thread, range.to_ns);
-	uint64_t n_quick = 0, n_slow = 0;
+	uint64_t n_quick = 0, n_slow = 0, n_before = 0;
 	for (size_t i = 0; i < timeline->n_tracks; i++) {
 		const struct thread *other = timeline->tracks[i].thread;
 		uint64_t end_ns = other->task ? other->task->end_ns : 0;
@@ -128,8 +131,12 @@ bool habit_outlives_its_like(const struct timeline *timeline, const struct threa
 		/* Those that were stuck at the same time say nothing of what is usual. */
 		n_slow += !is_quick && !time_range_touches(range, other->since_ns, end_ns);
 		n_quick += is_quick;
+		n_before += is_quick && end_ns < thread->since_ns &&
+			    (threads_are_siblings(other, thread) ||
+			     other->task->ppid == thread->task->ppid);
 	}
-	return n_quick >= HABIT_CYCLES_MIN && n_quick > 3 * n_slow;
+	return n_before >= HABIT_CYCLES_MIN / 2 && n_quick >= HABIT_CYCLES_MIN &&
+	       n_quick > 3 * n_slow;
 }
 
 /* What a thread was mostly doing, or else the one that it was waiting for. */
@@ -170,7 +177,7 @@ static enum doing doing_of(struct timeline *timeline, const struct thread *threa
 
 /* What is known of a spell, for the rules below. */
 struct signs {
-	bool has_habit, has_firm_habit, resumed;
+	bool has_habit, has_firm_habit, resumed, was_woken;
 	bool odd_place; /* not where the thread rests */
 	bool odd_length; /* far longer than is usual there */
 	bool odd_waker;
@@ -194,7 +201,7 @@ static enum hindrance judge_lock(const struct step *last, const struct signs *si
 		return signs->waker_doing == DOING_WORK ? HINDRANCE_WEAK : HINDRANCE_NONE;
 	if (!signs->odd_length || signs->waker_doing == DOING_NOTHING)
 		return HINDRANCE_NONE;
-	if (!last->waker)
+	if (!signs->was_woken)
 		return last->mechanism == MECHANISM_LOCK && signs->odd_place &&
 				       signs->has_firm_habit && signs->resumed
 			       ? HINDRANCE_WEAK
@@ -231,9 +238,12 @@ static struct signs signs_of(struct timeline *timeline, const struct track *trac
 {
 	struct habit habit = habit_around(timeline, track, spell);
 	const struct step *last = spell->last;
+	/* A flurry of sleeps as a thread starts is no habit. */
+	bool has_lasted = habit.cycles_ns >= timeline->min_stall_ns;
 	struct signs signs = {
-		.has_habit = habit.n_cycles >= HABIT_CYCLES_MIN,
-		.has_firm_habit = habit.n_cycles >= FIRM_CYCLES,
+		.has_habit = has_lasted && habit.n_cycles >= HABIT_CYCLES_MIN,
+		.has_firm_habit = has_lasted && habit.n_cycles >= FIRM_CYCLES,
+		.was_woken = spell->waker,
 		.resumed = habit.n_after >= 2,
 		.is_unique = habit.n_as_long == 0,
 		.odd_waker = percent(habit.by_same_waker_ns, habit.same_call_ns) < RARE_PERCENT,
@@ -248,15 +258,15 @@ static struct signs signs_of(struct timeline *timeline, const struct track *trac
 	if (!signs.has_habit && habit_outlives_its_like(timeline, track->thread, spell->range))
 		signs.has_habit = signs.has_firm_habit = signs.resumed = signs.odd_length =
 			signs.odd_place = true;
-	if (last->waker)
-		signs.waker_doing = doing_of(timeline, last->waker, spell->range, track->thread);
+	if (spell->waker)
+		signs.waker_doing = doing_of(timeline, spell->waker, spell->range, track->thread);
 	return signs;
 }
 
 /* Whoever ends a wait that is retried is who all of its tries were waiting for. */
 static void mark(const struct spell *spell, enum hindrance hindrance)
 {
-	const struct thread *waker = NULL;
+	const struct thread *waker = spell->waker;
 	for (struct step *step = spell->last + 1; step-- > spell->first;) {
 		if (!is_free_sleep(step))
 			continue;
@@ -279,9 +289,9 @@ static bool judge_spell(struct timeline *timeline, const struct track *track,
 
 	enum hindrance hindrance = judges[last->mechanism](last, &signs);
 	/* A runtime stops a thread wherever it happens to be. */
-	if (last->waker && threads_are_siblings(last->waker, track->thread) &&
+	if (spell->waker && threads_are_siblings(spell->waker, track->thread) &&
 	    signs.waker_doing == DOING_WORK &&
-	    known_as_collector(thread_name(last->waker, spell->range.to_ns)))
+	    known_as_collector(thread_name(spell->waker, spell->range.to_ns)))
 		hindrance = HINDRANCE_STRONG;
 	if (hindrance)
 		mark(spell, hindrance);
@@ -290,7 +300,7 @@ static bool judge_spell(struct timeline *timeline, const struct track *track,
 
 static struct spell spell_of(struct step *step)
 {
-	return (struct spell){ step, step, step_range(step), step_ns(step) };
+	return (struct spell){ step, step, step_range(step), step_ns(step), step->waker };
 }
 
 /* A long sleep, with the timeouts of the same call that led up to it. */
@@ -330,13 +340,14 @@ static void judge_track(struct timeline *timeline, struct track *track)
 		bool continues = spell.first && have_same_place(timeline, step, spell.last);
 		/* The last try of a timed wait is cut short, and often too short to be recorded. */
 		if (spell.first && !continues && is_passing(step)) {
-			if (!spell.last->waker && step->waker &&
+			if (!spell.waker &&
 			    step->interval.from_ns - spell.range.to_ns < 10 * NS_PER_MS)
-				spell.last->waker = step->waker;
+				spell.waker = step->waker;
 			continue;
 		}
 		if (continues) {
 			spell.last = step;
+			spell.waker = step->waker;
 			spell.range.to_ns = step->interval.to_ns;
 			spell.asleep_ns += step_ns(step);
 			continue;

@@ -5,11 +5,13 @@
 
 /* What a nanosecond counts towards a stall's score, in percent. */
 #define STRONG_WEIGHT 100
-#define WEAK_WEIGHT 55
+#define WEAK_WEIGHT 15
 #define RUN_WEIGHT 60
+/* A turn with more sleep in it than this leaves is no run. */
+#define BUSY_PERCENT 65
 /* Two threads that share a CPU each wait half the time, and neither is stalled. */
 #define CPU_WAIT_GAIN 60
-/* Up to this long, a sleep that a sibling ends is the handing over of a lock, not a rest. */
+/* Up to this long, a sleep may be the handing over of a lock, or a try for one, and not a rest. */
 #define HANDOVER_NS (20 * NS_PER_MS)
 
 struct stretch {
@@ -20,6 +22,7 @@ struct search {
 	struct timeline *timeline;
 	const struct scope *scope;
 	const struct track *track;
+	uint64_t usual_rest_ns;
 	bool is_pooled; /* its siblings hand it its work */
 	uint64_t n_cycles, known_ns, hindered_ns, n_hindered;
 	void (*visit)(const struct stall_candidate *candidate, void *userdata);
@@ -149,8 +152,12 @@ static bool is_rest(const struct search *search, const struct step *step)
 	if (step->spent != SPENT_BLOCKED || step->hindrance)
 		return false;
 	bool by_sibling = step->waker && threads_are_siblings(step->waker, search->track->thread);
-	return search->is_pooled || step_ns(step) > HANDOVER_NS ||
-	       !(by_sibling || step->mechanism == MECHANISM_LOCK);
+	bool by_timer = !step->waker && step->interval.waker.context == CONTEXT_HARDIRQ;
+	if (step_ns(step) > HANDOVER_NS)
+		return true;
+	if (by_sibling || step->mechanism == MECHANISM_LOCK)
+		return search->is_pooled && step_ns(step) > search->usual_rest_ns / 2;
+	return !by_timer || step_ns(step) > search->usual_rest_ns / 4;
 }
 
 /* One turn of the thread's loop: all that lies between two rests. */
@@ -247,7 +254,8 @@ static void search_turns(const struct search *search)
 			continue;
 		struct sums sums = add_up(turn);
 		sums.score += sums.run_ns / 100 * RUN_WEIGHT;
-		offer(search, turn, &sums);
+		if (percent(sums.run_ns + sums.hindered_ns, range_ns(range)) >= BUSY_PERCENT)
+			offer(search, turn, &sums);
 	}
 }
 
@@ -256,6 +264,7 @@ static void search_thread(struct search search, const struct thread *thread)
 	struct timeline *timeline = search.timeline;
 	const struct track *track = search.track = habit_track(timeline, thread);
 	uint64_t rested_ns = 0, handed_ns = 0;
+	double squares = 0;
 	items_foreach(step, track->steps, track->n_steps) {
 		search.known_ns += step_ns(step);
 		search.hindered_ns += step->hindrance ? step_ns(step) : 0;
@@ -266,10 +275,12 @@ static void search_thread(struct search search, const struct thread *thread)
 		if (step->spent != SPENT_BLOCKED || !interval_is_whole(&step->interval))
 			continue;
 		rested_ns += step_ns(step);
+		squares += (double)step_ns(step) * (double)step_ns(step);
 		if (step->mechanism == MECHANISM_LOCK ||
 		    (step->waker && threads_are_siblings(step->waker, thread)))
 			handed_ns += step_ns(step);
 	}
+	search.usual_rest_ns = (uint64_t)(squares / (double)(rested_ns + 1));
 	search.is_pooled = handed_ns > rested_ns / 2;
 	search_combs(&search);
 	search_turns(&search);
