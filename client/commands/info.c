@@ -106,6 +106,15 @@ static void put_json_origin(struct json *json, const struct trace_file *file)
 	json_array_end(json);
 }
 
+static uint64_t count_waits(const struct trace_file *file)
+{
+	uint64_t n_waits = 0;
+	for (size_t i = 0; i < file->n_chunks; i++)
+		if (file->chunks[i].info.kind == CHUNK_OFF_CPU)
+			n_waits += file->chunks[i].info.n_events;
+	return n_waits;
+}
+
 static void put_json(const struct trace_file *file, const struct event_counts *counted,
 		     struct buffer *out)
 {
@@ -114,6 +123,7 @@ static void put_json(const struct trace_file *file, const struct event_counts *c
 	json_object(json, NULL);
 	json_uint(json, "events", counted->n_events);
 	json_uint(json, "samples", file->totals.n_samples);
+	json_uint(json, "waits", count_waits(file));
 	json_uint(json, "spans", file->totals.n_spans);
 	json_uint(json, "lost", file->totals.n_lost);
 	json_uint(json, "start_ns", file->start_ns);
@@ -250,6 +260,10 @@ static void put_text(const struct trace_file *file, const struct event_counts *c
 		format_count(counted->n_events).text, format_count(totals->n_samples).text,
 		format_count(totals->n_spans).text,
 		format_count(task_table_count(file->tasks)).text);
+	if (spec_has_preset(file->header->spec, "stalls"))
+		put_row(out, "Stalls",
+			"%s of the samples are sleeps; see `report offcpu` and `report evidence`",
+			format_count(count_waits(file)).text);
 	put_text_losses(file, out);
 	put_text_remarks(file, out);
 	put_text_providers(&counted->spans, out);

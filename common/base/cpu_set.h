@@ -33,5 +33,5 @@ unsigned cpu_set_count(const struct cpu_set *set);
 _must_check_ int cpu_set_parse(struct cpu_set *ret, const char *text, struct error *err);
 void cpu_set_format(const struct cpu_set *set, struct buffer *out);
 
-/* This machine's "online", "possible" or "isolated" CPUs. */
+/* This machine's "online", "possible", "isolated" or "nohz_full" CPUs. */
 _must_check_ int cpu_set_load(struct cpu_set *ret, const char *which, struct error *err);

@@ -27,8 +27,10 @@ enum sleep_flag {
 	SLEEP_IN_IOWAIT = 2,
 	SLEEP_WOKEN_IN_HARDIRQ = 4,
 	SLEEP_WOKEN_IN_SOFTIRQ = 8,
-	SLEEP_WAKER_IS_RECORDED = 16, /* set by the daemon, from `waker_slots` */
-	SLEEP_LACKS_SCHEDULER = 32, /* its kernel stack leaves out the scheduler's functions */
+	SLEEP_LACKS_SCHEDULER = 16, /* its kernel stack leaves out the scheduler's functions */
+	/* The daemon sets these. */
+	SLEEP_WAKER_IS_RECORDED = 32,
+	SLEEP_CONTEXT_IS_UNKNOWN = 64, /* the programs cannot tell an interrupt on this kernel */
 };
 
 /* The ends of an IP socket. An IPv4 address takes the first four bytes. */

@@ -141,6 +141,7 @@ static __always_inline void classify_call(struct sleep_call *call)
 static __always_inline void read_call(struct task_struct *task, struct sleep_call *call)
 {
 	*call = (struct sleep_call){ .registers = user_registers(task), .number = -1 };
+	bool is_32_bit = false;
 	if (call->registers && KERNEL_IS_X86) {
 		struct pt_regs___x86 *registers = call->registers;
 		call->ip = BPF_CORE_READ(registers, ip);
@@ -148,19 +149,23 @@ static __always_inline void read_call(struct task_struct *task, struct sleep_cal
 		call->arguments[0] = BPF_CORE_READ(registers, di);
 		call->arguments[1] = BPF_CORE_READ(registers, si);
 		call->arguments[2] = BPF_CORE_READ(registers, dx);
-		__u32 status = BPF_CORE_READ((struct task_struct___call *)task, thread_info.status);
-		if (BPF_CORE_READ(registers, ax) == -ENOSYS && !(status & X86_TS_COMPAT))
+		is_32_bit = BPF_CORE_READ((struct task_struct___call *)task, thread_info.status) &
+			    X86_TS_COMPAT;
+		if (BPF_CORE_READ(registers, ax) == -ENOSYS && !is_32_bit)
 			call->number = (int)BPF_CORE_READ(registers, orig_ax);
 	} else if (call->registers && KERNEL_IS_ARM64) {
 		struct pt_regs___arm64 *registers = call->registers;
 		call->ip = BPF_CORE_READ(registers, pc);
 		call->frame = BPF_CORE_READ(registers, regs[29]);
 		bpf_probe_read_kernel(call->arguments, sizeof(call->arguments), registers);
-		if (BPF_CORE_READ(registers, orig_x0) == call->arguments[0] &&
-		    !(BPF_CORE_READ(registers, pstate) & ARM64_MODE_32_BIT))
+		is_32_bit = BPF_CORE_READ(registers, pstate) & ARM64_MODE_32_BIT;
+		if (BPF_CORE_READ(registers, orig_x0) == call->arguments[0] && !is_32_bit)
 			call->number = BPF_CORE_READ(registers, syscallno);
 	}
 	classify_call(call);
+	/* No thread chooses to sleep outside a call. */
+	if (call->registers && call->number < 0)
+		call->may_idle = is_32_bit;
 }
 
 /*

@@ -313,13 +313,16 @@ static __always_inline struct file *file_of_epoll(struct file *file, struct raw_
 	return BPF_CORE_READ(item, ffd.file);
 }
 
-/* A waker holds the lock of the queue that it wakes, and that is the queue's first member. */
+/*
+ * A waker holds the lock of the queue that it wakes, and that is the queue's first member.
+ * A kernel for one CPU has no such lock.
+ */
 static __always_inline bool is_being_woken(void *queue)
 {
 	if (bpf_core_field_exists(((struct spinlock___rt *)0)->lock.owner))
 		return ((__u64)BPF_CORE_READ((struct spinlock___rt *)queue, lock.owner) & ~1ULL) ==
 		       bpf_get_current_task();
-	return (__u32)read_word(queue) != 0;
+	return bpf_core_type_size(struct spinlock___rt) > 0 && (__u32)read_word(queue) != 0;
 }
 
 /* False unless a table of poll() or select() is in use there. An old one's entries are unlinked. */

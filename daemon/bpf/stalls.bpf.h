@@ -14,6 +14,7 @@
 #include "daemon/bpf/task_set.bpf.h"
 
 #define TASK_INTERRUPTIBLE 0x1
+#define TASK_NEW 0x800
 #define TASK_KINDS 0xff /* the bits above only qualify these */
 
 #define NS_PER_S 1000000000ULL
@@ -477,8 +478,9 @@ int list_sleepers(struct bpf_iter__task *ctx)
 	unsigned state = task_state(task);
 	__u32 slots = 1U << sleep_control.pending.slot;
 	__u64 since_ns = sleep_start(task), at_ns = sleep_control.pending.at_ns;
-	if (state == TASK_RUNNING || (state & TASK_DEAD) || is_idle_kthread(task, state) ||
-	    !since_ns || since_ns >= at_ns || !(slots & sessions_of(task)))
+	if (state == TASK_RUNNING || (state & (TASK_DEAD | TASK_WAKING | TASK_NEW)) ||
+	    is_idle_kthread(task, state) || !since_ns || since_ns >= at_ns ||
+	    !(slots & sessions_of(task)))
 		return 0;
 
 	begin_draft(draft, task, since_ns, at_ns);

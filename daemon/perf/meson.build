@@ -2,6 +2,7 @@ daemon_sources += files(
   'address_space.c',
   'binary_store.c',
   'mapping.c',
+  'module_watch.c',
   'off_cpu.c',
   'open_chunk.c',
   'perf.c',

@@ -11,8 +11,8 @@
 
 static_assert(SLEEP_SLOTS == SCHED_SLOTS, "a session has the same slot for its sleeps");
 
-/* About what a CPU's whole budget comes to, when it is spent at once. */
-#define RING_CPU_BYTES (256 * KIB)
+/* About a second of a CPU's whole budget. */
+#define RING_CPU_BYTES (128 * KIB)
 #define RING_MIN_BYTES MIB
 #define RING_MAX_BYTES (16 * MIB)
 #define OFF_CPU_RING_MIN_BYTES (4 * MIB)
@@ -23,7 +23,7 @@ struct off_cpu {
 	struct sched_bpf *skeleton;
 	uint32_t slot;
 	struct sleep_slot *counts;
-	bool for_stalls;
+	bool for_stalls, sees_context;
 	size_t ring_bytes;
 	int ring_fd;
 	struct bpf_link *iterator;
@@ -67,6 +67,8 @@ static void put_record(struct off_cpu *off_cpu, const void *bytes, size_t size)
 	/* Where the waker is not recorded, what it did in the kernel is all that is kept. */
 	if (sleep.waker_slots >> off_cpu->slot & 1)
 		sleep.flags |= SLEEP_WAKER_IS_RECORDED;
+	if (!off_cpu->sees_context)
+		sleep.flags |= SLEEP_CONTEXT_IS_UNKNOWN;
 
 	uint64_t disabled_ns = off_cpu->disabled_ns;
 	if (disabled_ns && sleep.end_ns > disabled_ns) {
@@ -139,6 +141,7 @@ int off_cpu_new(const struct source_context *context, struct off_cpu **ret, stru
 		return r;
 
 	off_cpu->skeleton = sched_object_skeleton(context->daemon->sched);
+	off_cpu->sees_context = sched_object_sees_context(context->daemon->sched);
 	off_cpu->slot = bpf_follower_slot(off_cpu->follower);
 	off_cpu->counts = &off_cpu->skeleton->bss->sleep_control.slots[off_cpu->slot];
 	*off_cpu->counts = (struct sleep_slot){ .min_wait_ns = context->spec->off_cpu_ns };

@@ -1,5 +1,7 @@
 #include "daemon/perf/open_chunk.h"
 
+#include "common/base/text.h"
+
 /* Of each part of a stack. */
 #define PART_DEPTH_MAX 512
 
@@ -34,6 +36,9 @@ static uint32_t kernel_frame(struct open_chunk *chunk, uint64_t address)
 
 	struct stack_set *set = &chunk->writer.set;
 	const char *name = kallsyms_find(chunk->kernel_symbols, address, NULL);
+	/* Programs come and go, and a seccomp filter has no name: it would get its neighbour's. */
+	if (name && chunk->is_preset_alone && text_after(name, "bpf_prog_"))
+		name = "[bpf]";
 	uint32_t frame = add_plain_frame(set, MODULE_KERNEL, "kernel", name ? name : "[kernel]");
 	if (frame && !id_map_put(&chunk->kernel_frames, address, set->frames.items[frame - 1]))
 		set->failed = true;
@@ -84,7 +89,7 @@ static uint32_t user_frame(struct open_chunk *chunk, struct mapping *mapping,
 			   const struct process_view *process, uint64_t address)
 {
 	mapping_identify(mapping, process->pid);
-	if (mapping->module.kind == MODULE_JIT && chunk->hides_addresses)
+	if (mapping->module.kind == MODULE_JIT && chunk->is_preset_alone)
 		return add_plain_frame(&chunk->writer.set, MODULE_UNKNOWN, "[jit]", "[jit]");
 
 	struct frame frame = { .module = module_of(chunk, mapping, process), .offset = address };

@@ -28,7 +28,7 @@ struct open_chunk {
 	const struct kallsyms *kernel_symbols;
 	const struct vdso *vdso;
 	struct binary_store *store;
-	bool hides_addresses;
+	bool is_preset_alone; /* see struct resolver_setup */
 	struct stack_writer writer;
 
 	uint64_t n_sealed;

@@ -113,11 +113,25 @@ static int load_kernel_names(const struct source_context *context, struct error 
 		       : source_charge(context, kallsyms_size_bytes(symbols), "kernel names", err);
 }
 
+/* A CPU that was set apart to be free of interrupts gets no timer from the preset. */
+static struct cpu_set without_isolated(const struct cpu_set *cpus)
+{
+	struct cpu_set isolated, tickless, rest = { 0 };
+	bool has_isolated = cpu_set_load(&isolated, "isolated", NULL) == 0;
+	bool has_tickless = cpu_set_load(&tickless, "nohz_full", NULL) == 0;
+	cpu_set_foreach(cpu, cpus)
+		if (!(has_isolated && cpu_set_has(&isolated, cpu)) &&
+		    !(has_tickless && cpu_set_has(&tickless, cpu)))
+			cpu_set_add(&rest, cpu);
+	return rest;
+}
+
 static int prepare(struct perf *perf, struct error *err)
 {
 	const struct source_context *context = perf->context;
 	const Tracedd__SessionSpec *spec = context->spec;
-	perf->setup.cpus = context->cpus;
+	perf->setup.cpus = spec->sample_hz ? context->cpus : without_isolated(&context->cpus);
+	perf->setup.is_everybody = !context->filter->is_narrowed;
 	if (spec->keep_binaries)
 		perf->store = daemon_service_state(context->daemon, &binary_store_service);
 	if (spec->keep_binaries && !perf->store)

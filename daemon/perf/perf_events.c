@@ -10,6 +10,8 @@
 #define MAPPING_RING_BYTES (256 * KIB)
 #define MAPPING_RECORD_MAX_BYTES (PATH_MAX + 128)
 #define SAMPLE_RING_MIN_BYTES (128 * KIB)
+#define SLOW_HZ 20
+#define SLOW_RING_BYTES (32 * KIB)
 #define SAMPLE_RING_MAX_BYTES (8 * MIB)
 #define CHAIN_RECORD_MAX_BYTES (2 * KIB)
 #define CHAIN_RECORD_TYPICAL_BYTES 512
@@ -89,7 +91,8 @@ void perf_events_free(struct perf_events *events)
 static size_t sample_ring_bytes(const struct perf_setup *setup)
 {
 	size_t record_bytes = CHAIN_RECORD_TYPICAL_BYTES + setup->with_dwarf * UNWIND_STACK_BYTES;
-	size_t size = SAMPLE_RING_MIN_BYTES;
+	size_t size = setup->hz <= SLOW_HZ && !setup->with_dwarf ? SLOW_RING_BYTES
+								 : SAMPLE_RING_MIN_BYTES;
 	while (size < SAMPLE_RING_MAX_BYTES &&
 	       size < record_bytes * setup->hz * RING_HOLDS_MS / 1000)
 		size *= 2;
@@ -127,9 +130,10 @@ int perf_events_add_rings(struct perf_events *events, unsigned cpu, struct error
 	perf_attributes_choose_pmu(&events->cpus[cpu].samples, PMU_FOLDER, cpu);
 
 	_cleanup_(perf_ring_freep) struct perf_ring *mappings = NULL, *samples = NULL;
-	int r = perf_ring_new(cpu, MAPPING_RING_BYTES, MAPPING_RECORD_MAX_BYTES, &mappings, err);
+	int r = perf_ring_new(cpu, setup->is_everybody, MAPPING_RING_BYTES,
+			      MAPPING_RECORD_MAX_BYTES, &mappings, err);
 	if (r >= 0 && setup->hz && cpu_set_has(&setup->cpus, cpu))
-		r = perf_ring_new(cpu, sample_ring_bytes(setup),
+		r = perf_ring_new(cpu, setup->is_everybody, sample_ring_bytes(setup),
 				  CHAIN_RECORD_MAX_BYTES + setup->with_dwarf * UNWIND_STACK_BYTES,
 				  &samples, err);
 	if (r >= 0)

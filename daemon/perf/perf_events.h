@@ -15,7 +15,7 @@
 struct perf_setup {
 	struct sample_event event;
 	uint32_t hz; /* 0 for mappings only */
-	bool with_dwarf;
+	bool with_dwarf, is_everybody;
 	struct cpu_set cpus; /* those to sample; a process may map its code on any other */
 };
 

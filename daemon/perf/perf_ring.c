@@ -74,21 +74,22 @@ struct perf_ring *perf_ring_new_over(struct perf_event_mmap_page *page, size_t r
 	return ring;
 }
 
-int perf_ring_new(unsigned cpu, size_t size_bytes, size_t record_max_bytes, struct perf_ring **ret,
-		  struct error *err)
+int perf_ring_new(unsigned cpu, bool is_for_cpu, size_t size_bytes, size_t record_max_bytes,
+		  struct perf_ring **ret, struct error *err)
 {
 	size_t page_bytes = (size_t)sysconf(_SC_PAGESIZE);
 	size_bytes = MAX(size_bytes, page_bytes);
 
 	/*
-	 * The ring belongs to an idle event on our own thread. So it outlives the tasks and cgroups
-	 * that are sampled, and its CPU going offline.
+	 * The ring belongs to an idle event. So it outlives the tasks and cgroups that are sampled,
+	 * and its CPU going offline. That event is on our own thread only where others are on tasks
+	 * anyway: a single such event makes the kernel call perf at every context switch.
 	 */
 	struct perf_event_attr attributes =
 		perf_attributes(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
 	attributes.watermark = true;
 	attributes.wakeup_watermark = (uint32_t)size_bytes / 4;
-	_cleanup_close_ int fd = perf_open(&attributes, 0, cpu, 0);
+	_cleanup_close_ int fd = perf_open(&attributes, is_for_cpu ? -1 : 0, cpu, 0);
 	if (fd < 0)
 		return perf_explain(fd, "a perf ring", cpu, err);
 

@@ -14,9 +14,9 @@
 
 struct perf_ring;
 
-/* `size_bytes` is a power of two. */
-_must_check_ int perf_ring_new(unsigned cpu, size_t size_bytes, size_t record_max_bytes,
-			       struct perf_ring **ret, struct error *err);
+/* `size_bytes` is a power of two. `is_for_cpu`: only events of the whole CPU will write to it. */
+_must_check_ int perf_ring_new(unsigned cpu, bool is_for_cpu, size_t size_bytes,
+			       size_t record_max_bytes, struct perf_ring **ret, struct error *err);
 /* Over memory that the caller keeps, laid out as the kernel's, and without a descriptor. */
 struct perf_ring *perf_ring_new_over(struct perf_event_mmap_page *page, size_t record_max_bytes);
 void perf_ring_free(struct perf_ring *ring);

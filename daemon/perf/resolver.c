@@ -4,6 +4,7 @@
 
 #include "common/base/text.h"
 #include "common/kernel/syscalls.h"
+#include "daemon/perf/module_watch.h"
 #include "daemon/perf/open_chunk.h"
 #include "daemon/perf/sleep_objects.h"
 #include "daemon/perf/sleep_stacks.h"
@@ -17,6 +18,7 @@ struct resolver {
 	struct unwinder *unwinder;
 	struct chunk_codec *codec;
 	struct open_chunk samples, waits;
+	struct module_watch modules;
 	struct futex_numbers futexes;
 	struct utsname system;
 	struct resolver_counts counts;
@@ -74,7 +76,7 @@ static struct open_chunk open_chunk_for(struct resolver *resolver, enum chunk_ki
 		.kernel_symbols = resolver->setup.kernel_symbols,
 		.vdso = &resolver->vdso,
 		.store = resolver->setup.store,
-		.hides_addresses = resolver->setup.is_preset_alone,
+		.is_preset_alone = resolver->setup.is_preset_alone,
 		.writer = { .kind = kind, .source = source },
 	};
 }
@@ -113,6 +115,7 @@ void resolver_free(struct resolver *resolver)
 	open_chunk_deinit(&resolver->samples);
 	open_chunk_deinit(&resolver->waits);
 	chunk_codec_free(resolver->codec);
+	module_watch_deinit(&resolver->modules);
 	futex_numbers_deinit(&resolver->futexes);
 	vdso_deinit(&resolver->vdso);
 	free(resolver);
@@ -139,6 +142,16 @@ void resolver_seal(struct resolver *resolver)
 {
 	seal(resolver, &resolver->samples);
 	seal(resolver, &resolver->waits);
+}
+
+void resolver_follow_modules(struct resolver *resolver)
+{
+	if (!resolver->setup.kernel_symbols || !module_watch_refresh(&resolver->modules))
+		return;
+	/* An open chunk remembers the names of addresses. */
+	resolver_seal(resolver);
+	resolver->setup.kernel_symbols = resolver->samples.kernel_symbols =
+		resolver->waits.kernel_symbols = resolver->modules.symbols;
 }
 
 /* `ts_ns` is the record's time on the trace's clock. */

@@ -34,6 +34,9 @@ _must_check_ int resolver_new(const struct resolver_setup *setup, struct process
 			      struct resolver **ret, struct error *err);
 void resolver_free(struct resolver *resolver);
 
+/* Takes up the names of modules that have been loaded since. Call it before each round. */
+void resolver_follow_modules(struct resolver *resolver);
+
 /* Or NULL. Its owner has to run it. */
 struct unwinder *resolver_unwinder(const struct resolver *resolver);
 

@@ -16,10 +16,12 @@ void futex_numbers_deinit(struct futex_numbers *futexes)
 
 static uint64_t futex_number(struct futex_numbers *futexes, const struct raw_object *raw)
 {
-	if (futexes->known.n_items >= FUTEXES_MAX)
+	if (futexes->known.n_items >= FUTEXES_MAX) {
+		futexes->base += futexes->known.n_items;
 		interner_deinit(&futexes->known);
-	/* No earlier table, nor an earlier daemon, met a futex in each microsecond. */
-	if (futexes->known.n_items == 0)
+	}
+	/* No earlier daemon met a futex in each microsecond. */
+	if (futexes->base == 0)
 		futexes->base = clock_boot_ns() / NS_PER_US;
 	const uint64_t key[] = { raw->id, (uint64_t)raw->other_pid };
 	const struct interned *item = interner_add(&futexes->known, key, sizeof(key), NULL);

@@ -1,5 +1,8 @@
 #include "daemon/perf/sleep_stacks.h"
 
+/* Among the frames by which an interrupt enters, so many may have other names. */
+#define ENTRY_GAP_FRAMES 3
+
 static const char *const tracing[] = { "bpf_", "__traceiter_", NULL };
 static const char *const trampolines[] = { "__x86_indirect", "__SCT__", NULL };
 static const char *const faults[] = { "handle_mm_fault", NULL };
@@ -26,6 +29,18 @@ static size_t depth_of(const struct kallsyms *symbols, struct addresses kernel,
 	       !name_has_any(kallsyms_find(symbols, kernel.items[kernel.n - 1] - 1, NULL), words))
 		kernel.n--;
 	return kernel.n;
+}
+
+/* The same for the innermost run of such frames: a thread may be woken on its way out of another.
+ */
+static size_t depth_of_first(const struct kallsyms *symbols, struct addresses kernel,
+			     const char *const *words)
+{
+	size_t depth = 0;
+	for (size_t i = 0; i < kernel.n && (depth == 0 || i < depth + ENTRY_GAP_FRAMES); i++)
+		if (name_has_any(kallsyms_find(symbols, kernel.items[i] - 1, NULL), words))
+			depth = i + 1;
+	return depth;
 }
 
 static struct addresses without_tracing(const struct kallsyms *symbols, struct addresses all)
@@ -72,15 +87,17 @@ struct addresses waker_kernel_stack(const struct kallsyms *symbols,
 	}
 
 	struct addresses stack = without_tracing(symbols, record->wait.stacks[WAKER_KERNEL]);
-	size_t interrupt = depth_of(symbols, stack, interrupts);
+	size_t interrupt = depth_of_first(symbols, stack, interrupts);
 	size_t softirq = depth_of(symbols, stack, softirqs);
 	/* The names decide only where the program could not read the preempt count. */
 	if (sleep->flags & SLEEP_WOKEN_IN_HARDIRQ)
 		sample->waker_context = WAKER_IN_HARDIRQ;
-	else if ((sleep->flags & SLEEP_WOKEN_IN_SOFTIRQ) || softirq)
+	else if (sleep->flags & SLEEP_WOKEN_IN_SOFTIRQ)
 		sample->waker_context = WAKER_IN_SOFTIRQ;
+	else if (!(sleep->flags & SLEEP_CONTEXT_IS_UNKNOWN) || (!softirq && !interrupt))
+		sample->waker_context = WAKER_IN_TASK;
 	else
-		sample->waker_context = interrupt ? WAKER_IN_HARDIRQ : WAKER_IN_TASK;
+		sample->waker_context = softirq ? WAKER_IN_SOFTIRQ : WAKER_IN_HARDIRQ;
 
 	/* A packet for this host is received within the call that sends it. */
 	size_t received = depth_of(symbols, stack, receiving);
@@ -92,6 +109,6 @@ struct addresses waker_kernel_stack(const struct kallsyms *symbols,
 	}
 	sample->waker = WAKER_INTERRUPT;
 	if (interrupt || softirq)
-		stack.n = MAX(interrupt, softirq);
+		stack.n = interrupt ?: softirq;
 	return stack;
 }

@@ -231,12 +231,15 @@ static void finish_unwinding(struct unwinder *unwinder)
 	unwinder_abandon(unwinder);
 }
 
-static void work(struct stack_thread *thread, bool is_flush)
+static void work(struct stack_thread *thread, bool is_urgent, bool is_flush)
 {
 	/* The answers wait for the next round, which saves waking up for them. */
 	struct unwinder *unwinder = resolver_unwinder(thread->resolver);
 	if (unwinder)
 		unwinder_run(unwinder);
+	/* A file that is being cut would have to wait for that. */
+	if (!is_urgent)
+		resolver_follow_modules(thread->resolver);
 	run_round(thread);
 	if (unwinder) {
 		unwinder_run(unwinder);
@@ -317,7 +320,8 @@ static void *thread_main(void *userdata)
 			return NULL;
 		if (orders.distrust_ns)
 			processes_forget(&thread->processes, orders.distrust_ns);
-		work(thread, !orders.pending_ns && orders.n_flushes != thread->n_flushes_done);
+		bool is_urgent = orders.n_flushes != thread->n_flushes_done;
+		work(thread, is_urgent, is_urgent && !orders.pending_ns);
 		if (orders.pending_ns)
 			put_pending(thread, orders.pending_ns);
 

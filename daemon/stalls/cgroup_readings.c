@@ -84,6 +84,12 @@ static const char *read_file(struct cgroup_readings *readings, const char *path,
 	return buffer_text(&readings->text);
 }
 
+bool cgroup_readings_see_limits(struct cgroup_readings *readings)
+{
+	const char *controllers = read_file(readings, "", "cgroup.controllers");
+	return strstr(controllers, "cpu") || strstr(controllers, "memory");
+}
+
 /* The number behind a key that begins a word. "max" gives 0, as does a missing key. */
 static uint64_t number_after(const char *text, const char *key)
 {

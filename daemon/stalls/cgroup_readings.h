@@ -16,6 +16,9 @@ struct cgroup_readings;
 _must_check_ int cgroup_readings_new(struct cgroup_readings **ret, struct error *err);
 void cgroup_readings_free(struct cgroup_readings *readings);
 
+/* False where cgroup v1 has the controllers, and so the limits. */
+bool cgroup_readings_see_limits(struct cgroup_readings *readings);
+
 /*
  * Adds a round's packets, and gives the number of readings that it skipped. `is_thorough` looks at
  * every cgroup, and adds the idle ones that have a limit: a file should be able to name it.

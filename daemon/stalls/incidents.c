@@ -89,9 +89,12 @@ static int take_incident(void *userdata, void *bytes, size_t size)
 	return 0;
 }
 
-/* A program on a function needs that function when it is loaded, and the kernel's trampolines. */
-static int load(struct incidents *incidents, const struct btf *kernel, bool is_narrowed,
-		struct error *err)
+/*
+ * A program on a function needs that function when it is loaded, and the kernel's trampolines.
+ * Unless it `tries_all`, this leaves out those that `kernel` lacks: all, if that is NULL.
+ */
+static int load(struct incidents *incidents, bool is_narrowed, bool tries_all,
+		const struct btf *kernel, struct error *err)
 {
 	bpf_refusal_listen();
 	struct incidents_bpf *skeleton = incidents_bpf__open();
@@ -101,7 +104,7 @@ static int load(struct incidents *incidents, const struct btf *kernel, bool is_n
 		struct bpf_program *program = program_of(skeleton, row);
 		const char *target = strchr(bpf_program__section_name(program), '/') + 1;
 		bool can_load =
-			bpf_program__type(program) != BPF_PROG_TYPE_TRACING ||
+			tries_all || bpf_program__type(program) != BPF_PROG_TYPE_TRACING ||
 			(kernel && btf__find_by_name_kind(kernel, target, BTF_KIND_FUNC) > 0);
 		bpf_program__set_autoload(program,
 					  can_load && (row->is_of_cgroups || !is_narrowed));
@@ -114,6 +117,16 @@ static int load(struct incidents *incidents, const struct btf *kernel, bool is_n
 	}
 	incidents->skeleton = skeleton;
 	return 0;
+}
+
+static int load_most(struct incidents *incidents, bool is_narrowed, struct error *err)
+{
+	int r = load(incidents, is_narrowed, true, NULL, err);
+	struct btf *kernel = r == -ESRCH || r == -ENOENT ? btf__load_vmlinux_btf() : NULL;
+	if (kernel)
+		r = load(incidents, is_narrowed, false, kernel, err);
+	btf__free(kernel);
+	return r < 0 ? load(incidents, is_narrowed, false, NULL, err) : r;
 }
 
 static void attach(struct incidents *incidents, const struct source_context *context)
@@ -144,12 +157,8 @@ struct incidents *incidents_new(const struct source_context *context)
 {
 	struct error err;
 	struct incidents *incidents = calloc(1, sizeof(*incidents));
-	struct btf *kernel = btf__load_vmlinux_btf();
-	int r = incidents ? load(incidents, kernel, context->filter->is_narrowed, &err)
+	int r = incidents ? load_most(incidents, context->filter->is_narrowed, &err)
 			  : error_no_memory(&err);
-	if (r < 0 && incidents && kernel)
-		r = load(incidents, NULL, context->filter->is_narrowed, &err);
-	btf__free(kernel);
 	if (r >= 0) {
 		incidents->ring = ring_buffer__new(bpf_map__fd(incidents->skeleton->maps.incidents),
 						   take_incident, incidents, NULL);
@@ -168,9 +177,7 @@ struct incidents *incidents_new(const struct source_context *context)
 int incidents_check(struct error *err)
 {
 	struct incidents incidents = { 0 };
-	struct btf *kernel = btf__load_vmlinux_btf();
-	int r = load(&incidents, kernel, false, err);
-	btf__free(kernel);
+	int r = load_most(&incidents, false, err);
 	incidents_bpf__destroy(incidents.skeleton);
 	return r;
 }

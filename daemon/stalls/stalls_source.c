@@ -164,6 +164,9 @@ static int stalls_start(const struct source_context *context, void **ret_state, 
 	struct error why;
 	if (cgroup_readings_new(&stalls->cgroups, &why) < 0)
 		source_note(context, "the stalls preset records no cgroups: %s", why.text);
+	else if (!cgroup_readings_see_limits(stalls->cgroups))
+		source_note(context, "the stalls preset records no limits of cgroups: they are in "
+				     "cgroup v1; boot with systemd.unified_cgroup_hierarchy=1");
 	stalls->incidents = incidents_new(context);
 	*ret_state = take_ptr(stalls);
 	return 0;
@@ -176,7 +179,8 @@ static int stalls_enable(void *state, struct error *err)
 	stalls->previous_ns = clock_boot_ns();
 	if (context->adopted)
 		source_add_gap(context, CHUNK_STALLS, CHUNK_NO_CPU,
-			       &(struct gap){ GAP_RESTART, 0, context->clock->settled_ns,
+			       &(struct gap){ GAP_RESTART, 0,
+					      clock_minus(context->clock->settled_ns, ROUND_NS),
 					      stalls->previous_ns });
 
 	int r = pthread_create(&stalls->thread, NULL, thread_main, stalls);

@@ -5,15 +5,14 @@ import sys
 
 import pytest
 
-from lib import sleeps, trace_processor
+from lib import chunks, sleeps, trace_processor
 
 
 @pytest.fixture
 def recording(daemon, tmp_path):
     done = daemon.tracectl("record", "--only", "--preset", "sched,stalls", "-o", "t.pftrace", "--",
                            sys.executable, sleeps.PROGRAM)
-    if "off-CPU stacks are not recorded" in done.stderr:
-        pytest.skip(done.stderr)
+    assert "off-CPU stacks are not recorded" not in done.stderr
     return tmp_path / "t.pftrace", json.loads(done.stdout)
 
 
@@ -28,4 +27,11 @@ def test_sleeps_have_their_objects_and_wakers_in_every_copy(recording, tracectl,
         trace_processor.assert_clean(tmp_path / name)
     assert f"  in flock, on {tmp_path}/state.lock\n" in tracectl(
         "report", "offcpu", trace, "--comm", "flock").stdout
-    assert tracectl.json("info", trace)["sensitive"] == ["stall evidence"]
+    info = tracectl.json("info", trace)
+    assert info["sensitive"] == ["stall evidence"]
+    assert info["waits"] == tracectl.json("report", "offcpu", trace)["waits"]
+
+    content = trace.read_bytes()
+    chunk = [chunk for chunk in chunks.find(content) if chunk.kind == "stalls"][0]
+    trace.write_bytes(chunks.flipped(content, (chunk.body + chunk.end) // 2))
+    assert "(damaged)" in " ".join(tracectl.json("report", "evidence", trace)["notes"])

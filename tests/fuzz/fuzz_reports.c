@@ -70,6 +70,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 				groups[(size + i) % ARRAY_SIZE(groups)],
 				size / 2 % 2 ? "--json" : NULL, NULL });
 	run((char *[]){ "", "report", path, "-j", "1", "--html", "-", NULL });
+	run((char *[]){ "", "report", "evidence", path, "-j", "1", size % 2 ? "--json" : NULL,
+			NULL });
 	run((char *[]){ "", "why", path, "-j", "1", NULL });
 	dup2(shown, STDOUT_FILENO);
 	return 0;

@@ -119,8 +119,9 @@ def test_incidents_and_the_limits_of_cgroups(guest, tracectl):
 
 
 def test_disks_their_users_and_the_files_that_are_waited_for(guest, tracectl):
-    disk = guest.run(MAKE_DISK).stdout.strip()
+    guest.run("modprobe -r loop", check=False)
     guest.start_daemon()
+    disk = guest.run(MAKE_DISK).stdout.strip()
     guest.run("cp /bin/dd dirtier; cp /bin/dd reader; cp /bin/dd blocked;"
               "./dirtier if=/dev/zero of=disk/data bs=1M count=16; sync disk/data;"
               "./reader if=disk/data of=/dev/null bs=1M count=4 iflag=direct")
@@ -145,6 +146,11 @@ def test_disks_their_users_and_the_files_that_are_waited_for(guest, tracectl):
     assert fault["object"].items() >= {"kind": "mapped-file", "path": "/scratch/disk/data",
                                        "mount": "/scratch/disk", "file_system": "ext4",
                                        "disk": disk}.items()
+    # The module is younger than the session.
+    functions = tracectl.json("report", "profile", trace)["functions"]
+    names = {row["function"] for row in functions}.union(
+        *(row["stack"] + (row["waker"] or row)["stack"] for row in sleepers["stacks"]))
+    assert names & {"loop_process_work", "lo_complete_rq", "loop_queue_work"}
     frozen = longest(sleepers, "blocked")
     assert (frozen["syscall"], frozen["object"]["mount"]) == ("openat", "/scratch/disk")
     assert frozen["waker"]["comm"] == "fsfreeze"
@@ -180,6 +186,7 @@ def test_a_member_s_file_has_no_address_and_no_content(guest, tracectl, tmp_path
     assert "recording other users' stall evidence needs root" in refusal.stderr
 
 
+@pytest.mark.guest(disposable=True)
 def test_ten_thousand_idle_threads_do_not_crowd_out_the_one_that_matters(guest, tracectl):
     guest.start_daemon()
     start_unit(guest, "crowd", "--nice=19", "--same-dir", "-p", "TasksMax=infinity",
@@ -187,7 +194,6 @@ def test_ten_thousand_idle_threads_do_not_crowd_out_the_one_that_matters(guest, 
     guest.wait_for("test -e done", timeout=300)
     trace = snapshot(guest)
     status = guest.tracectl("status", "--json").json()
-    guest.systemctl("kill", "-s", "KILL", "crowd")
 
     rows = tracectl.json("report", "offcpu", trace, "--comm", "victim")["stacks"]
     locks = [row for row in rows if row["syscall"] == "flock"]
