@@ -57,6 +57,8 @@ endforeach
 # Includes are spelled from the top of the tree, for generated headers too.
 top = include_directories('.')
 
+json_dep = dependency('json-c')
+
 # Each folder adds its files, and the libraries that only it needs, to these lists.
 common_sources = []
 common_libraries = [
@@ -112,6 +114,7 @@ subdir('client/base')
 subdir('client/symbols')
 subdir('client/model')
 subdir('client/explain')
+subdir('client/stalls')
 subdir('client/reports')
 subdir('client/events')
 subdir('client/import')

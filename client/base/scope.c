@@ -137,10 +137,10 @@ int scope_parse_by(const struct invocation *call, enum group_by *by, struct erro
 		    : 0;
 }
 
-int scope_init(struct scope *scope, const struct invocation *call, const struct trace_file *file,
-	       struct error *err)
+int scope_init_timeless(struct scope *scope, const struct invocation *call, struct error *err)
 {
 	*scope = (struct scope){
+		.range = TIME_RANGE_ALL,
 		.comm = invocation_option(call, "comm"),
 		.unit = invocation_option(call, "unit"),
 		.container = invocation_option(call, "container"),
@@ -153,9 +153,31 @@ int scope_init(struct scope *scope, const struct invocation *call, const struct 
 		return error_prefix(err, USAGE_ERROR, "--cpus");
 
 	int r = parse_id(call, "tid", &scope->tid, err);
-	if (r >= 0)
-		r = parse_id(call, "pid", &scope->pid, err);
+	return r < 0 ? r : parse_id(call, "pid", &scope->pid, err);
+}
+
+int scope_init(struct scope *scope, const struct invocation *call, const struct trace_file *file,
+	       struct error *err)
+{
+	int r = scope_init_timeless(scope, call, err);
 	return r < 0 ? r : parse_range(call, file, &scope->range, err);
+}
+
+int scope_parse_wall_range(const struct invocation *call, struct time_range *ret, struct error *err)
+{
+	const char *from = invocation_option(call, "from"), *to = invocation_option(call, "to");
+	uint64_t now_ns = clock_read_ns(CLOCK_REALTIME);
+	struct time_range range = TIME_RANGE_ALL;
+	if (from && when_parse_wall(from, now_ns, now_ns, &range.from_ns, err) < 0)
+		return error_prefix(err, USAGE_ERROR, "--from");
+	/* A time of day is the first such moment after --from. */
+	uint64_t latest_ns = from ? range.from_ns + 2 * HALF_DAY_NS : now_ns;
+	if (to && when_parse_wall(to, now_ns, latest_ns, &range.to_ns, err) < 0)
+		return error_prefix(err, USAGE_ERROR, "--to");
+	if (from && to && range.from_ns >= range.to_ns)
+		return error_say(err, USAGE_ERROR, "--from %s is not before --to %s", from, to);
+	*ret = range;
+	return 0;
 }
 
 /* Names hold brackets and backslashes of their own, so the very text matches too. */
@@ -171,21 +193,27 @@ const char *task_label_at(const struct task *task, enum group_by by, uint64_t ts
 	return path && group_kinds[by].from_cgroup(path, ret, LABEL_BYTES) ? ret : NULL;
 }
 
-static bool has_label(const char *glob, const struct task *task, enum group_by by, uint64_t ts_ns)
+bool scope_label_matches(const char *glob, enum group_by by, const char *label)
 {
-	char label[LABEL_BYTES];
-	if (!glob || !task_label_at(task, by, ts_ns, label))
+	if (!glob || !label)
 		return !glob;
 	if (matches(glob, label))
 		return true;
 
-	/* As with systemctl, a bare name means a service; as with docker, an id may be cut short.
-	 */
-	if (by == BY_UNIT && text_ends_with(label, ".service"))
-		label[strlen(label) - strlen(".service")] = '\0';
-	else if (by == BY_CONTAINER && strlen(label) == 64 && strlen(glob) >= 12)
+	/* As with docker, an id may be cut short; as with systemctl, a bare name is a service. */
+	if (by == BY_CONTAINER && strlen(label) == 64 && strlen(glob) >= 12)
 		return text_after(label, glob);
-	return matches(glob, label);
+	if (by != BY_UNIT || !text_ends_with(label, ".service"))
+		return false;
+	char bare[LABEL_BYTES];
+	text_copy(bare, MIN(sizeof(bare), strlen(label) - strlen(".service") + 1), label);
+	return matches(glob, bare);
+}
+
+static bool has_label(const char *glob, const struct task *task, enum group_by by, uint64_t ts_ns)
+{
+	char label[LABEL_BYTES];
+	return !glob || scope_label_matches(glob, by, task_label_at(task, by, ts_ns, label));
 }
 
 bool scope_has_task(const struct scope *scope, int32_t tid, const struct task *task,

@@ -51,6 +51,17 @@ struct scope {
 _must_check_ int scope_init(struct scope *scope, const struct invocation *call,
 			    const struct trace_file *file, struct error *err);
 
+/* The same without --from and --to: the range is all time. */
+_must_check_ int scope_init_timeless(struct scope *scope, const struct invocation *call,
+				     struct error *err);
+
+/* --from and --to where there is no trace, in wall-clock time. See when_parse_wall(). */
+_must_check_ int scope_parse_wall_range(const struct invocation *call, struct time_range *ret,
+					struct error *err);
+
+/* Whether a flag's glob, or NULL for any, fits a name (BY_THREAD) or a label, or NULL for none. */
+bool scope_label_matches(const char *glob, enum group_by by, const char *label);
+
 /* Tests only the flags about tasks. `task` and `comm` may be NULL where they are unknown. */
 bool scope_has_task(const struct scope *scope, int32_t tid, const struct task *task,
 		    const char *comm, uint64_t ts_ns);

@@ -118,3 +118,32 @@ uint64_t when_time_of_day(uint64_t since_midnight_ns, uint64_t latest_realtime_n
 			return ns;
 	}
 }
+
+int when_parse_wall(const char *text, uint64_t now_ns, uint64_t latest_ns, uint64_t *ret_ns,
+		    struct error *err)
+{
+	struct when when;
+	int r = when_parse(text, &when, err);
+	if (r < 0)
+		return r;
+	if (when.kind == WHEN_AFTER_START)
+		return error_say(
+			err, -EINVAL,
+			"'%s' counts from the start of one trace; here, write -10min (ago), "
+			"03:02:10 or 2030-01-31T03:02:10Z",
+			text);
+	*ret_ns = when.kind == WHEN_BEFORE_END	  ? now_ns - MIN(now_ns, when.ns)
+		  : when.kind == WHEN_TIME_OF_DAY ? when_time_of_day(when.ns, latest_ns)
+						  : when.ns;
+	return 0;
+}
+
+struct moment_text format_moment(uint64_t realtime_ns)
+{
+	time_t seconds = (time_t)(realtime_ns / NS_PER_S);
+	struct tm local = { 0 };
+	localtime_r(&seconds, &local);
+	struct moment_text moment;
+	strftime(moment.text, sizeof(moment.text), "%F %T", &local);
+	return moment;
+}

@@ -17,3 +17,17 @@ _must_check_ int when_parse(const char *text, struct when *ret, struct error *er
 
 /* The wall-clock time at which that time of day last came, at or before `latest_realtime_ns`. */
 uint64_t when_time_of_day(uint64_t since_midnight_ns, uint64_t latest_realtime_ns);
+
+/*
+ * WHEN where there is no trace, as a wall-clock time: -10min counts from `now_ns`, and a time of
+ * day is the last such moment up to `latest_ns`.
+ */
+_must_check_ int when_parse_wall(const char *text, uint64_t now_ns, uint64_t latest_ns,
+				 uint64_t *ret_ns, struct error *err);
+
+struct moment_text {
+	char text[32];
+};
+
+/* "2030-01-31 03:02:10", in local time. */
+struct moment_text format_moment(uint64_t realtime_ns);

@@ -23,6 +23,8 @@ client_sources += files(
   'selection.c',
   'sessions.c',
   'spool.c',
+  'stall_sources.c',
+  'stalls.c',
   'status.c',
   'symbolize.c',
   'tail.c',

@@ -26,6 +26,16 @@ int temporary_file_open(struct error *err)
 	return fd;
 }
 
+int temporary_file_append(int *fd, const void *bytes, size_t size, struct error *err)
+{
+	if (*fd < 0 && (*fd = temporary_file_open(err)) < 0)
+		return *fd;
+	int r = fd_write_all(*fd, bytes, size);
+	return r < 0 ? error_cure(err, error_set(err, r, "writing a temporary file"),
+				  "name another folder in TMPDIR")
+		     : 0;
+}
+
 int input_copy_stream(int fd, struct error *err)
 {
 	_cleanup_close_ int copy = temporary_file_open(err);

@@ -1,0 +1,29 @@
+/* Where rows come from: logs, traces, folders of them, and the daemon's own log. */
+#pragma once
+
+#include "client/stalls/log_reader.h"
+
+#define FOLLOWED_LOGS_MAX 512
+
+/* Fill in the first five members, and zero the rest. */
+struct stall_sources {
+	const struct invocation *call;
+	struct row_filter filter;
+	stall_row_visitor *visit;
+	void *userdata;
+	bool follows;
+
+	bool has_trace_times; /* --from and --to are to be read as times of the one trace */
+	size_t n_logs, n_traces, n_unreadable;
+	struct log_reader *followed;
+	size_t n_followed, capacity;
+};
+
+void stall_sources_deinit(struct stall_sources *sources);
+
+/* What cannot be read within a folder is counted, with a warning. */
+_must_check_ int stall_sources_read_path(struct stall_sources *sources, const char *path,
+					 struct error *err);
+
+/* Visits what the followed logs have gained, also across their rotation. */
+_must_check_ int stall_sources_read_more(struct stall_sources *sources, struct error *err);

@@ -1,0 +1,136 @@
+/* tracectl stalls: what stalled, from logs and traces. */
+#include <poll.h>
+
+#include "client/commands/remote.h"
+#include "client/commands/stall_sources.h"
+#include "client/stalls/for_daemon.h"
+#include "client/stalls/listing.h"
+#include "client/stalls/row_set.h"
+#include "client/stalls/totals.h"
+#include "client/symbols/symbolizer.h"
+#include "common/base/text.h"
+
+#define FOLLOW_INTERVAL_MS 500
+/* While following, an id is remembered for at least this many further rows. */
+#define RECENT_IDS 65536
+
+struct run {
+	struct stall_sources sources;
+	struct row_set set;
+	struct listing listing;
+	struct stall_totals totals;
+	struct id_map recent[2]; /* the newer first */
+};
+
+static void run_deinit(struct run *run)
+{
+	stall_sources_deinit(&run->sources);
+	row_set_deinit(&run->set);
+	listing_deinit(&run->listing);
+	stall_totals_deinit(&run->totals);
+	array_foreach(ids, run->recent)
+		id_map_deinit(ids);
+}
+
+static int gather(const struct stall_row *row, void *userdata, struct error *err)
+{
+	struct run *run = userdata;
+	listing_measure(&run->listing, row);
+	return row_set_add(row, &run->set, err);
+}
+
+static int print_unless_seen(const struct stall_row *row, void *userdata, struct error *err)
+{
+	struct run *run = userdata;
+	uint64_t id = text_hash(row->id, strlen(row->id));
+	if (id_map_get(&run->recent[0], id) || id_map_get(&run->recent[1], id))
+		return 0;
+	if (run->recent[0].n_used == RECENT_IDS) {
+		id_map_deinit(&run->recent[1]);
+		run->recent[1] = run->recent[0];
+		run->recent[0] = (struct id_map){ 0 };
+	}
+	if (!id_map_put(&run->recent[0], id, run))
+		return error_no_memory(err);
+	if (run->listing.n_printed == 0)
+		listing_measure(&run->listing, row);
+	return listing_print(row, &run->listing, err);
+}
+
+/* Until a signal ends the program, or nobody reads its output. */
+static int follow(struct run *run, struct error *err)
+{
+	if (run->sources.n_followed == 0)
+		return error_say(err, USAGE_ERROR, "--follow needs a log that is not compressed");
+
+	run->sources.visit = print_unless_seen;
+	int r = row_set_visit(&run->set, print_unless_seen, run, err);
+	while (r >= 0 && (r = listing_flush(&run->listing, err)) >= 0) {
+		if (poll(&(struct pollfd){ STDOUT_FILENO }, 1, FOLLOW_INTERVAL_MS) > 0)
+			return 0;
+		r = stall_sources_read_more(&run->sources, err);
+	}
+	return r;
+}
+
+static int print_all(struct run *run, struct error *err)
+{
+	const struct invocation *call = run->sources.call;
+	if (!run->listing.has_rows && !call->json)
+		fputs("No stall was found.\n", stderr);
+	if (run->totals.kind) {
+		int r = row_set_visit(&run->set, stall_totals_add, &run->totals, err);
+		return r < 0 ? r : stall_totals_print(&run->totals, call->json, err);
+	}
+	int r = row_set_visit(&run->set, listing_print, &run->listing, err);
+	return r < 0 ? r : listing_flush(&run->listing, err);
+}
+
+static int run_stalls(const struct invocation *call, struct error *err)
+{
+	if (call->host)
+		return remote_run(call, err);
+	if (invocation_option(call, "for-daemon"))
+		return stalls_explain_for_daemon(call, err);
+
+	_cleanup_(run_deinit) struct run run = {
+		.sources = { call, .visit = gather, .userdata = &run,
+			     .follows = invocation_option(call, "follow") },
+		.set = ROW_SET_INIT,
+		.listing.json = call->json,
+	};
+	const char *by = invocation_option(call, "by");
+	if (by && run.sources.follows)
+		return error_say(err, USAGE_ERROR, "give --by or --follow, not both");
+	int r = by ? stall_totals_init(&run.totals, by, err) : 0;
+	if (r >= 0)
+		r = row_filter_init(&run.sources.filter, call, err);
+	for (size_t i = 0; i < call->n_operands && r >= 0; i++)
+		r = stall_sources_read_path(&run.sources, call->operands[i], err);
+	if (r >= 0)
+		r = run.sources.follows ? follow(&run, err) : print_all(&run, err);
+	return r < 0 ? r : run.sources.n_unreadable ? EXIT_FAILED : EXIT_OK;
+}
+
+static const struct option_row stalls_options[] = {
+	{ "min", 0, "TIME", "Only stalls this long or longer; in a trace, by default 250ms" },
+	{ "by", 0, "GROUP", "Add up by mechanism, unit, culprit or host" },
+	{ "follow", 'f', NULL, "Go on printing rows as they are logged" },
+	{ "for-daemon" },
+	{ 0 },
+};
+
+const struct command command_stalls = {
+	.name = "stalls",
+	.operands = "PATH...",
+	.help = "List what stalled, for how long, and why",
+	.details = "A PATH is a stall log (plain or zstd), a trace, or a folder of them, from any\n"
+		   "number of hosts. Each stall is shown once, the oldest first.\n\n"
+		   "  tracectl stalls logs/ --from -12h\n"
+		   "  tracectl stalls logs/ --unit api --by mechanism\n",
+	.min_operands = 1,
+	.max_operands = SIZE_MAX,
+	.takes_host = true,
+	.options = { stalls_options, range_options, scope_options, symbol_options },
+	.run = run_stalls,
+};

@@ -1,0 +1,102 @@
+#include "client/stalls/row.h"
+
+#include <time.h>
+
+#include "common/base/json.h"
+#include "common/base/text.h"
+
+/* clang-format off */
+#define TEXT(member) { #member, offsetof(struct stall_row, member) }
+/* clang-format on */
+
+const struct stall_row_text stall_row_texts[N_STALL_ROW_TEXTS] = {
+	TEXT(id),	  TEXT(host),	   TEXT(boot_id),      TEXT(kernel),	   TEXT(comm),
+	TEXT(unit),	  TEXT(container), TEXT(pod),	       TEXT(namespace),	   TEXT(mechanism),
+	TEXT(confidence), TEXT(object),	   TEXT(culprit_comm), TEXT(culprit_unit), TEXT(summary),
+	TEXT(trace),	  TEXT(not_saved), TEXT(other_units),
+};
+
+/* Where in that table the numbers are written, and the keys begin that may be left out. */
+#define TEXTS_BEFORE_NUMBERS 4
+#define TEXTS_ALWAYS_WRITTEN 16
+
+static const char *text_of(const struct stall_row *row, size_t index)
+{
+	return *(const char *const *)((const char *)row + stall_row_texts[index].offset);
+}
+
+void stall_row_set_text(struct stall_row *row, size_t index, const char *text)
+{
+	*(const char **)((char *)row + stall_row_texts[index].offset) = text;
+}
+
+static void put_id(struct json *json, const char *key, int32_t id)
+{
+	if (id)
+		json_int(json, key, id);
+	else
+		json_null(json, key);
+}
+
+static void put_numbers(const struct stall_row *row, struct json *json)
+{
+	time_t seconds = (time_t)(row->start_ns / NS_PER_S);
+	struct tm utc = { 0 };
+	gmtime_r(&seconds, &utc);
+	char start[48];
+	size_t at = strftime(start, sizeof(start), "%Y-%m-%dT%H:%M:%S", &utc);
+	snprintf(start + at, sizeof(start) - at, ".%06uZ",
+		 (unsigned)(row->start_ns % NS_PER_S / NS_PER_US));
+
+	json_string(json, "start", start);
+	json_uint(json, "duration_ns", row->duration_ns);
+	json_uint(json, "count", row->count);
+	put_id(json, "tid", row->tid);
+	put_id(json, "pid", row->pid);
+}
+
+void stall_row_put_members(const struct stall_row *row, struct json *json)
+{
+	json_uint(json, "version", STALL_ROW_VERSION);
+	for (size_t i = 0; i < N_STALL_ROW_TEXTS; i++) {
+		if (i == TEXTS_BEFORE_NUMBERS)
+			put_numbers(row, json);
+		if (i < TEXTS_ALWAYS_WRITTEN || text_of(row, i))
+			json_string(json, stall_row_texts[i].key, text_of(row, i));
+	}
+	if (row->total_ns)
+		json_uint(json, "total_ns", row->total_ns);
+	if (row->is_ongoing)
+		json_bool(json, "ongoing", true);
+}
+
+void stall_row_put_json(const struct stall_row *row, struct buffer *out)
+{
+	struct json json = { .out = out };
+	json_object(&json, NULL);
+	stall_row_put_members(row, &json);
+	json_object_end(&json);
+	json_end_line(&json);
+}
+
+/* In a packed row, a pointer only says whether its text follows. */
+void stall_row_pack(const struct stall_row *row, struct buffer *out)
+{
+	buffer_put(out, row, sizeof(*row));
+	for (size_t i = 0; i < N_STALL_ROW_TEXTS; i++)
+		if (text_of(row, i))
+			buffer_put(out, text_of(row, i), strlen(text_of(row, i)) + 1);
+}
+
+size_t stall_row_unpack(const uint8_t *packed, struct stall_row *ret)
+{
+	memcpy(ret, packed, sizeof(*ret));
+	size_t size = sizeof(*ret);
+	for (size_t i = 0; i < N_STALL_ROW_TEXTS; i++) {
+		if (!text_of(ret, i))
+			continue;
+		stall_row_set_text(ret, i, (const char *)packed + size);
+		size += strlen(text_of(ret, i)) + 1;
+	}
+	return size;
+}

@@ -1,0 +1,217 @@
+#include "client/stalls/trace_rows.h"
+
+#include <inttypes.h>
+
+#include "client/explain/survey.h"
+#include "common/base/log.h"
+#include "common/base/quantity.h"
+#include "common/base/text.h"
+
+/* What a culprit did, to follow its name; and what stands for an object that is not known. */
+static const struct deed {
+	const char *verb, *object;
+	bool ignores_object;
+} deeds[N_MECHANISMS] = {
+	[MECHANISM_CPU] = { "held", "the CPU" },
+	[MECHANISM_RECLAIM] = { "used up the memory of", "the host" },
+	[MECHANISM_DISK] = { "kept busy", "the disk" },
+	[MECHANISM_DIRTY_THROTTLED] = { "dirtied too many pages of", "a disk" },
+	[MECHANISM_LOCK] = { "held", "a lock", true },
+	[MECHANISM_KERNEL_LOCK] = { "held", "a lock in the kernel" },
+	[MECHANISM_FILE_LOCK] = { "held", "a file lock" },
+	[MECHANISM_FS_FROZEN] = { "thawed", "the frozen file system" },
+	[MECHANISM_FUSE] = { "was slow to serve", "a FUSE file system" },
+	[MECHANISM_PIPE] = { "was not reading", "its pipe or socket" },
+	[MECHANISM_REPLY] = { "was slow to", "answer", true },
+	[MECHANISM_STOPPED] = { "stopped it with", "a signal or a debugger" },
+	[MECHANISM_CHILD] = { "was slow as", "its child", true },
+};
+
+struct gathering {
+	const struct trace_file *file;
+	const struct trace_rows_request *request;
+	struct folding folding;
+};
+
+static const char *or_null(const char *text)
+{
+	return text_is_empty(text) ? NULL : text;
+}
+
+/* Within one unit, or outside any service, its name says more. */
+static const char *culprit_name(const struct stall_row *row)
+{
+	const char *unit = row->culprit_unit;
+	if (unit && text_ends_with(unit, ".service") && !text_equal(unit, row->unit ?: ""))
+		return unit;
+	return row->culprit_comm ?: unit ?: "another thread";
+}
+
+static bool has_other_culprit(const struct explanation *why)
+{
+	const struct finding *verdict = why->verdict;
+	return verdict->culprit && verdict->culprit != why->stall.thread &&
+	       (verdict->culprit != verdict->link->thread || mechanisms[verdict->mechanism].role);
+}
+
+static void put_summary(const struct explanation *why, const struct stall_row *row,
+			size_t n_threads, struct buffer *out)
+{
+	static const char *const hedges[] = { "possibly ", "most likely ", "" };
+	const struct finding *verdict = why->verdict;
+	const struct mechanism_row *mechanism = &mechanisms[verdict->mechanism];
+	const struct deed *deed = &deeds[verdict->mechanism];
+	const struct link *sufferer = verdict->link;
+	bool is_own = sufferer->thread == why->stall.thread || mechanism->role;
+	const char *quota = strstr(verdict->blame, "CPUQuota=");
+
+	if (!is_own)
+		buffer_printf(out, "waiting for %s: ",
+			      thread_name(sufferer->thread, sufferer->range.to_ns) ?: "a thread");
+	buffer_put_text(out, verdict->mechanism ? hedges[why->confidence] : "");
+	if (deed->verb && has_other_culprit(why))
+		buffer_printf(out, "%s %s %s", culprit_name(row), deed->verb,
+			      row->object && !deed->ignores_object ? row->object : deed->object);
+	else if (quota && text_equal(verdict->object,
+				     thread_cgroup(sufferer->thread, sufferer->range.to_ns)))
+		buffer_printf(out, "its %.*s", (int)strcspn(quota, ") "), quota);
+	else
+		buffer_printf(out, "%s%s%s%s", mechanism->phrase,
+			      row->object ? mechanism->before_object : "", row->object ? " " : "",
+			      row->object ?: "");
+	if (n_threads > 1)
+		buffer_printf(out, "; %s threads", format_count(n_threads).text);
+}
+
+/* What a stall has in common with the others of one incident; NULL if that is not known. */
+static const char *shared_cause(const struct explanation *why, const struct stall_row *row)
+{
+	enum mechanism mechanism = why->verdict->mechanism;
+	if (mechanism == MECHANISM_STEAL || mechanism == MECHANISM_INTERRUPTS)
+		return "";
+	if (has_other_culprit(why) && mechanism != MECHANISM_DISK)
+		return stall_row_culprit(row);
+	if (mechanism == MECHANISM_RUNNING || mechanism == MECHANISM_TIMER ||
+	    mechanism == MECHANISM_CPU || mechanism == MECHANISM_UNKNOWN)
+		return NULL;
+	return row->object;
+}
+
+/* A sleep's record knows when it began, even before the trace. So its id is the same in any file.
+ */
+static uint64_t find_start_ns(const struct explanation *why)
+{
+	uint64_t from_ns = why->stall.range.from_ns;
+	const struct track *track = timeline_track(why->chain.timeline, why->stall.thread);
+	size_t at = track ? track_find(track, from_ns) : 0;
+	if (!track || at == track->n_steps)
+		return from_ns;
+	const struct step *step = &track->steps[at];
+	return step->interval.open_start && step->sleep && !step->is_borrowed
+		       ? MIN(from_ns, sleep_start_ns(step->sleep))
+		       : from_ns;
+}
+
+static bool is_ongoing(const struct explanation *why)
+{
+	const struct track *track = timeline_track(why->chain.timeline, why->stall.thread);
+	size_t at = track ? track_find(track, why->stall.range.to_ns - 1) : 0;
+	return track && at + 1 == track->n_steps && track->steps[at].interval.open_end;
+}
+
+static uint64_t hash_boot(const Tracedd__Host *host)
+{
+	return 31 * text_hash(host->hostname, strlen(host->hostname)) +
+	       text_hash(host->boot_id, strlen(host->boot_id));
+}
+
+static int gather(const struct explanation *why, size_t n_threads, void *userdata)
+{
+	struct gathering *gathering = userdata;
+	const struct trace_rows_request *request = gathering->request;
+	if (why->stall.is_doubtful &&
+	    (request->is_for_daemon || !scope_narrows_tasks(&request->scope)))
+		return 0;
+
+	const Tracedd__Host *host = gathering->file->header->host;
+	const struct thread *victim = why->stall.thread, *culprit = why->verdict->culprit;
+	uint64_t from_ns = find_start_ns(why), last_ns = why->stall.range.to_ns - 1;
+	char id[64], labels[4][LABEL_BYTES];
+	snprintf(id, sizeof(id), "%016" PRIx64 "-%d-%" PRIu64, hash_boot(host), victim->tid,
+		 from_ns / NS_PER_MS);
+	struct stall_row row = {
+		.id = id,
+		.host = or_null(host->hostname),
+		.boot_id = or_null(host->boot_id),
+		.kernel = or_null(host->kernel_release),
+		.start_ns = trace_file_realtime_ns(gathering->file, from_ns),
+		.duration_ns = last_ns + 1 - from_ns,
+		.count = 1,
+		.tid = victim->tid,
+		.pid = thread_pid(victim),
+		.comm = thread_name(victim, last_ns),
+		.unit = thread_unit(victim, last_ns, labels[0]),
+		.container = task_label_at(victim->task, BY_CONTAINER, last_ns, labels[1]),
+		.pod = task_label_at(victim->task, BY_POD, last_ns, labels[2]),
+		.mechanism = mechanisms[why->verdict->mechanism].name,
+		.confidence = confidence_names[why->confidence],
+		.object = or_null(why->verdict->object),
+		.trace = request->trace_id,
+		.is_ongoing = is_ongoing(why),
+	};
+	if (culprit) {
+		row.culprit_comm = thread_name(culprit, why->verdict->culprit_ns);
+		row.culprit_unit = thread_unit(culprit, why->verdict->culprit_ns, labels[3]);
+	}
+
+	_cleanup_buffer_ struct buffer summary = { 0 };
+	put_summary(why, &row, n_threads, &summary);
+	row.summary = buffer_text(&summary);
+	gathering->folding.failed |= summary.failed;
+	folding_add(&gathering->folding, &row, shared_cause(why, &row),
+		    (struct stall_place){ victim->tid,
+					  { from_ns, last_ns + 1 },
+					  thread_cgroup(victim, last_ns) });
+	return 0;
+}
+
+/* A trace that lacks the events never gives an all-clear. */
+static void warn_of_blind_spots(const struct model *model, struct time_range range)
+{
+	const char *host = model->file->header->host->hostname;
+	struct wall_text start = format_wall(model->file, model->file->start_ns);
+	uint64_t gap_ns = gaps_total_ns(&model->gaps, range);
+	if (!model_knows(model, FACT_BIT(FACT_SWITCH)) || !model_knows(model, FACT_BIT(FACT_WAKE)))
+		log_warning("the trace of %s from %s cannot show stalls; record with --preset "
+			    "sched,stalls",
+			    host, start.text);
+	else if (gap_ns)
+		log_warning("the trace of %s from %s lacks events for %s, which may hide a stall",
+			    host, start.text, format_time(gap_ns).text);
+}
+
+int trace_rows_visit(struct trace_file *file, const struct trace_rows_request *request,
+		     folded_visitor *visit, void *userdata, struct error *err)
+{
+	_cleanup_(symbolizer_freep) struct symbolizer *symbolizer = NULL;
+	int r = request->is_for_daemon ? 0 : symbolizer_new(request->call, file, &symbolizer, err);
+
+	/* Gaps must be known beforehand, so a pass that meets a damaged chunk does not count. */
+	for (bool again = true; again && r >= 0;) {
+		_cleanup_(model_freep) struct model *model = NULL;
+		struct gathering gathering = { file, request };
+		struct report_request survey = { request->call, file, request->scope,
+						 .n_threads = request->is_for_daemon,
+						 .symbolizer = symbolizer };
+		r = model_new(file, survey.n_threads, &model, err);
+		survey.model = model;
+		if (r >= 0)
+			r = survey_stalls(&survey, request->min_ns, gather, &gathering, err);
+		again = trace_file_apply_damage(file);
+		if (r >= 0 && !again && !request->is_for_daemon)
+			warn_of_blind_spots(model, request->scope.range);
+		r = again ? 0 : r < 0 ? r : folding_visit(&gathering.folding, visit, userdata, err);
+		folding_deinit(&gathering.folding);
+	}
+	return r;
+}
