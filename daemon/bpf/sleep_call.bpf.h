@@ -11,6 +11,13 @@
 #define ENOSYS 38
 #define KERNEL_STACK_BYTES 16384
 
+#define FUTEX_PRIVATE 128
+#define FUTEX_COMMAND 127
+#define FUTEX_WAIT 0
+#define FUTEX_LOCK_PI 6
+#define FUTEX_WAIT_BITSET 9
+#define FUTEX_LOCK_PI2 13
+
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct pt_regs___x86 {
@@ -166,6 +173,17 @@ static __always_inline void read_call(struct task_struct *task, struct sleep_cal
 	/* No thread chooses to sleep outside a call. */
 	if (call->registers && call->number < 0)
 		call->may_idle = is_32_bit;
+}
+
+/* glibc, Rust and Go all mark a contended mutex with 2; glibc's read-write locks use 2 and 3. */
+static __always_inline bool is_mutex_wait(const struct sleep_call *call)
+{
+	__u32 command = call->arguments[1] & FUTEX_COMMAND, value = call->arguments[2];
+	if (call->subject != CALL_ON_FUTEX)
+		return false;
+	if (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET)
+		return value == 2 || value == 3;
+	return command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2;
 }
 
 /*

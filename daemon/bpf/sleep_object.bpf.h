@@ -15,13 +15,6 @@
 /* Deep enough for select(), below the random gap that a system call's stack begins with. */
 #define SEARCHED_WORDS 384
 
-#define FUTEX_PRIVATE 128
-#define FUTEX_COMMAND 127
-#define FUTEX_WAIT 0
-#define FUTEX_LOCK_PI 6
-#define FUTEX_WAIT_BITSET 9
-#define FUTEX_LOCK_PI2 13
-
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct fdtable {
@@ -445,17 +438,6 @@ static __always_inline void describe_lock(struct sleep_draft *draft, struct file
 		return;
 	int holder = find_lock_holder((__u64)locks);
 	draft->record.object.other_pid = holder > 0 ? holder : 0;
-}
-
-/* glibc, Rust and Go all mark a contended mutex with 2; glibc's read-write locks use 2 and 3. */
-static __always_inline bool is_mutex_wait(const struct sleep_call *call)
-{
-	__u32 command = call->arguments[1] & FUTEX_COMMAND, value = call->arguments[2];
-	if (call->subject != CALL_ON_FUTEX)
-		return false;
-	if (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET)
-		return value == 2 || value == 3;
-	return command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2;
 }
 
 /* Fills in the draft's object and path, from its task and call. */

@@ -9,73 +9,20 @@
 #pragma once
 
 #include "daemon/bpf/context.bpf.h"
+#include "daemon/bpf/sleep_budget.bpf.h"
 #include "daemon/bpf/sleep_object.bpf.h"
-#include "daemon/bpf/stalls.h"
 #include "daemon/bpf/task_set.bpf.h"
 
-#define TASK_INTERRUPTIBLE 0x1
 #define TASK_NEW 0x800
-#define TASK_KINDS 0xff /* the bits above only qualify these */
-
-#define NS_PER_S 1000000000ULL
-
-/* Threads whose ids agree in this many bits share a stamp. The other bits are kept as a tag. */
-#define STAMP_BITS 15
-#define STAMP_TAG_MASK 127ULL
-
-#define UNUSUAL_TIMES_MEAN 8
-#define UNUSUAL_MAX_NS (60 * NS_PER_S)
 #define SHARED_USER_DEPTH 32
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-
-struct rq___sleep {
-	__u64 clock, clock_task;
-};
-
-struct cfs_rq___sleep {
-	struct rq___sleep *rq;
-};
-
-struct sched_entity___sleep {
-	__u64 exec_start;
-	struct cfs_rq___sleep *cfs_rq;
-};
-
-struct task_struct___sleep {
-	struct sched_entity___sleep se;
-	unsigned long nvcsw;
-	__u64 start_boottime;
-	unsigned in_iowait : 1;
-};
 
 struct bpf_iter_meta {
 	struct seq_file *seq;
 };
 
 #pragma clang attribute pop
-
-struct sleep_control sleep_control;
-
-/* When each thread last left a CPU in a state of sleep. The far future if it was only preempted. */
-__u64 sleep_stamps[1 << STAMP_BITS];
-
-/* From the run queues' clock to ours. */
-struct {
-	__u64 offset_ns, due_ns;
-} sleep_clock;
-
-/* For each class, the time up to which its budget is spent: in all, and by each share. */
-struct sleep_budget {
-	__u64 spent_ns[SLEEP_CLASSES], share_spent_ns[SLEEP_CLASSES][SLEEP_SHARES];
-};
-
-struct {
-	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, struct sleep_budget);
-} sleep_budgets SEC(".maps");
 
 /* Each session brings its own ring, and with --off-cpu its own notes. */
 struct {
@@ -103,42 +50,6 @@ struct {
 } sleep_notes SEC(".maps");
 
 struct sleep_note blank_sleep_note;
-
-/* Neighbouring ids, which threads of one process have, get stamps in different cache lines. */
-static __always_inline __u64 *stamp_of(__u32 tid)
-{
-	return &sleep_stamps[(tid * 0x9e37) & ((1 << STAMP_BITS) - 1)];
-}
-
-static __always_inline struct rq___sleep *run_queue_of(struct task_struct *task)
-{
-	struct task_struct___sleep *own = (void *)task;
-	return bpf_core_field_exists(own->se.cfs_rq) ? BPF_CORE_READ(own, se.cfs_rq, rq) : NULL;
-}
-
-/* For a sleep that began before we watched. The interrupts and steal since make it seem shorter. */
-static __always_inline __u64 estimate_sleep_start(struct task_struct *task)
-{
-	struct rq___sleep *queue = run_queue_of(task);
-	__u64 last_ran_ns = BPF_CORE_READ((struct task_struct___sleep *)task, se.exec_start);
-	if (!queue || !last_ran_ns || !sleep_clock.due_ns)
-		return 0;
-	return last_ran_ns + BPF_CORE_READ(queue, clock) - BPF_CORE_READ(queue, clock_task) +
-	       sleep_clock.offset_ns;
-}
-
-/* 0 if it is not asleep. A wake-up can overtake the switch that it ends. */
-static __always_inline __u64 sleep_start(struct task_struct *task)
-{
-	if (KERNEL_INT(task, on_cpu))
-		return 0;
-	__u32 tid = task->pid;
-	__u64 stamp = *stamp_of(tid), since_ns = stamp & ~STAMP_TAG_MASK;
-	if ((stamp & STAMP_TAG_MASK) == tid >> STAMP_BITS &&
-	    since_ns >= sleep_control.watched_since_ns)
-		return since_ns;
-	return estimate_sleep_start(task);
-}
 
 /* A kernel thread that sleeps is waiting for work, and is not being held up. */
 static __always_inline bool is_idle_kthread(struct task_struct *task, unsigned state)
@@ -186,14 +97,7 @@ static __always_inline void stalls_switch(void *ctx, struct task_struct *prev,
 {
 	if (prev_state == TASK_RUNNING)
 		return;
-	__u32 tid = prev->pid;
-	__u64 since_ns = preempted ? ~0ULL : now_ns;
-	*stamp_of(tid) = (since_ns & ~STAMP_TAG_MASK) | tid >> STAMP_BITS;
-
-	if (now_ns >= sleep_clock.due_ns) {
-		sleep_clock.offset_ns = now_ns - BPF_CORE_READ(run_queue_of(prev), clock);
-		sleep_clock.due_ns = now_ns + NS_PER_S;
-	}
+	stamp_sleep_start(prev, preempted, now_ns);
 	if (!sleep_control.off_cpu_slots || preempted ||
 	    (is_idle_kthread(prev, prev_state) && !(prev_state & TASK_DEAD)))
 		return;
@@ -203,68 +107,6 @@ static __always_inline void stalls_switch(void *ctx, struct task_struct *prev,
 	for (__u32 slot = 0; slot < SLEEP_SLOTS; slot++)
 		if (slots >> slot & 1)
 			take_note(ctx, prev, prev_state, slot, now_ns);
-}
-
-/* Each thread has its own grid in time. A sleep meets a line of it in proportion to its length. */
-static __always_inline bool is_picked(__u32 tid, __u64 since_ns, __u64 now_ns)
-{
-	__u64 phase = tid * 0x9e3779b9ULL;
-	return now_ns - since_ns >= SLEEP_LONG_NS ||
-	       ((since_ns + phase) ^ (now_ns + phase)) >> SLEEP_SAMPLE_SHIFT;
-}
-
-/* Far longer than the thread's mean time from one sleep to the next, and not most of its life. */
-static __always_inline bool is_unusual(struct task_struct *task, __u64 since_ns, __u64 now_ns)
-{
-	struct task_struct___sleep *own = (void *)task;
-	__u64 length_ns = now_ns - since_ns, life_ns = now_ns - own->start_boottime;
-	return length_ns < UNUSUAL_MAX_NS && length_ns < life_ns - life_ns / 8 &&
-	       (length_ns >> 20) * own->nvcsw >= UNUSUAL_TIMES_MEAN * (life_ns >> 20);
-}
-
-static __always_inline enum sleep_class
-class_of(struct task_struct *task, const struct sleep_call *call, __u64 since_ns, __u64 now_ns)
-{
-	bool is_suspect = (task_state(task) & TASK_KINDS) != TASK_INTERRUPTIBLE ||
-			  !call->may_idle || is_mutex_wait(call);
-	if (now_ns - since_ns < SLEEP_LONG_NS)
-		return is_suspect ? SLEEP_SHORT_SUSPECT : SLEEP_SHORT_ORDINARY;
-	return is_suspect || is_unusual(task, since_ns, now_ns) ? SLEEP_LONG_SUSPECT
-								: SLEEP_LONG_ORDINARY;
-}
-
-static __always_inline __u32 share_of(__u32 pid)
-{
-	return (pid * 0x9e3779b9U >> 16) % SLEEP_SHARES;
-}
-
-/* A budget may be spent a few seconds ahead. A share has half of it. */
-__noinline int spend_budget(__u32 class, __u32 pid, __u64 now_ns)
-{
-	struct sleep_budget *budget = bpf_map_lookup_elem(&sleep_budgets, &(__u32){ 0 });
-	__u64 index = class;
-	barrier_var(index);
-	if (!budget || index >= SLEEP_CLASSES)
-		return false;
-	__u64 *all = &budget->spent_ns[index],
-	      *share = &budget->share_spent_ns[index][share_of(pid)];
-	if (*all > now_ns + SLEEP_BURST_NS || *share > now_ns + SLEEP_BURST_NS)
-		return false;
-
-	__u64 cost_ns = index == SLEEP_LONG_SUSPECT ? NS_PER_S / SLEEP_LONG_SUSPECT_RATE
-						    : NS_PER_S / SLEEP_OTHER_RATE;
-	*all = (*all > now_ns ? *all : now_ns) + cost_ns;
-	*share = (*share > now_ns ? *share : now_ns) + 2 * cost_ns;
-	return true;
-}
-
-__noinline int count_skipped(__u32 slots, __u32 class)
-{
-	for (__u32 slot = 0; slot < SLEEP_SLOTS; slot++)
-		if (slots >> slot & 1)
-			__sync_fetch_and_add(
-				&sleep_control.slots[slot].n_skipped[class % SLEEP_CLASSES], 1);
-	return 0;
 }
 
 /* Where the draft's next frames go. There is room for the longest stack, or for the path. */
@@ -451,19 +293,6 @@ static __always_inline void stalls_waking(void *ctx, struct task_struct *task, _
 	take_waker(ctx, draft, waker);
 	describe_object(DRAFT_OF_WAKING);
 	send_draft(slots);
-}
-
-static __always_inline bool spend_pending(enum sleep_class class, __u32 pid)
-{
-	struct pending_request *request = &sleep_control.pending;
-	__u32 *all = class == SLEEP_LONG_SUSPECT ? &request->n_taken[0] : &request->n_taken[1];
-	__u32 *shares = class == SLEEP_LONG_SUSPECT ? request->n_taken_by_share[0]
-						    : request->n_taken_by_share[1];
-	if (*all >= PENDING_CLASS_MAX || shares[share_of(pid)] >= PENDING_PROCESS_MAX)
-		return false;
-	++*all;
-	++shares[share_of(pid)];
-	return true;
 }
 
 /* Writes the record of each thread that has been asleep for long enough, behind its size. */

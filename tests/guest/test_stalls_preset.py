@@ -173,9 +173,10 @@ def test_a_member_s_file_has_no_address_and_no_content(guest, tracectl, tmp_path
     tracectl("cut", trace, "--compress", "none", "-o", "plain.pftrace")
     content = (tmp_path / "plain.pftrace").read_bytes()
     assert b"[jit]" in content and b"swordfish" not in content
-    # The 16 KiB that each lies in: as a varint, as a fixed number and as text.
+    # Each without its lowest bits: as a varint, as a fixed number and as text.
     for address in addresses:
-        for form in varint(address >> 14), address.to_bytes(8, "little")[1:], b"%x" % (address >> 12):
+        for form in (varint(address >> 14), address.to_bytes(8, "little")[1:],
+                     b"%x" % (address >> 12)):
             assert form not in content, hex(address)
     # A kernel address is a ten-byte varint, but not that of a small negative number.
     for found in re.finditer(rb"[\x80-\xff]{6}[\xe0-\xff]\xff\xff\x01", content):
