@@ -1,5 +1,7 @@
 #include "client/explain/classify.h"
 
+#include <math.h>
+
 #include "client/explain/limits.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
@@ -56,19 +58,25 @@ static const struct stack_sample *find_record(const struct timeline *timeline,
 	return best;
 }
 
-static void find_waker(struct timeline *timeline, struct step *step)
+static void set_waker(struct timeline *timeline, struct step *step, int32_t tid)
 {
 	const struct interval *interval = &step->interval;
-	int32_t tid = interval->waker.context == CONTEXT_TASK ? interval->waker.tid : 0;
-	/* The record knows a send over loopback from an interrupt that merely came upon a task. */
-	if (step->sleep && step->sleep->waker != WAKER_PENDING)
-		tid = step->sleep->waker == WAKER_TASK ? step->sleep->waker_tid : 0;
 	if (tid <= 0 || interval->open_end || tid == interval->thread->tid)
 		return;
 	step->waker = threads_find(&timeline->model->threads, tid, interval->to_ns);
 	timeline->failed |= !step->waker;
 	if (step->waker && known_as_interrupt_thread(thread_name(step->waker, interval->to_ns)))
 		step->waker = NULL;
+}
+
+/* The record knows a send over loopback from an interrupt that merely came upon a task. */
+static void find_waker(struct timeline *timeline, struct step *step)
+{
+	if (step->sleep && step->sleep->waker == WAKER_TASK)
+		set_waker(timeline, step, step->sleep->waker_tid);
+	else if (step->interval.waker.context == CONTEXT_TASK &&
+		 !(step->sleep && step->sleep->waker == WAKER_INTERRUPT))
+		set_waker(timeline, step, step->interval.waker.tid);
 }
 
 static bool are_alike(const struct step *step, const struct step *recorded)
@@ -82,15 +90,19 @@ static bool are_alike(const struct step *step, const struct step *recorded)
 	       (is_disk_like || MAX(a_ns, b_ns) <= LIKE_LENGTH_FACTOR * MIN(a_ns, b_ns));
 }
 
-static uint64_t distance_ns(const struct step *a, const struct step *b)
+/* Grows with the time between two sleeps, and faster with the ratio of their lengths. */
+static double unlikeness(const struct step *a, const struct step *b)
 {
-	return clock_minus(a->interval.from_ns, b->interval.to_ns) +
-	       clock_minus(b->interval.from_ns, a->interval.to_ns);
+	uint64_t apart_ns = clock_minus(a->interval.from_ns, b->interval.to_ns) +
+			    clock_minus(b->interval.from_ns, a->interval.to_ns);
+	double ratio = (double)MAX(step_ns(a), step_ns(b)) / (double)MIN(step_ns(a), step_ns(b));
+	return apart_ns > LIKE_WITHIN_NS ? INFINITY
+					 : ratio + 2.0 * (double)apart_ns / LIKE_WITHIN_NS;
 }
 
 /* Short sleeps are only sampled. The others take the record of their nearest like. */
-static void borrow_record(struct step *step, struct step *const *recorded, size_t n_recorded,
-			  size_t next)
+static void borrow_record(struct timeline *timeline, struct step *step,
+			  struct step *const *recorded, size_t n_recorded, size_t next)
 {
 	enum {
 		REACH = 8
@@ -98,16 +110,14 @@ static void borrow_record(struct step *step, struct step *const *recorded, size_
 	const struct step *best = NULL;
 	for (size_t i = next - MIN(next, REACH); i < MIN(n_recorded, next + REACH); i++)
 		if (are_alike(step, recorded[i]) &&
-		    distance_ns(step, recorded[i]) <
-			    (best ? distance_ns(step, best) : LIKE_WITHIN_NS))
+		    unlikeness(step, recorded[i]) < (best ? unlikeness(step, best) : INFINITY))
 			best = recorded[i];
 	if (!best)
 		return;
 	step->sleep = best->sleep;
 	step->is_borrowed = true;
-	if (step->interval.waker.context == CONTEXT_SOFTIRQ && best->waker &&
-	    best->waker->tid == step->interval.waker.tid)
-		step->waker = best->waker;
+	if (step->interval.waker.context == CONTEXT_SOFTIRQ && best->waker)
+		set_waker(timeline, step, step->interval.waker.tid);
 }
 
 static void set(struct step *step, enum mechanism mechanism, enum nature nature)
@@ -246,7 +256,7 @@ void classify_track(struct timeline *timeline, struct track *track)
 			if (step->sleep)
 				next++;
 			else if (step_ns(step) < LIKE_SHORTER_THAN_NS)
-				borrow_record(step, recorded, n_recorded, next);
+				borrow_record(timeline, step, recorded, n_recorded, next);
 			classify_sleep(timeline, step);
 		} else {
 			step->mechanism = MECHANISM_RUNNING;

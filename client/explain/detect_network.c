@@ -98,7 +98,7 @@ int detect_network(struct part *part, struct error *err)
 		return 0;
 	}
 	bool is_local = object && !object->texts[OBJECT_PEER];
-	if (is_local || !step->hindrance)
+	if (is_local || !step->hindrance || step->is_borrowed)
 		return 0;
 
 	/* An unanswered wait may as well be for a local task. */

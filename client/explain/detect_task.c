@@ -64,16 +64,6 @@ int detect_frozen(struct part *part, struct error *err)
 	return 0;
 }
 
-/* The task that the thread was waiting for: its waker, or else the one that the object names. */
-static const struct thread *awaited_task(const struct part *part)
-{
-	const struct step *step = part->longest;
-	const struct wait_object *object = step_object(part->timeline, step);
-	if (step->waker || !step->hindrance || !object)
-		return step->waker;
-	return find_thread(part, object->other_pid, part->range.to_ns);
-}
-
 static struct finding describe_tie(const struct part *part, const struct thread *next)
 {
 	const struct step *step = part->longest;
@@ -81,6 +71,8 @@ static struct finding describe_tie(const struct part *part, const struct thread 
 	enum confidence confidence = step->nature == NATURE_STALL	   ? CONFIDENCE_CERTAIN
 				     : step->hindrance == HINDRANCE_STRONG ? CONFIDENCE_LIKELY
 									   : CONFIDENCE_POSSIBLE;
+	if (step->is_inferred && mechanism != MECHANISM_FILE_LOCK)
+		confidence = MIN(confidence, CONFIDENCE_LIKELY);
 	bool are_siblings = threads_are_siblings(next, part->thread);
 	const char *name = thread_name(next, part->range.to_ns);
 	if (are_siblings && known_as_collector(name)) {
@@ -123,7 +115,7 @@ int detect_waker(struct part *part, struct error *err)
 {
 	const struct step *step = part->longest;
 	const struct link *link = part->link;
-	const struct thread *next = awaited_task(part);
+	const struct thread *next = step->waker;
 	bool holds = link->parent && mechanisms[link->tie.mechanism].is_held;
 	/* A holder that has nothing to do is the end of the chain, whoever gives it work next. */
 	if (!next || !mechanisms[step->mechanism].role ||

@@ -107,7 +107,7 @@ static void tell_link(struct explanation *why, const struct link *link)
 		      thread_describe(link->parent->thread, link->range.to_ns).text,
 		      format_time(step_ns(step)).text, call ? " in " : "", call ?: "");
 	sentences_add(&why->story,
-		      step->interval.open_end ? "%s, waiting for %s." : "%s, until %s woke it.",
+		      step->is_inferred ? "%s, waiting for %s." : "%s, until %s woke it.",
 		      buffer_text(&text), thread_describe(link->thread, link->range.to_ns).text);
 }
 

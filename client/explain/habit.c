@@ -1,6 +1,6 @@
 #include "client/explain/habit.h"
 
-#include "client/explain/classify.h"
+#include "client/explain/awaited.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
 
@@ -19,11 +19,12 @@ struct spell {
 	struct time_range range;
 	uint64_t asleep_ns;
 	const struct thread *waker; /* who ended it */
+	bool is_inferred; /* or rather, who it seems to have been waiting for */
 };
 
 /* What a thread does outside a spell. */
 struct habit {
-	uint64_t n_cycles, n_after, cycles_ns;
+	uint64_t n_cycles, n_after, before_ns, after_ns;
 	uint64_t asleep_ns, here_ns, same_call_ns;
 	uint64_t n_as_long; /* at the same place, where that is known */
 	uint64_t n_recorded, n_repeats; /* of the same call; those on the object before last */
@@ -84,7 +85,7 @@ static struct habit habit_around(const struct timeline *timeline, const struct t
 		if (n_cycles == 0 || (step >= spell->first && step <= last))
 			continue;
 		habit.n_cycles += n_cycles;
-		habit.cycles_ns += step_ns(step);
+		*(step > last ? &habit.after_ns : &habit.before_ns) += step_ns(step);
 		habit.n_after += step > last ? n_cycles : 0;
 		if (step->is_merged || (last->sleep && !step->sleep))
 			continue;
@@ -155,7 +156,8 @@ static enum doing doing_of(struct timeline *timeline, const struct thread *threa
 			uint64_t ns = range_ns(range_overlap(step_range(step), range));
 			if (!is_free_sleep(step))
 				work_ns += ns;
-			else if (!step->waker && step->nature != NATURE_IDLE &&
+			else if ((!step->waker || step->is_inferred) &&
+				 step->nature != NATURE_IDLE &&
 				 (step->sleep || step->interval.waker.context != CONTEXT_SOFTIRQ))
 				timed_ns += ns;
 			else if (ns > longest_ns)
@@ -239,7 +241,9 @@ static struct signs signs_of(struct timeline *timeline, const struct track *trac
 	struct habit habit = habit_around(timeline, track, spell);
 	const struct step *last = spell->last;
 	/* A flurry of sleeps as a thread starts is no habit. */
-	bool has_lasted = habit.cycles_ns >= timeline->min_stall_ns;
+	bool is_older = track->thread->since_ns < timeline->range.from_ns;
+	bool has_lasted =
+		habit.before_ns + (is_older ? habit.after_ns : 0) >= timeline->min_stall_ns;
 	struct signs signs = {
 		.has_habit = has_lasted && habit.n_cycles >= HABIT_CYCLES_MIN,
 		.has_firm_habit = has_lasted && habit.n_cycles >= FIRM_CYCLES,
@@ -270,24 +274,40 @@ static void mark(const struct spell *spell, enum hindrance hindrance)
 	for (struct step *step = spell->last + 1; step-- > spell->first;) {
 		if (!is_free_sleep(step))
 			continue;
+		step->is_inferred = !step->waker && waker == spell->waker && spell->is_inferred;
 		waker = step->waker = step->waker ?: waker;
 		step->hindrance = MAX(step->hindrance, hindrance);
 		step->mechanism = spell->last->mechanism;
 	}
 }
 
-static bool judge_spell(struct timeline *timeline, const struct track *track,
-			const struct spell *spell, bool must_be_odd_place)
+static void judge_spell(struct timeline *timeline, const struct track *track, struct spell *spell,
+			bool must_be_odd_place)
 {
 	const struct step *last = spell->last;
-	if (spell->asleep_ns < timeline->min_stall_ns || last->nature != NATURE_AMBIGUOUS ||
+	if (spell->asleep_ns < 2 * timeline->min_stall_ns || last->nature != NATURE_AMBIGUOUS ||
 	    spell->first->interval.open_start || !judges[last->mechanism])
-		return false;
+		return;
 	struct signs signs = signs_of(timeline, track, spell);
-	if (must_be_odd_place && !(signs.odd_place && (signs.resumed || last->interval.open_end)))
-		return false;
+	bool is_last = spell->range.to_ns + timeline->min_stall_ns >
+		       track->steps[track->n_steps - 1].interval.to_ns;
+	if (must_be_odd_place && !(signs.odd_place && (signs.resumed || is_last)))
+		return;
+	if (!spell->waker && signs.odd_length &&
+	    (signs.odd_place || last->mechanism != MECHANISM_LOCK)) {
+		spell->waker = awaited_infer(timeline, last, spell->range);
+		signs.was_woken = spell->is_inferred = spell->waker;
+	}
 
 	enum hindrance hindrance = judges[last->mechanism](last, &signs);
+	/* An event loop that has asked, and had no answer. */
+	if (spell->is_inferred && last->mechanism == MECHANISM_UNKNOWN) {
+		spell->last->mechanism = MECHANISM_REPLY;
+		hindrance = HINDRANCE_WEAK;
+	}
+	/* A thread that is done with its work parks for good, whatever the others do. */
+	if (spell->is_inferred && last->mechanism == MECHANISM_LOCK && spell->first == last)
+		hindrance = MIN(hindrance, HINDRANCE_WEAK);
 	/* A runtime stops a thread wherever it happens to be. */
 	if (spell->waker && threads_are_siblings(spell->waker, track->thread) &&
 	    signs.waker_doing == DOING_WORK &&
@@ -295,7 +315,6 @@ static bool judge_spell(struct timeline *timeline, const struct track *track,
 		hindrance = HINDRANCE_STRONG;
 	if (hindrance)
 		mark(spell, hindrance);
-	return hindrance;
 }
 
 static struct spell spell_of(struct step *step)
@@ -330,16 +349,21 @@ static bool is_passing(const struct step *step)
 	return step_ns(step) < (step->sleep && !step->is_borrowed ? 2 : 10) * NS_PER_MS;
 }
 
-static void judge_track(struct timeline *timeline, struct track *track)
+static void judge_spells(struct timeline *timeline, struct track *track)
 {
 	struct spell spell = { 0 };
 	struct step *end = track->steps + track->n_steps;
 	for (struct step *step = track->steps; step < end; step++) {
 		if (!is_free_sleep(step))
 			continue;
-		bool continues = spell.first && have_same_place(timeline, step, spell.last);
+		/* A quick answer is progress. A lock that changes hands need not be. */
+		bool was_answered = spell.first && spell.waker &&
+				    spell.last->mechanism != MECHANISM_LOCK &&
+				    step_ns(spell.last) < timeline->min_stall_ns / 4;
+		bool continues =
+			spell.first && !was_answered && have_same_place(timeline, step, spell.last);
 		/* The last try of a timed wait is cut short, and often too short to be recorded. */
-		if (spell.first && !continues && is_passing(step)) {
+		if (spell.first && !continues && !was_answered && is_passing(step)) {
 			if (!spell.waker &&
 			    step->interval.from_ns - spell.range.to_ns < 10 * NS_PER_MS)
 				spell.waker = step->waker;
@@ -358,13 +382,20 @@ static void judge_track(struct timeline *timeline, struct track *track)
 	}
 	if (spell.first != spell.last)
 		judge_spell(timeline, track, &spell, true);
+}
 
-	for (struct step *step = track->steps; step < end; step++) {
-		if (!is_free_sleep(step) || step->hindrance ||
-		    step_ns(step) < timeline->min_stall_ns / 2)
+static void judge_long_sleeps(struct timeline *timeline, struct track *track)
+{
+	items_foreach(step, track->steps, track->n_steps) {
+		if (step->spent != SPENT_BLOCKED || step_ns(step) < timeline->min_stall_ns / 2)
 			continue;
-		spell = with_earlier_tries(timeline, track, step);
-		judge_spell(timeline, track, &spell, false);
+		if (step->nature == NATURE_STALL && !step->waker) {
+			step->waker = awaited_infer(timeline, step, step_range(step));
+			step->is_inferred = step->waker;
+		} else if (!step->hindrance) {
+			struct spell spell = with_earlier_tries(timeline, track, step);
+			judge_spell(timeline, track, &spell, false);
+		}
 	}
 }
 
@@ -373,7 +404,8 @@ struct track *habit_track(struct timeline *timeline, const struct thread *thread
 	struct track *track = timeline_track(timeline, thread);
 	if (track && !track->is_judged) {
 		track->is_judged = true;
-		judge_track(timeline, track);
+		judge_spells(timeline, track);
+		judge_long_sleeps(timeline, track);
 	}
 	return track;
 }

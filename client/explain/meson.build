@@ -1,4 +1,5 @@
 client_sources += files(
+  'awaited.c',
   'chain.c',
   'classify.c',
   'detect_cpu.c',

@@ -9,6 +9,7 @@
 #define RUN_WEIGHT 60
 /* A turn with more sleep in it than this leaves is no run. */
 #define BUSY_PERCENT 65
+#define RESTS_PERCENT 10
 /* Two threads that share a CPU each wait half the time, and neither is stalled. */
 #define CPU_WAIT_GAIN 60
 /* Up to this long, a sleep may be the handing over of a lock, or a try for one, and not a rest. */
@@ -22,7 +23,7 @@ struct search {
 	struct timeline *timeline;
 	const struct scope *scope;
 	const struct track *track;
-	uint64_t usual_rest_ns;
+	uint64_t rested_ns, usual_rest_ns;
 	bool is_pooled; /* its siblings hand it its work */
 	uint64_t n_cycles, known_ns, hindered_ns, n_hindered;
 	void (*visit)(const struct stall_candidate *candidate, void *userdata);
@@ -108,6 +109,22 @@ static bool is_unusual_comb(const struct search *search, struct time_range range
 		sums->hindered_ns / sums->n_hindered > 8 * (hindered_ns / n_hindered));
 }
 
+static bool is_rest(const struct search *search, const struct step *step)
+{
+	if (step->is_merged)
+		return habit_cycles(search->timeline, step) ||
+		       step[-1].interval.state == STATE_SLEEPING;
+	if (step->spent != SPENT_BLOCKED || step->hindrance)
+		return false;
+	bool by_sibling = step->waker && threads_are_siblings(step->waker, search->track->thread);
+	bool by_timer = !step->waker && step->interval.waker.context == CONTEXT_HARDIRQ;
+	if (step_ns(step) > HANDOVER_NS)
+		return true;
+	if (by_sibling || step->mechanism == MECHANISM_LOCK)
+		return search->is_pooled && step_ns(step) > search->usual_rest_ns / 2;
+	return !by_timer || step_ns(step) > search->usual_rest_ns / 4;
+}
+
 static int64_t gain_of(const struct step *step)
 {
 	int64_t ns = (int64_t)step_ns(step);
@@ -127,37 +144,24 @@ static struct stretch next_comb(const struct search *search, const struct step *
 
 	struct stretch comb = { from, from };
 	int64_t sum = 0, best = 0;
-	uint64_t hindered_until_ns = from->interval.to_ns;
-	for (const struct step *step = from; step < end && sum >= 0; step++) {
+	uint64_t hindered_until_ns = from->interval.to_ns, rested_ns = 0;
+	for (const struct step *step = from;
+	     step < end && sum >= 0 && rested_ns < search->timeline->min_stall_ns; step++) {
 		if (step > from &&
 		    (step->interval.from_ns != step[-1].interval.to_ns ||
 		     step->interval.from_ns > hindered_until_ns + search->timeline->min_stall_ns))
 			break;
 		sum += gain_of(step);
+		rested_ns += is_rest(search, step) ? step_ns(step) : 0;
 		if (step->hindrance)
 			hindered_until_ns = step->interval.to_ns;
 		if (sum > best) {
 			best = sum;
 			comb.last = step;
+			rested_ns = 0;
 		}
 	}
 	return comb;
-}
-
-static bool is_rest(const struct search *search, const struct step *step)
-{
-	if (step->is_merged)
-		return habit_cycles(search->timeline, step) ||
-		       step[-1].interval.state == STATE_SLEEPING;
-	if (step->spent != SPENT_BLOCKED || step->hindrance)
-		return false;
-	bool by_sibling = step->waker && threads_are_siblings(step->waker, search->track->thread);
-	bool by_timer = !step->waker && step->interval.waker.context == CONTEXT_HARDIRQ;
-	if (step_ns(step) > HANDOVER_NS)
-		return true;
-	if (by_sibling || step->mechanism == MECHANISM_LOCK)
-		return search->is_pooled && step_ns(step) > search->usual_rest_ns / 2;
-	return !by_timer || step_ns(step) > search->usual_rest_ns / 4;
 }
 
 /* One turn of the thread's loop: all that lies between two rests. */
@@ -240,6 +244,17 @@ static void search_combs(const struct search *search)
 	}
 }
 
+/* A thread that hardly ever rests has no turns to compare. */
+static bool is_unusual_turn(const struct search *search, struct stretch turn)
+{
+	struct time_range range = stretch_range(turn);
+	if (search->n_cycles < HABIT_CYCLES_MIN ||
+	    search->rested_ns < search->timeline->min_stall_ns)
+		return habit_outlives_its_like(search->timeline, search->track->thread, range);
+	return percent(search->rested_ns, search->known_ns - range_ns(range)) >= RESTS_PERCENT &&
+	       !recurs(search, turn, next_turn);
+}
+
 static void search_turns(const struct search *search)
 {
 	stretch_foreach(turn, next_turn, search) {
@@ -247,10 +262,7 @@ static void search_turns(const struct search *search)
 		if (range_ns(range) < 2 * search->timeline->min_stall_ns ||
 		    turn.first->interval.open_start || !has_settled(search, range))
 			continue;
-		if (search->n_cycles < HABIT_CYCLES_MIN
-			    ? !habit_outlives_its_like(search->timeline, search->track->thread,
-						       range)
-			    : recurs(search, turn, next_turn))
+		if (!is_unusual_turn(search, turn))
 			continue;
 		struct sums sums = add_up(turn);
 		sums.score += sums.run_ns / 100 * RUN_WEIGHT;
@@ -272,6 +284,8 @@ static void search_thread(struct search search, const struct thread *thread)
 		if (step->hindrance)
 			continue;
 		search.n_cycles += habit_cycles(timeline, step);
+		/* Merged steps hold rests, of which nothing more is known. */
+		search.rested_ns += step->is_merged ? step_ns(step) / 2 : 0;
 		if (step->spent != SPENT_BLOCKED || !interval_is_whole(&step->interval))
 			continue;
 		rested_ns += step_ns(step);
@@ -281,6 +295,7 @@ static void search_thread(struct search search, const struct thread *thread)
 			handed_ns += step_ns(step);
 	}
 	search.usual_rest_ns = (uint64_t)(squares / (double)(rested_ns + 1));
+	search.rested_ns += rested_ns;
 	search.is_pooled = handed_ns > rested_ns / 2;
 	search_combs(&search);
 	search_turns(&search);
