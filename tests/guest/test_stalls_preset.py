@@ -81,20 +81,21 @@ def test_sleepers_are_in_a_file_before_they_wake_and_across_a_restart(guest, tra
 
 
 def test_incidents_and_the_limits_of_cgroups(guest, tracectl):
+    capped = "/system.slice/capped.service"
     guest.start_daemon()
+    guest.run("mkfifo never")
     start_unit(guest, "capped", "-p", "CPUQuota=20%", "-p", "MemoryHigh=300M", "sh", "-c",
-               "while :; do :; done")
+               "until [ -e /scratch/enough ]; do :; done; read line </scratch/never")
     port = int(guest.run(python(guest, "incidents.py")).stdout)
-    guest.run("echo 1 >/sys/fs/cgroup/system.slice/capped.service/cgroup.freeze; sleep 0.5")
-    stat = guest.read("/sys/fs/cgroup/system.slice/capped.service/cpu.stat")
+    stat = guest.run("echo 1 >cgroup.freeze; sleep 0.5; echo 0 >cgroup.freeze; >/scratch/enough;"
+                     "sleep 1.5; cat cpu.stat", cwd=f"/sys/fs/cgroup{capped}").stdout
     throttled_ns = int(re.search(r"throttled_usec (\d+)", stat)[1]) * 1000
-    guest.run("echo 0 >/sys/fs/cgroup/system.slice/capped.service/cgroup.freeze;"
-              "systemctl stop capped")
+    guest.systemctl("stop", "capped")
     start_unit(guest, "greedy", "--wait", "-p", "MemoryMax=16M", "tail", "/dev/zero", check=False)
 
     trace = snapshot(guest)
     report = tracectl.json("report", "evidence", trace)
-    incidents, capped = report["incidents"], "/system.slice/capped.service"
+    incidents = report["incidents"]
     throttled = only(incidents, kind="cpu-throttled", subject=capped)
     assert throttled["total_ns"] == pytest.approx(throttled_ns, rel=0.15)
     cgroup = only(report["cgroups"], cgroup=capped)
