@@ -16,6 +16,9 @@ static_assert(SLEEP_SLOTS == SCHED_SLOTS, "a session has the same slot for its s
 #define RING_MIN_BYTES MIB
 #define RING_MAX_BYTES (16 * MIB)
 #define OFF_CPU_RING_MIN_BYTES (4 * MIB)
+/* A file may end a little before it is cut. The sleeps that ended in between belong in it. */
+#define RECENT_NS (5 * NS_PER_S)
+#define RECENT_MAX_BYTES (512 * KIB)
 #define LISTING_READ_BYTES (64 * KIB)
 
 struct off_cpu {
@@ -36,6 +39,8 @@ struct off_cpu {
 	struct ring_buffer *ring;
 	struct buffer *out;
 	uint64_t boot_minus_monotonic_ns, n_lost;
+	struct buffer recent[2]; /* long sleeps: since `recent_since_ns`, and before */
+	uint64_t recent_since_ns;
 	bool is_finished;
 };
 
@@ -54,31 +59,44 @@ static size_t ring_bytes_for(const struct source_context *context)
 /* The kernel's maps, and our copy of its ring. */
 uint64_t off_cpu_budget_bytes(const struct source_context *context)
 {
-	return 3 * ring_bytes_for(context) +
+	return 3 * ring_bytes_for(context) + 2 * RECENT_MAX_BYTES +
 	       (context->spec->off_cpu_ns ? SLEEP_NOTES_MAX * sizeof(struct sleep_note) : 0);
 }
 
-static void put_record(struct off_cpu *off_cpu, const void *bytes, size_t size)
+static uint64_t long_ns(const struct off_cpu *off_cpu)
 {
-	struct sleep_record sleep;
-	if (size < sizeof(sleep))
+	uint64_t min_wait_ns = off_cpu->counts->min_wait_ns ?: UINT64_MAX;
+	return off_cpu->for_stalls ? MIN(min_wait_ns, SLEEP_LONG_NS) : min_wait_ns;
+}
+
+/* Its fixed part, or zeros. */
+static struct sleep_record sleep_of(struct reader record)
+{
+	struct sleep_record sleep = { 0 };
+	if (reader_left(&record) >= sizeof(sleep))
+		memcpy(&sleep, record.at, sizeof(sleep));
+	return sleep;
+}
+
+/* One that ends after `until_ns` is put as it stood then: pending, if it was long enough. */
+static void put_record(struct off_cpu *off_cpu, struct reader record, uint64_t until_ns)
+{
+	struct sleep_record sleep = sleep_of(record);
+	size_t size = reader_left(&record);
+	if (sleep.end_ns == 0)
 		return;
-	memcpy(&sleep, bytes, sizeof(sleep));
 	/* Where the waker is not recorded, what it did in the kernel is all that is kept. */
 	if (sleep.waker_slots >> off_cpu->slot & 1)
 		sleep.flags |= SLEEP_WAKER_IS_RECORDED;
 	if (!off_cpu->sees_context)
 		sleep.flags |= SLEEP_CONTEXT_IS_UNKNOWN;
 
-	uint64_t disabled_ns = off_cpu->disabled_ns;
-	if (disabled_ns && sleep.end_ns > disabled_ns) {
-		uint64_t late_ns = sleep.end_ns - disabled_ns;
-		if (!off_cpu->with_pending ||
-		    sleep.duration_ns < late_ns + (off_cpu->counts->min_wait_ns ?: SLEEP_LONG_NS))
-			return;
-		sleep.duration_ns -= late_ns;
-		sleep.end_ns = disabled_ns;
+	if (sleep.end_ns > until_ns) {
+		sleep.duration_ns = clock_minus(sleep.duration_ns, sleep.end_ns - until_ns);
+		sleep.end_ns = until_ns;
 		sleep.flags |= SLEEP_PENDING;
+		if (sleep.duration_ns < long_ns(off_cpu))
+			return;
 	}
 	sleep.end_ns = clock_minus(sleep.end_ns, off_cpu->boot_minus_monotonic_ns);
 
@@ -89,14 +107,34 @@ static void put_record(struct off_cpu *off_cpu, const void *bytes, size_t size)
 		return;
 	buffer_put(off_cpu->out, &header, sizeof(header));
 	buffer_put(off_cpu->out, &sleep, sizeof(sleep));
-	buffer_put(off_cpu->out, (const char *)bytes + sizeof(sleep), size - sizeof(sleep));
+	buffer_put(off_cpu->out, record.at + sizeof(sleep), size - sizeof(sleep));
 	buffer_put(off_cpu->out, &(uint64_t){ 0 }, padding);
+}
+
+static void remember(struct off_cpu *off_cpu, struct reader record, uint64_t end_ns)
+{
+	struct buffer *recent = off_cpu->recent;
+	if (end_ns > off_cpu->recent_since_ns + RECENT_NS || recent[0].size > RECENT_MAX_BYTES) {
+		buffer_deinit(&recent[1]);
+		recent[1] = recent[0];
+		recent[0] = (struct buffer){ 0 };
+		off_cpu->recent_since_ns = end_ns;
+	}
+	uint64_t size = reader_left(&record);
+	buffer_put(recent, &size, sizeof(size));
+	buffer_put(recent, record.at, size);
 }
 
 static int take_sleep(void *userdata, void *bytes, size_t size)
 {
 	struct off_cpu *off_cpu = userdata;
-	put_record(off_cpu, bytes, size);
+	struct reader record = reader_over(bytes, size);
+	struct sleep_record sleep = sleep_of(record);
+	uint64_t until_ns = off_cpu->disabled_ns ?: UINT64_MAX;
+	if (sleep.end_ns <= until_ns || off_cpu->with_pending)
+		put_record(off_cpu, record, until_ns);
+	if (sleep.end_ns <= until_ns && sleep.duration_ns >= long_ns(off_cpu))
+		remember(off_cpu, record, sleep.end_ns);
 	return off_cpu->out->size < 2 * off_cpu->ring_bytes ? 0 : -ENOBUFS;
 }
 
@@ -170,6 +208,8 @@ void off_cpu_free(struct off_cpu *off_cpu)
 	bpf_link__destroy(off_cpu->iterator);
 	ring_buffer__free(off_cpu->ring);
 	closep(&off_cpu->ring_fd);
+	array_foreach(recent, off_cpu->recent)
+		buffer_deinit(recent);
 	bpf_follower_free(off_cpu->follower);
 	free(off_cpu);
 }
@@ -243,6 +283,17 @@ static bool list_sleepers(struct off_cpu *off_cpu, uint64_t ts_ns, struct buffer
 	return false;
 }
 
+/* Of records that each stand behind their size, those that had not ended by that time. */
+static void put_unended(struct off_cpu *off_cpu, const struct buffer *records, uint64_t ts_ns)
+{
+	for (struct reader rest = reader_over(records->data, records->size); reader_left(&rest);) {
+		struct reader record = reader_slice(&rest, reader_u64(&rest));
+		struct sleep_record sleep = sleep_of(record);
+		if ((sleep.flags & SLEEP_PENDING) || sleep.end_ns > ts_ns)
+			put_record(off_cpu, record, ts_ns);
+	}
+}
+
 bool off_cpu_take_pending(struct off_cpu *off_cpu, uint64_t ts_ns, struct buffer *out)
 {
 	_cleanup_buffer_ struct buffer listing = { 0 };
@@ -251,10 +302,9 @@ bool off_cpu_take_pending(struct off_cpu *off_cpu, uint64_t ts_ns, struct buffer
 	pthread_mutex_unlock(&iterator_lock);
 
 	off_cpu->out = out;
-	for (struct reader rest = reader_over(listing.data, listing.size); reader_left(&rest);) {
-		struct reader record = reader_slice(&rest, reader_u64(&rest));
-		put_record(off_cpu, record.at, reader_left(&record));
-	}
+	put_unended(off_cpu, &listing, ts_ns);
+	array_foreach(recent, off_cpu->recent)
+		put_unended(off_cpu, recent, ts_ns);
 	return is_whole && !out->failed;
 }
 

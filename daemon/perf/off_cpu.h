@@ -30,5 +30,5 @@ uint64_t off_cpu_n_skipped(const struct off_cpu *off_cpu);
  */
 uint64_t off_cpu_take(struct off_cpu *off_cpu, uint64_t boot_minus_monotonic_ns,
 		      struct buffer *out);
-/* For the stack thread: appends the sleeps that were long enough at that time, and still go on. */
+/* For the stack thread: appends the sleeps that were under way and long enough at that time. */
 _must_check_ bool off_cpu_take_pending(struct off_cpu *off_cpu, uint64_t ts_ns, struct buffer *out);

@@ -348,7 +348,7 @@ void resolver_add_wait(struct resolver *resolver, const struct perf_record *reco
 			stack_set_add_text(set, syscall_name(resolver->system.machine,
 							     SYSCALL_ABI_NATIVE, sleep->syscall));
 	/* An earlier fault may have left its traces on the stack. */
-	if (sleep->object.kind != OBJECT_MAPPED_FILE || stack_is_in_page_fault(symbols, kernel))
+	if (sleep->object.kind != OBJECT_MAPPED_FILE || stack_is_in_file_fault(symbols, kernel))
 		sample.object = sleep_object_add(set, &resolver->futexes, record);
 	add_waker(resolver, record, &sample);
 	add_to_chunk(resolver, &resolver->waits, &sample);

@@ -6,6 +6,7 @@
 static const char *const tracing[] = { "bpf_", "__traceiter_", NULL };
 static const char *const trampolines[] = { "__x86_indirect", "__SCT__", NULL };
 static const char *const faults[] = { "handle_mm_fault", NULL };
+static const char *const swapping[] = { "do_swap_page", "swapin", NULL };
 static const char *const interrupts[] = {
 	"sysvec_",	 "common_interrupt", "irq_exit_rcu", "el1_interrupt",
 	"el0_interrupt", "el1_irq",	     "el0_irq",	     NULL,
@@ -72,9 +73,9 @@ struct addresses sleeper_kernel_stack(const struct kallsyms *symbols,
 	return (struct addresses){ room, stack.n + 1 };
 }
 
-bool stack_is_in_page_fault(const struct kallsyms *symbols, struct addresses kernel)
+bool stack_is_in_file_fault(const struct kallsyms *symbols, struct addresses kernel)
 {
-	return depth_of(symbols, kernel, faults) > 0;
+	return depth_of(symbols, kernel, faults) > 0 && depth_of(symbols, kernel, swapping) == 0;
 }
 
 struct addresses waker_kernel_stack(const struct kallsyms *symbols,

@@ -37,7 +37,7 @@ void stack_thread_distrust(struct stack_thread *thread);
  */
 bool stack_thread_flush(struct stack_thread *thread);
 
-/* Puts the waits that were under way at that time, and still are, into `sink` before returning. */
+/* Puts the waits that were under way at that time into `sink` before returning. */
 void stack_thread_put_pending(struct stack_thread *thread, uint64_t ts_ns, struct chunk_sink *sink);
 
 struct stack_progress stack_thread_progress(struct stack_thread *thread);

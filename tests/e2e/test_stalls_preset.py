@@ -1,11 +1,17 @@
 """--preset stalls, narrowed to a command. The guests try the whole machine."""
 
 import json
+import os
+import subprocess
 import sys
+import time
+from datetime import datetime, timezone
+from pathlib import Path
 
 import pytest
 
 from lib import chunks, sleeps, trace_processor
+from lib.process import wait_for
 
 
 @pytest.fixture
@@ -35,3 +41,22 @@ def test_sleeps_have_their_objects_and_wakers_in_every_copy(recording, tracectl,
     chunk = [chunk for chunk in chunks.find(content) if chunk.kind == "stalls"][0]
     trace.write_bytes(chunks.flipped(content, (chunk.body + chunk.end) // 2))
     assert "(damaged)" in " ".join(tracectl.json("report", "evidence", trace)["notes"])
+
+
+@pytest.mark.threaded
+def test_a_file_that_ends_in_the_past_has_the_sleeps_of_that_moment(daemon, tracectl, tmp_path):
+    program = "import sys; sys.stdin.readline(); print(flush=True); sys.stdin.readline()"
+    with subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE, bufsize=0) as reader:
+        daemon.tracectl("start", "s", "--pid", reader.pid, "--preset", "stalls")
+        wait_for(lambda: "pipe" in Path(f"/proc/{reader.pid}/wchan").read_text(), "the sleep")
+        time.sleep(0.3)
+        moment = datetime.now(timezone.utc).isoformat()
+        time.sleep(0.1)
+        reader.stdin.write(b"\n")
+        reader.stdout.readline()
+        daemon.tracectl("snapshot", "s", "--to", moment, "-o", "t.pftrace")
+        pipe = os.fstat(reader.stdin.fileno()).st_ino
+    rows = tracectl.json("report", "offcpu", "t.pftrace")["stacks"]
+    [row] = [row for row in rows if row["object"] and row["object"]["id"] == pipe]
+    assert row["count"] == 1 and row["waker"] is None and row["max_ns"] > 250 * sleeps.MS
