@@ -18,6 +18,7 @@
 #include "daemon/ftrace/tracefs.h"
 #include "daemon/metrics/metrics.h"
 #include "daemon/perf/binary_store.h"
+#include "daemon/scheduler/scheduler.h"
 #include "daemon/session/configured.h"
 #include "daemon/session/session.h"
 #include "daemon/spans/spans.h"
@@ -183,6 +184,7 @@ static int start_machinery(struct daemon *daemon, int private_fd, struct error *
 	daemon->sched = sched_object_new();
 	if (!daemon->budget || !daemon->spool || !daemon->sched)
 		return error_no_memory(err);
+	scheduler_prepare(daemon);
 
 	struct drain_setup drain = { daemon->online_cpus, daemon->config->use_io_uring };
 	r = drain_new(&drain, &daemon->drain, err);

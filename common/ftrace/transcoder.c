@@ -16,6 +16,7 @@ struct transcoder {
 	struct transcoder_setup setup;
 	struct transcoder_counts counts;
 	uint64_t n_flushed_records, n_timed_records; /* the latter since the last flush */
+	uint64_t merged_floor_ns; /* the time of the last record from a page, or the end of a gap */
 	uint64_t merged_due_ns; /* when to call feed_merged() again */
 	uint64_t known_ns; /* all is accounted for up to here */
 	bool follows_damage; /* the gap lasts until the next good page */
@@ -287,9 +288,10 @@ static _hot_inline_ bool take_short_cut(struct transcoder *transcoder, const str
 }
 
 static _not_inline_ void take_merged(struct transcoder *transcoder, struct chunk_codec *codec,
-				     uint64_t until_ns)
+				     uint64_t last_ns, uint64_t until_ns)
 {
 	const struct transcoder_setup *setup = &transcoder->setup;
+	transcoder->merged_floor_ns = MAX(transcoder->merged_floor_ns, last_ns);
 	transcoder->merged_due_ns = setup->feed_merged
 					    ? setup->feed_merged(setup->userdata, codec, until_ns)
 					    : UINT64_MAX;
@@ -307,9 +309,9 @@ static _not_inline_ bool take_records(struct transcoder *transcoder, struct chun
 
 	for (struct record record; page_next(&page, &record); n_records++) {
 		uint16_t id = load_u16(record.bytes);
+		if (unlikely(page.ts_ns >= transcoder->merged_due_ns))
+			take_merged(transcoder, codec, last_ns, page.ts_ns);
 		last_ns = page.ts_ns;
-		if (unlikely(last_ns >= transcoder->merged_due_ns))
-			take_merged(transcoder, codec, last_ns);
 		if (unlikely(id >= n_fast_ids || !by_id[id] ||
 			     !take_short_cut(transcoder, by_id[id], record, last_ns)))
 			take_values(transcoder, codec, id < n_ids ? by_id[id] : NULL, record,
@@ -348,7 +350,7 @@ static void take_page(struct transcoder *transcoder, struct chunk_codec *codec,
 	}
 
 	if (!page.is_damaged && page.ts_ns >= transcoder->merged_due_ns)
-		take_merged(transcoder, codec, page.ts_ns);
+		take_merged(transcoder, codec, 0, page.ts_ns);
 	if (transcoder->follows_damage && !page.is_damaged) {
 		add_gap(transcoder, codec, GAP_DAMAGED, convert_time(setup, page.ts_ns), 0);
 		transcoder->follows_damage = false;
@@ -379,12 +381,15 @@ void transcoder_feed_timed(struct transcoder *transcoder, struct chunk_codec *co
 			   const struct timed_record *records, size_t n_records)
 {
 	const struct plan_set *plans = transcoder->setup.plans;
+	uint64_t floor_ns = MAX(transcoder->merged_floor_ns, transcoder->known_ns);
+	uint64_t earliest_ns = MIN(floor_ns, records->ts_ns);
 	for (const struct timed_record *at = records; at < records + n_records; at++) {
 		uint16_t id = load_u16(at->bytes);
 		const struct plan *plan = id < plans->n_ids ? plans->by_id[id] : NULL;
 		struct record record = { at->bytes, sizeof(at->bytes) };
-		if (unlikely(!plan || !take_short_cut(transcoder, plan, record, at->ts_ns)))
-			take_values(transcoder, codec, plan, record, at->ts_ns);
+		uint64_t ts_ns = MAX(at->ts_ns & -(uint64_t)TIMED_RECORD_GRAIN_NS, earliest_ns);
+		if (unlikely(!plan || !take_short_cut(transcoder, plan, record, ts_ns)))
+			take_values(transcoder, codec, plan, record, ts_ns);
 	}
 	transcoder->n_timed_records += n_records;
 	chunker_seal_if_full(&transcoder->chunker, codec);
@@ -393,6 +398,7 @@ void transcoder_feed_timed(struct transcoder *transcoder, struct chunk_codec *co
 void transcoder_add_gap(struct transcoder *transcoder, struct chunk_codec *codec, struct gap gap)
 {
 	chunker_add_gap(&transcoder->chunker, codec, gap);
+	transcoder->merged_floor_ns = MAX(transcoder->merged_floor_ns, gap.to_ns);
 }
 
 void transcoder_flush(struct transcoder *transcoder, struct chunk_codec *codec)

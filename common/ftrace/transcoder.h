@@ -94,6 +94,12 @@ struct timed_record {
 	uint8_t bytes[TIMED_RECORD_BYTES];
 };
 
+/*
+ * The last digits of a time are noise, and most of what a scheduler event takes in a file. So such
+ * records' times are rounded down to this, though never past the record before.
+ */
+#define TIMED_RECORD_GRAIN_NS 128
+
 /* They are not among the transcoder's counts. */
 void transcoder_feed_timed(struct transcoder *transcoder, struct chunk_codec *codec,
 			   const struct timed_record *records, size_t n_records);

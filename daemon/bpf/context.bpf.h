@@ -34,8 +34,22 @@ static __always_inline void *preempt_count_address(__u32 cpu)
 	return (void *)*address;
 }
 
+/* From Linux 6.2. Some older verifiers refuse a program that names it, even in dead code. */
+extern void *bpf_rdonly_cast(const void *address, __u32 type_id) __ksym __weak;
+
+/* A cast spares the helper call. Any struct that begins with a word will do for it. */
+static __always_inline __u64 read_kernel_word(const void *address, bool can_cast)
+{
+	__u64 word = 0;
+	if (can_cast)
+		return *(__u64 *)bpf_rdonly_cast(address,
+						 bpf_core_type_id_kernel(struct thread_info));
+	bpf_probe_read_kernel(&word, sizeof(word), address);
+	return word;
+}
+
 /* Where the count is a word of its own, the word after it is 0 if the task must yield. */
-static __always_inline __u32 read_preempt_count(__u32 cpu, bool *ret_must_yield)
+static __always_inline __u32 read_preempt_count(__u32 cpu, bool can_cast, bool *ret_must_yield)
 {
 	struct task_struct *task = 0;
 	__u64 count = 0;
@@ -45,10 +59,10 @@ static __always_inline __u32 read_preempt_count(__u32 cpu, bool *ret_must_yield)
 		*ret_must_yield =
 			bpf_core_field_size(task->thread_info.preempt_count) == 8 && !(count >> 32);
 	} else if (kernel.preempt_count_bytes == 8) {
-		bpf_probe_read_kernel(&count, 8, preempt_count_address(cpu));
+		count = read_kernel_word(preempt_count_address(cpu), can_cast);
 		*ret_must_yield = !(count >> 32);
 	} else if (kernel.preempt_count_bytes == 4) {
-		bpf_probe_read_kernel(&count, 4, preempt_count_address(cpu));
+		count = (__u32)read_kernel_word(preempt_count_address(cpu), can_cast);
 		*ret_must_yield = !(count >> 31);
 		count &= ~(1U << 31);
 	}
@@ -58,6 +72,15 @@ static __always_inline __u32 read_preempt_count(__u32 cpu, bool *ret_must_yield)
 		count |= KERNEL_INT_PROBED(task, softirq_disable_cnt);
 	}
 	return count;
+}
+
+/* Newer kernels inline the first helper, which Linux 5.10 lacks. */
+static __always_inline __u32 current_tid(void)
+{
+	if (!bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_get_current_task_btf))
+		return bpf_get_current_pid_tgid();
+	struct task_struct *task = bpf_get_current_task_btf();
+	return KERNEL_INT(task, pid);
 }
 
 static __always_inline __u32 interrupts_in(__u32 preempt_count)
@@ -71,5 +94,5 @@ static __always_inline __u32 interrupts_in(__u32 preempt_count)
 static __always_inline __u32 interrupt_context(void)
 {
 	bool must_yield;
-	return interrupts_in(read_preempt_count(bpf_get_smp_processor_id(), &must_yield));
+	return interrupts_in(read_preempt_count(bpf_get_smp_processor_id(), false, &must_yield));
 }

@@ -14,9 +14,12 @@
 /*
  * An integer member, at whatever width and sign the running kernel gives it. A plain load would
  * not do: libbpf refuses to resize a signed one, and task_struct.on_cpu shrank to a byte in Linux
- * 7.2. The verifier keeps only the branch for the real width.
+ * 7.2. The verifier keeps only the branch for the real width, which is a single load if it is ours.
  */
-#define KERNEL_INT(pointer, member) BPF_CORE_READ_BITFIELD(pointer, member)
+#define KERNEL_INT(pointer, member) \
+	(bpf_core_field_size((pointer)->member) == sizeof((pointer)->member) \
+		 ? (__u64)(pointer)->member \
+		 : BPF_CORE_READ_BITFIELD(pointer, member))
 /* The same through a pointer whose type the verifier does not know. It costs a helper call. */
 #define KERNEL_INT_PROBED(pointer, member) BPF_CORE_READ_BITFIELD_PROBED(pointer, member)
 

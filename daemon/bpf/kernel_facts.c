@@ -113,6 +113,8 @@ int kernel_facts_read(struct kernel_facts *ret, bool *ret_sees_context)
 	bool is_in_thread = has_member(btf, "thread_info", "preempt_count");
 	if (!is_in_thread)
 		find_preempt_count(btf, ret);
+	ret->can_cast =
+		ret->preempt_count_bytes && find_type(btf, "bpf_rdonly_cast", BTF_KIND_FUNC);
 	*ret_sees_context = is_in_thread || ret->preempt_count_bytes > 0;
 	return 0;
 }

@@ -82,20 +82,32 @@ int on_switch(__u64 *arguments)
 	return 0;
 }
 
-SEC("tp_btf/sched_waking")
-int on_waking(__u64 *arguments)
+static __always_inline int waking(__u64 *arguments, bool can_cast)
 {
 	struct task_struct *task = (void *)arguments[0];
 	__u32 wanted = control.wanted;
 	__u64 now_ns = bpf_ktime_get_boot_ns();
 
 	if (wanted & SCHED_USE_RECORDS)
-		record_wakeup(RECORD_WAKING, task, now_ns);
+		record_wakeup(RECORD_WAKING, task, can_cast, now_ns);
 	if (wanted & SCHED_USES_OF_WAITS)
 		time_waking(task, CPU_UNKNOWN, now_ns);
 	if (wanted & SCHED_USE_STALLS)
 		stalls_waking(arguments, task, now_ns);
 	return 0;
+}
+
+/* The daemon loads one of these two. */
+SEC("tp_btf/sched_waking")
+int on_waking(__u64 *arguments)
+{
+	return waking(arguments, false);
+}
+
+SEC("tp_btf/sched_waking")
+int on_waking_cast(__u64 *arguments)
+{
+	return waking(arguments, true);
 }
 
 SEC("tp_btf/sched_wakeup_new")
@@ -106,7 +118,7 @@ int on_wakeup_new(__u64 *arguments)
 	__u64 now_ns = bpf_ktime_get_boot_ns();
 
 	if (wanted & SCHED_USE_RECORDS)
-		record_wakeup(RECORD_WAKEUP_NEW, task, now_ns);
+		record_wakeup(RECORD_WAKEUP_NEW, task, false, now_ns);
 	struct wait *wait = wanted & SCHED_USES_OF_WAITS ? wait_of(tid, true) : 0;
 	if (wait)
 		wait_begin(wait, tid, WAIT_RUNNABLE, task_cpu(task), now_ns);

@@ -27,6 +27,7 @@ struct kernel_facts {
 	__s64 preempt_count_distance;
 	__u32 preempt_count_bytes;
 	__u32 hardirq_shift; /* within the preempt count */
+	__u32 can_cast; /* it has bpf_rdonly_cast(), and that spares a call */
 	__u32 orders_stores; /* other CPUs see a CPU's stores in their order */
 	__u32 generation; /* tells this load of the programs from any other; never 0 */
 	__u32 switch_gives_state; /* sched_switch has a fourth argument, from Linux 5.18 */

@@ -4,6 +4,7 @@
 #include "common/base/cpu_set.h"
 #include "daemon/bpf/abi_witness.h"
 #include "daemon/bpf/kernel_facts.h"
+#include "daemon/bpf/record_ring.h"
 #include "daemon/bpf/refusal.h"
 #include "daemon/bpf/sched_skeleton.h"
 #include "daemon/core/fd_store.h"
@@ -18,6 +19,7 @@ static_assert(SCHED_CPUS_MAX == CPUS_MAX, "the programs have room for every CPU"
 struct sched_object {
 	struct sched_bpf *skeleton;
 	bool sees_context;
+	uint32_t usual_ring_blocks;
 	unsigned n_users[SCHED_USES];
 	struct long_waits *long_waits;
 
@@ -32,7 +34,8 @@ struct sched_object {
 			offsetof(struct sched_bpf, links.name), uses \
 	}
 
-/* In the order of attaching: the end of a wait is watched before its beginning. */
+/* In the order of attaching: the end of a wait is watched before its beginning. The two for
+ * sched_waking share a name, since only one is loaded. */
 static const struct program {
 	const char *name;
 	size_t program_offset, link_offset;
@@ -42,6 +45,8 @@ static const struct program {
 	PROGRAM(on_task_free, SCHED_USE_NARROWING),
 	PROGRAM(on_new_task, SCHED_USE_NARROWING),
 	PROGRAM(on_switch, EVENT_USES),
+	{ "on_waking", offsetof(struct sched_bpf, progs.on_waking_cast),
+	  offsetof(struct sched_bpf, links.on_waking_cast), EVENT_USES },
 	PROGRAM(on_waking, EVENT_USES),
 	PROGRAM(on_wakeup_new, EVENT_USES),
 	PROGRAM(on_wakeup, SCHED_USE_UNITS),
@@ -78,7 +83,22 @@ static int fit_to_kernel(struct sched_object *object)
 	int n_cpus = libbpf_num_possible_cpus();
 	int r = n_cpus < 0 ? n_cpus
 			   : kernel_facts_read(&skeleton->rodata->kernel, &object->sees_context);
+	bpf_program__set_autoload(skeleton->progs.on_waking, !skeleton->rodata->kernel.can_cast);
+	bpf_program__set_autoload(skeleton->progs.on_waking_cast,
+				  skeleton->rodata->kernel.can_cast);
 	return r < 0 ? r : bpf_map__set_max_entries(skeleton->maps.turns_by_cpu, (unsigned)n_cpus);
+}
+
+/* The kernel wants a sample of an inner map. libbpf 1.1 crashes if asked to resize its own. */
+static int load_for_usual_ring(struct sched_object *object)
+{
+	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_MMAPABLE);
+	_cleanup_close_ int sample =
+		bpf_map_create(BPF_MAP_TYPE_ARRAY, NULL, sizeof(uint32_t), RECORD_BLOCK_BYTES,
+			       object->usual_ring_blocks ?: 1, &options);
+	int r = sample < 0 ? sample
+			   : bpf_map__set_inner_map_fd(object->skeleton->maps.usual_rings, sample);
+	return r < 0 ? r : sched_bpf__load(object->skeleton);
 }
 
 static int load(struct sched_object *object, struct error *err)
@@ -92,7 +112,7 @@ static int load(struct sched_object *object, struct error *err)
 	/* In milliseconds, it repeats after 49 days at the soonest, and then by chance. */
 	object->skeleton->rodata->kernel.generation = (uint32_t)(clock_boot_ns() / NS_PER_MS) ?: 1;
 	if (r == 0)
-		r = sched_bpf__load(object->skeleton);
+		r = load_for_usual_ring(object);
 	if (r < 0) {
 		sched_bpf__destroy(take_ptr(object->skeleton));
 		return bpf_refusal(r, "loading", NAME, err);
@@ -105,7 +125,7 @@ static int attach(struct sched_object *object, unsigned uses, struct error *err)
 	bpf_refusal_listen();
 	array_foreach(row, programs) {
 		struct bpf_link **link = link_of(object, row);
-		if (*link || !(row->uses & uses))
+		if (*link || !(row->uses & uses) || !bpf_program__autoload(program_of(object, row)))
 			continue;
 		*link = bpf_program__attach(program_of(object, row));
 		if (!*link)
@@ -213,6 +233,17 @@ void sched_object_release(struct sched_object *object, enum sched_use use)
 struct sched_bpf *sched_object_skeleton(const struct sched_object *object)
 {
 	return object->skeleton;
+}
+
+void sched_object_set_usual_ring(struct sched_object *object, uint32_t n_blocks)
+{
+	assert(!object->skeleton);
+	object->usual_ring_blocks = n_blocks;
+}
+
+uint32_t sched_object_usual_ring(const struct sched_object *object)
+{
+	return object->usual_ring_blocks;
 }
 
 bool sched_object_sees_context(const struct sched_object *object)

@@ -17,6 +17,10 @@ struct sched_object *sched_object_new(void);
 void sched_object_free(struct sched_object *object);
 DEFINE_CLEANUP(struct sched_object *, sched_object_free);
 
+/* Before any use: the size of the arrays of record rings that the programs write fastest. */
+void sched_object_set_usual_ring(struct sched_object *object, uint32_t n_blocks);
+uint32_t sched_object_usual_ring(const struct sched_object *object);
+
 /* Uses are counted. A refusal names the likely cause and its cure. */
 _must_check_ int sched_object_acquire(struct sched_object *object, enum sched_use use,
 				      struct error *err);

@@ -46,12 +46,18 @@ int fd_store_take(struct fd_store *store, const char *name)
 	return -1;
 }
 
-const char *fd_store_find(const struct fd_store *store, const char *prefix)
+int fd_store_peek(const struct fd_store *store, const char *prefix)
 {
 	for (int i = 0; i < store->n_fds; i++)
 		if (store->names[i] && text_after(store->names[i], prefix))
-			return store->names[i];
-	return NULL;
+			return SD_LISTEN_FDS_START + i;
+	return -1;
+}
+
+const char *fd_store_find(const struct fd_store *store, const char *prefix)
+{
+	int fd = fd_store_peek(store, prefix);
+	return fd < 0 ? NULL : store->names[fd - SD_LISTEN_FDS_START];
 }
 
 bool fd_store_exists(void)

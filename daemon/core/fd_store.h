@@ -16,6 +16,9 @@ int fd_store_take(struct fd_store *store, const char *name);
 /* The name of some descriptor that is not taken yet and starts with `prefix`, or NULL. */
 const char *fd_store_find(const struct fd_store *store, const char *prefix);
 
+/* That descriptor itself, which stays the store's; or -1. */
+int fd_store_peek(const struct fd_store *store, const char *prefix);
+
 /* Whether systemd runs us, so that there is somewhere to keep descriptors. */
 bool fd_store_exists(void);
 

@@ -100,6 +100,8 @@ void event_layouts_apply(const struct event_layout *layouts, const struct sched_
 {
 	for (const struct sched_record *record = records; record < records + n_records;
 	     record++, out++) {
+		/* Another CPU wrote them. The next batch is then there when it is wanted. */
+		__builtin_prefetch((const void *)((uintptr_t)record + n_records * sizeof(*record)));
 		unsigned kind = record->kind % RECORD_KINDS;
 		const struct event_layout *layout = &layouts[kind];
 		uint8_t *bytes = out->bytes;

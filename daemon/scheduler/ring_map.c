@@ -15,6 +15,13 @@ uint64_t ring_sizes_bytes(const struct ring_sizes *sizes)
 	return n_blocks * RECORD_BLOCK_BYTES;
 }
 
+uint32_t ring_map_count_blocks(int fd)
+{
+	struct bpf_map_info info = { 0 };
+	int r = fd < 0 ? -EBADF : bpf_obj_get_info_by_fd(fd, &info, &(uint32_t){ sizeof(info) });
+	return r < 0 ? 0 : info.max_entries;
+}
+
 static int map_blocks(struct ring_map *map, size_t size_bytes, struct error *err)
 {
 	void *blocks = mmap(NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, map->fd, 0);
@@ -25,10 +32,13 @@ static int map_blocks(struct ring_map *map, size_t size_bytes, struct error *err
 	return 0;
 }
 
-int ring_map_create(struct ring_map *map, const struct ring_sizes *sizes, struct error *err)
+int ring_map_create(struct ring_map *map, const struct ring_sizes *sizes, uint32_t usual_blocks,
+		    struct error *err)
 {
 	uint64_t size_bytes = ring_sizes_bytes(sizes);
-	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_MMAPABLE | BPF_F_INNER_MAP);
+	map->is_usual = size_bytes == (uint64_t)usual_blocks * RECORD_BLOCK_BYTES;
+	LIBBPF_OPTS(bpf_map_create_opts, options,
+		    .map_flags = BPF_F_MMAPABLE | (map->is_usual ? 0 : BPF_F_INNER_MAP));
 	int fd = size_bytes / sizeof(struct sched_record) > UINT32_MAX
 			 ? -E2BIG
 			 : bpf_map_create(BPF_MAP_TYPE_ARRAY, "tracedd_records", sizeof(uint32_t),
@@ -81,7 +91,14 @@ int ring_map_adopt(struct ring_map *map, int fd, unsigned n_cpus, struct error *
 	if (!fits)
 		return error_say(err, -EPROTO, "the BPF programs' buffers have an unknown layout");
 	map->n_cpus = n_cpus;
+	map->is_usual = !(info.map_flags & BPF_F_INNER_MAP);
 	return 0;
+}
+
+static int list_fd(const struct ring_map *map)
+{
+	const struct sched_bpf *skeleton = sched_object_skeleton(map->object);
+	return bpf_map__fd(map->is_usual ? skeleton->maps.usual_rings : skeleton->maps.other_rings);
 }
 
 int ring_map_connect(struct ring_map *map, struct sched_object *object, unsigned slot,
@@ -98,8 +115,7 @@ int ring_map_connect(struct ring_map *map, struct sched_object *object, unsigned
 
 	/* Each update of a map of maps returns once no program that began before it still runs. */
 	skeleton->bss->control.record_slots |= 1U << slot;
-	int r = bpf_map_update_elem(bpf_map__fd(skeleton->maps.record_rings), &slot, &map->fd,
-				    BPF_ANY);
+	int r = bpf_map_update_elem(list_fd(map), &slot, &map->fd, BPF_ANY);
 	uint32_t generation = skeleton->rodata->kernel.generation;
 	for (unsigned cpu = 0; r == 0 && cpu < map->n_cpus; cpu++)
 		__atomic_store_n(&ring_map_head(map, cpu)->wanted_writer, generation,
@@ -121,7 +137,7 @@ void ring_map_deinit(struct ring_map *map)
 	if (map->object && !sched_object_is_handed_over(map->object)) {
 		struct sched_bpf *skeleton = sched_object_skeleton(map->object);
 		skeleton->bss->control.record_slots &= ~(1U << map->slot);
-		bpf_map_delete_elem(bpf_map__fd(skeleton->maps.record_rings), &map->slot);
+		bpf_map_delete_elem(list_fd(map), &map->slot);
 		bpf_map_delete_elem(bpf_map__fd(skeleton->maps.record_bells), &map->slot);
 	}
 	if (map->blocks)

@@ -9,6 +9,7 @@ struct ring_map {
 	int fd, bell_fd;
 	uint8_t *blocks;
 	size_t size_bytes;
+	bool is_usual; /* of the size that sched_object_usual_ring() gives */
 	unsigned n_cpus; /* one more than the highest that is possible */
 
 	/* While the programs have it. */
@@ -25,9 +26,12 @@ struct ring_sizes {
 
 uint64_t ring_sizes_bytes(const struct ring_sizes *sizes);
 
+/* The size of an earlier daemon's array, or 0 if the descriptor is none. */
+uint32_t ring_map_count_blocks(int fd);
+
 /* It records nothing until it is connected, and ring_map_set_kinds() says what. */
 _must_check_ int ring_map_create(struct ring_map *map, const struct ring_sizes *sizes,
-				 struct error *err);
+				 uint32_t usual_blocks, struct error *err);
 /* Takes the descriptor of an earlier daemon's array, whose programs go on writing for now. */
 _must_check_ int ring_map_adopt(struct ring_map *map, int fd, unsigned n_cpus, struct error *err);
 /* Has the object's programs write to it, in place of any earlier ones. It waits for RCU. */

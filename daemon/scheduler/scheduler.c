@@ -54,6 +54,7 @@ static struct store_name store_name(const struct source_context *context, const 
 
 static void forget_maps(const struct source_context *context)
 {
+	fd_store_forget(store_name(context, "usual").text);
 	fd_store_forget(store_name(context, "records").text);
 	fd_store_forget(store_name(context, "members").text);
 }
@@ -120,26 +121,38 @@ static int read_layouts(struct scheduler *scheduler, struct error *err)
 	return 0;
 }
 
-static void choose_sizes(struct scheduler *scheduler, struct ring_sizes *sizes)
+/* Returns the size for a CPU that is online. `wanted_bytes` is 0 for the default. */
+static uint64_t choose_sizes(const struct daemon *daemon, const struct cpu_set *cpus,
+			     uint64_t wanted_bytes, struct ring_sizes *sizes)
 {
-	const struct source_context *context = scheduler->context;
-	const struct daemon *daemon = context->daemon;
 	*sizes = (struct ring_sizes){ 0 };
 	cpu_set_foreach(cpu, &daemon->possible_cpus)
 		sizes->n_cpus = cpu + 1;
 
 	unsigned n_online = cpu_set_count(&daemon->online_cpus);
 	uint64_t share = MIN(RINGS_DEFAULT_TOTAL_BYTES / n_online, RING_DEFAULT_BYTES);
-	scheduler->ring_bytes =
-		context->spec->buffer_per_cpu_bytes ?: MAX(share, RING_DEFAULT_MIN_BYTES);
+	uint64_t ring_bytes = wanted_bytes ?: MAX(share, RING_DEFAULT_MIN_BYTES);
 	uint64_t spare_bytes = SPARE_RINGS_BYTES / MAX(sizes->n_cpus - n_online, 1);
 	for (unsigned cpu = 0; cpu < sizes->n_cpus; cpu++) {
-		uint64_t bytes = cpu_set_has(&context->cpus, cpu) ? scheduler->ring_bytes : 0;
+		uint64_t bytes = cpu_set_has(cpus, cpu) ? ring_bytes : 0;
 		if (!cpu_set_has(&daemon->online_cpus, cpu))
 			bytes = MIN(bytes, spare_bytes);
 		bytes = MIN(MAX(bytes, RING_MIN_BYTES), UINT32_MAX * (uint64_t)RECORD_BLOCK_BYTES);
 		sizes->n_blocks[cpu] = (uint32_t)(bytes / RECORD_BLOCK_BYTES);
 	}
+	return ring_bytes;
+}
+
+/* The usual arrays that an earlier daemon left fit only programs that are made for their size. */
+void scheduler_prepare(struct daemon *daemon)
+{
+	struct ring_sizes sizes;
+	choose_sizes(daemon, &daemon->possible_cpus, 0, &sizes);
+	uint32_t n_blocks =
+		ring_map_count_blocks(fd_store_peek(daemon->store, SCHED_STORE_PREFIX "usual."));
+	sched_object_set_usual_ring(
+		daemon->sched,
+		n_blocks ?: (uint32_t)(ring_sizes_bytes(&sizes) / RECORD_BLOCK_BYTES));
 }
 
 /* Without the links that systemd kept, nothing has written to the rings since the restart. */
@@ -148,7 +161,9 @@ static bool adopt_rings(struct scheduler *scheduler, unsigned n_cpus, bool has_m
 	const struct source_context *context = scheduler->context;
 	struct fd_store *store = context->daemon->store;
 	struct reader stored = source_stored(context);
-	int fd = fd_store_take(store, store_name(context, "records").text);
+	int fd = fd_store_take(store, store_name(context, "usual").text);
+	if (fd < 0)
+		fd = fd_store_take(store, store_name(context, "records").text);
 	if (fd < 0 || ring_map_adopt(&scheduler->map, fd, n_cpus, NULL) < 0 ||
 	    reader_left(&stored) != n_cpus * sizeof(struct ring_place) ||
 	    has_members != context->filter->is_narrowed ||
@@ -177,7 +192,8 @@ static void keep_in_store(struct scheduler *scheduler)
 	scheduler->is_kept = true;
 	sched_object_keep(context->daemon->sched, true);
 	/* systemd ignores a descriptor that it has already. */
-	fd_store_keep(store_name(context, "records").text, scheduler->map.fd);
+	fd_store_keep(store_name(context, scheduler->map.is_usual ? "usual" : "records").text,
+		      scheduler->map.fd);
 	if (members_fd >= 0)
 		fd_store_keep(store_name(context, "members").text, members_fd);
 }
@@ -187,7 +203,8 @@ static int start_programs(struct scheduler *scheduler, struct error *err)
 	const struct source_context *context = scheduler->context;
 	struct sched_object *object = context->daemon->sched;
 	struct ring_sizes sizes;
-	choose_sizes(scheduler, &sizes);
+	scheduler->ring_bytes = choose_sizes(context->daemon, &context->cpus,
+					     context->spec->buffer_per_cpu_bytes, &sizes);
 	scheduler->first_places = calloc(sizes.n_cpus, sizeof(struct ring_place));
 	if (!scheduler->first_places)
 		return error_no_memory(err);
@@ -211,7 +228,7 @@ static int start_programs(struct scheduler *scheduler, struct error *err)
 		r = source_charge(context, scheduler->map.size_bytes ?: ring_sizes_bytes(&sizes),
 				  "the BPF programs' buffers", err);
 	if (r == 0 && scheduler->map.fd < 0)
-		r = ring_map_create(&scheduler->map, &sizes, err);
+		r = ring_map_create(&scheduler->map, &sizes, sched_object_usual_ring(object), err);
 	if (r < 0)
 		return r;
 

@@ -11,6 +11,9 @@
 
 extern const struct source_type scheduler_source;
 
+/* Once, before anything uses the daemon's BPF object. */
+void scheduler_prepare(struct daemon *daemon);
+
 /* The rest is for the ftrace source, which finds the scheduler in `struct source_startup`. */
 struct scheduler;
 

@@ -32,9 +32,8 @@ def test_bpf_and_ftrace_agree_under_churn_hotplug_and_a_restart(guest, tracectl)
     # Each thread and child takes an id that another has just given up.
     guest.run(f"p=$(cat /proc/sys/kernel/ns_last_pid); for i in 1 2 3; do "
               f"echo $p > /proc/sys/kernel/ns_last_pid; {churn} 4; done")
-    guest.run("echo 0 > /sys/devices/system/cpu/cpu1/online; sleep 1; "
-              "echo 1 > /sys/devices/system/cpu/cpu1/online")
-    guest.systemctl("restart", "tracedd")
+    guest.run("echo 0 > /sys/devices/system/cpu/cpu1/online; "
+              "systemctl restart tracedd && echo 1 > /sys/devices/system/cpu/cpu1/online")
     guest.run([churn, 8])
     background.send_signal(signal.SIGTERM)
 

@@ -5,6 +5,7 @@ import re
 
 EVENTS = "sched/sched_switch,sched/sched_waking,sched/sched_wakeup_new"
 FLAGS = re.compile(r"\[\d{3}\] ([d.][n.][zZhHs.][.0-9a-f]) \d")
+GRAIN_NS = 128
 ZOMBIE, DEAD = 0x20, 0x10
 
 
@@ -59,11 +60,12 @@ def assert_same(tracectl, bpf_trace, ftrace_trace, from_ns=0):
         assert len(ours) == len(theirs), cpu
         # On one clock, however slow the machine, an event's two times lie between its neighbours'.
         for before, our, after in zip(theirs, ours[1:], theirs[2:]):
-            assert before["ts"] <= our["ts"] <= after["ts"], (before, our, after)
+            assert before["ts"] - GRAIN_NS < our["ts"] <= after["ts"], (before, our, after)
         pairs += zip(ours, theirs)
 
-    differing = [pair for pair in pairs if content(pair[0]) != content(pair[1])]
-    assert len(differing) <= 2 + len(pairs) // 500, (len(differing), len(pairs), differing[:5])
+    differing = [f"{content(ours)}\n{content(theirs)}" for ours, theirs in pairs
+                 if content(ours) != content(theirs)]
+    assert len(differing) <= 2 + len(pairs) // 500, "\n\n".join(differing[:10])
     misnamed = [pair for pair in pairs if pair[0]["comm"] != pair[1]["comm"]
                 and "churn" in (pair[1]["comm"] or "")]
     assert len(misnamed) <= 2 + len(pairs) // 500, misnamed[:5]
