@@ -15,17 +15,19 @@
 #define FUTEX_COMMAND 127
 #define FUTEX_WAIT 0
 #define FUTEX_LOCK_PI 6
-#define FUTEX_WAIT_BITSET 9
 #define FUTEX_LOCK_PI2 13
+#define MUTEX_CONTENDED 2
+/* A word this near above the stack pointer belongs to the waiting function itself. */
+#define OWN_FRAME_BYTES 512
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct pt_regs___x86 {
-	unsigned long di, si, dx, ax, orig_ax, ip, bp;
+	unsigned long di, si, dx, ax, orig_ax, ip, bp, sp;
 };
 
 struct pt_regs___arm64 {
-	__u64 regs[31], pc, pstate, orig_x0;
+	__u64 regs[31], sp, pc, pstate, orig_x0;
 	int syscallno;
 };
 
@@ -55,7 +57,7 @@ enum call_subject {
 
 struct sleep_call {
 	void *registers; /* NULL for a kernel thread */
-	__u64 ip, frame, arguments[3];
+	__u64 ip, sp, frame, arguments[3];
 	int number; /* -1 outside a call, and in one of a 32-bit program */
 	__u8 subject;
 	bool may_idle; /* threads that have no work sleep in it */
@@ -152,6 +154,7 @@ static __always_inline void read_call(struct task_struct *task, struct sleep_cal
 	if (call->registers && KERNEL_IS_X86) {
 		struct pt_regs___x86 *registers = call->registers;
 		call->ip = BPF_CORE_READ(registers, ip);
+		call->sp = BPF_CORE_READ(registers, sp);
 		call->frame = BPF_CORE_READ(registers, bp);
 		call->arguments[0] = BPF_CORE_READ(registers, di);
 		call->arguments[1] = BPF_CORE_READ(registers, si);
@@ -163,6 +166,7 @@ static __always_inline void read_call(struct task_struct *task, struct sleep_cal
 	} else if (call->registers && KERNEL_IS_ARM64) {
 		struct pt_regs___arm64 *registers = call->registers;
 		call->ip = BPF_CORE_READ(registers, pc);
+		call->sp = BPF_CORE_READ(registers, sp);
 		call->frame = BPF_CORE_READ(registers, regs[29]);
 		bpf_probe_read_kernel(call->arguments, sizeof(call->arguments), registers);
 		is_32_bit = BPF_CORE_READ(registers, pstate) & ARM64_MODE_32_BIT;
@@ -175,14 +179,18 @@ static __always_inline void read_call(struct task_struct *task, struct sleep_cal
 		call->may_idle = is_32_bit;
 }
 
-/* glibc, Rust and Go all mark a contended mutex with 2; glibc's read-write locks use 2 and 3. */
+/*
+ * glibc and Go wait for a mutex with FUTEX_WAIT on 2. So does musl for a condition variable, but on
+ * a word in its own frame. FUTEX_WAIT_BITSET tells nothing: the condition variables of Rust and of
+ * glibc 2.41 use it on a counter, which passes the values that their locks have.
+ */
 static __always_inline bool is_mutex_wait(const struct sleep_call *call)
 {
 	__u32 command = call->arguments[1] & FUTEX_COMMAND, value = call->arguments[2];
 	if (call->subject != CALL_ON_FUTEX)
 		return false;
-	if (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET)
-		return value == 2 || value == 3;
+	if (command == FUTEX_WAIT)
+		return value == MUTEX_CONTENDED && call->arguments[0] - call->sp >= OWN_FRAME_BYTES;
 	return command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2;
 }
 

@@ -168,6 +168,8 @@ def test_a_member_s_file_has_no_address_and_no_content(guest, tracectl, tmp_path
     trace = snapshot(guest, user="member")
     rows = tracectl.json("report", "offcpu", trace)["stacks"]
     assert only(rows, comm="taker", syscall="futex")["object"]["flags"] == ["mutex"]
+    for idler in ("on-frame", "on-counter"):
+        assert only(rows, comm=idler, syscall="futex")["object"]["flags"] == []
     functions = tracectl.json("report", "profile", trace, "--comm", "secrets")["functions"]
     assert only(functions, function="[jit]")["self"] > 5
 

@@ -1,11 +1,14 @@
 /*
  * Has things that must not reach a trace: it waits on a mutex, runs generated code and sends a
  * message. It prints the addresses of the mutex, the code, a function, the C library and its stack.
+ * Two more threads wait as condition variables do, which must not be taken for a mutex.
  */
+#include <linux/futex.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -28,6 +31,25 @@ __attribute__((noinline)) static void *take_lock(void *unused)
 	return NULL;
 }
 
+/* As musl's condition variables wait. */
+static void *wait_on_own_frame(void *unused)
+{
+	int word = 2;
+	pthread_setname_np(pthread_self(), "on-frame");
+	syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, word, &(struct timespec){ 0, 300000000 });
+	return NULL;
+}
+
+/* As Rust's do after their second signal. The process's exit ends the wait. */
+static void *wait_on_counter(void *unused)
+{
+	static int counter = 2;
+	pthread_setname_np(pthread_self(), "on-counter");
+	syscall(SYS_futex, &counter, FUTEX_WAIT_BITSET_PRIVATE, counter, NULL, NULL,
+		FUTEX_BITSET_MATCH_ANY);
+	return NULL;
+}
+
 static void run_for_a_second(void (*code)(long))
 {
 	for (clock_t start = clock(); clock() - start < CLOCKS_PER_SEC;)
@@ -39,10 +61,12 @@ int main(void)
 	static const char message[] = "the password is swordfish";
 	char *code =
 		mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANON, -1, 0);
-	pthread_t thread;
+	pthread_t thread, idler;
 	pthread_mutex_lock(&lock);
 	if (code == MAP_FAILED || pipe(messages) < 0 ||
-	    pthread_create(&thread, NULL, take_lock, NULL))
+	    pthread_create(&thread, NULL, take_lock, NULL) ||
+	    pthread_create(&idler, NULL, wait_on_own_frame, NULL) ||
+	    pthread_create(&idler, NULL, wait_on_counter, NULL))
 		return 1;
 	memcpy(code, count_down, sizeof(count_down));
 	__builtin___clear_cache(code, code + sizeof(count_down));
