@@ -377,22 +377,65 @@ void transcoder_feed(struct transcoder *transcoder, struct chunk_codec *codec, c
 		take_page(transcoder, codec, pages + offset, MIN(page_bytes, size - offset));
 }
 
-void transcoder_feed_timed(struct transcoder *transcoder, struct chunk_codec *codec,
-			   const struct timed_record *records, size_t n_records)
+static uint64_t earliest_time(const struct transcoder *transcoder, uint64_t next_ns)
+{
+	uint64_t floor_ns = MAX(transcoder->merged_floor_ns, transcoder->known_ns);
+	return MIN(floor_ns, next_ns);
+}
+
+static _hot_inline_ uint64_t round_time(uint64_t ts_ns, uint64_t earliest_ns)
+{
+	return MAX(ts_ns & -(uint64_t)TIMED_RECORD_GRAIN_NS, earliest_ns);
+}
+
+static const struct plan *plan_with_id(const struct transcoder *transcoder, uint16_t id)
 {
 	const struct plan_set *plans = transcoder->setup.plans;
-	uint64_t floor_ns = MAX(transcoder->merged_floor_ns, transcoder->known_ns);
-	uint64_t earliest_ns = MIN(floor_ns, records->ts_ns);
-	for (const struct timed_record *at = records; at < records + n_records; at++) {
-		uint16_t id = load_u16(at->bytes);
-		const struct plan *plan = id < plans->n_ids ? plans->by_id[id] : NULL;
-		struct record record = { at->bytes, sizeof(at->bytes) };
-		uint64_t ts_ns = MAX(at->ts_ns & -(uint64_t)TIMED_RECORD_GRAIN_NS, earliest_ns);
-		if (unlikely(!plan || !take_short_cut(transcoder, plan, record, ts_ns)))
-			take_values(transcoder, codec, plan, record, ts_ns);
-	}
-	transcoder->n_timed_records += n_records;
+	return id < plans->n_ids ? plans->by_id[id] : NULL;
+}
+
+void transcoder_feed_timed(struct transcoder *transcoder, struct chunk_codec *codec,
+			   const struct timed_record *timed)
+{
+	const struct plan *plan = plan_with_id(transcoder, load_u16(timed->bytes));
+	struct record record = { timed->bytes, sizeof(timed->bytes) };
+	uint64_t ts_ns = round_time(timed->ts_ns, earliest_time(transcoder, timed->ts_ns));
+	if (!plan || !take_short_cut(transcoder, plan, record, ts_ns))
+		take_values(transcoder, codec, plan, record, ts_ns);
+	transcoder->n_timed_records++;
+}
+
+size_t transcoder_feed_sched(struct transcoder *transcoder, struct chunk_codec *codec,
+			     const uint16_t ids[static 2], const struct sched_event *events,
+			     size_t n_events)
+{
 	chunker_seal_if_full(&transcoder->chunker, codec);
+	struct bundle_writer *bundle = &transcoder->chunker.bundle;
+	const struct plan *switches = plan_with_id(transcoder, ids[0]);
+	const struct plan *wakings = plan_with_id(transcoder, ids[1]);
+	bool takes_switches = switches && switches->path == PATH_SWITCH;
+	bool takes_wakings = wakings && wakings->path == PATH_WAKING;
+	uint64_t earliest_ns = earliest_time(transcoder, events->ts_ns);
+
+	const struct sched_event *at = events;
+	for (; at < events + n_events && bundle_has_room(bundle); at++) {
+		struct event_head head = {
+			.ts_ns = round_time(at->ts_ns, earliest_ns),
+			.tid = at->current.tid,
+			.context = (uint16_t)(at->flags | at->preempt_count << 8),
+		};
+		if (at->kind == 0 && takes_switches && bundle_takes_compact(bundle, head.ts_ns)) {
+			bundle_add_switch(bundle, head, &at->current, at->detail, &at->other, 0);
+		} else if (at->kind == 1 && takes_wakings &&
+			   bundle_takes_waking(bundle, head, at->other.prio, at->detail)) {
+			bundle_use_type(bundle, wakings->entry, TAG_EVENT_WAKING);
+			bundle_add_waking(bundle, head, &at->other, at->detail, 0);
+		} else {
+			break;
+		}
+	}
+	transcoder->n_timed_records += (size_t)(at - events);
+	return (size_t)(at - events);
 }
 
 void transcoder_add_gap(struct transcoder *transcoder, struct chunk_codec *codec, struct gap gap)

@@ -7,6 +7,7 @@
 #include "common/chunk/chunk.h"
 #include "common/ftrace/abi_history.h"
 #include "common/ftrace/catalog.h"
+#include "common/ftrace/threads.h"
 #include "common/kernel/format.h"
 #include "common/kernel/kernel_names.h"
 
@@ -100,9 +101,27 @@ struct timed_record {
  */
 #define TIMED_RECORD_GRAIN_NS 128
 
-/* They are not among the transcoder's counts. */
+/* Such records are not among the transcoder's counts. */
 void transcoder_feed_timed(struct transcoder *transcoder, struct chunk_codec *codec,
-			   const struct timed_record *records, size_t n_records);
+			   const struct timed_record *record);
+
+/* A switch or a wake-up, which a short cut can take without its record. */
+struct sched_event {
+	uint64_t ts_ns;
+	uint8_t kind; /* 0 for sched_switch, 1 for sched_waking; no other is taken */
+	uint8_t flags, preempt_count, unused_byte;
+	uint16_t detail; /* prev_state, or target_cpu */
+	uint16_t unused;
+	struct sched_task current, other;
+} __attribute__((may_alias));
+
+/*
+ * Takes events from the front for as long as they can be compact, and says how many. The next one
+ * needs transcoder_feed_timed(). `ids` are those of the two kinds' formats.
+ */
+size_t transcoder_feed_sched(struct transcoder *transcoder, struct chunk_codec *codec,
+			     const uint16_t ids[static 2], const struct sched_event *events,
+			     size_t n_events);
 /* Marks a loss among such records. */
 void transcoder_add_gap(struct transcoder *transcoder, struct chunk_codec *codec, struct gap gap);
 

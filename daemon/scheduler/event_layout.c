@@ -6,6 +6,13 @@
 static_assert(sizeof(struct sched_record) * RECORDS_PER_BLOCK == RECORD_BLOCK_BYTES,
 	      "a record is a cache line");
 
+static_assert(sizeof(struct sched_record) == sizeof(struct sched_event) &&
+		      offsetof(struct sched_record, detail) ==
+			      offsetof(struct sched_event, detail) &&
+		      offsetof(struct sched_record, other) == offsetof(struct sched_event, other) &&
+		      RECORD_SWITCH == 0 && RECORD_WAKING == 1,
+	      "a record is copied to an event whole");
+
 /* From include/linux/sched.h. These have stood since Linux 4.14, or since they were added. */
 #define STATE_UNINTERRUPTIBLE 0x2
 #define STATES_REPORTED 0x7f
@@ -57,8 +64,8 @@ int event_layout_init(struct event_layout *layout, enum record_kind kind,
 		search.failed |= at->offset + at->size > TIMED_RECORD_BYTES;
 	}
 
-	*layout = (struct event_layout){ 0 };
-	store_u16(layout->blank + find(&search, "common_", "type", 2), (uint16_t)format->id);
+	*layout = (struct event_layout){ .id = (uint16_t)format->id };
+	store_u16(layout->blank + find(&search, "common_", "type", 2), layout->id);
 	layout->flags_offset = find(&search, "common_", "flags", 1);
 	layout->depth_offset = find(&search, "common_", "preempt_count", 1);
 	layout->tid_offset = find(&search, "common_", "pid", 4);
@@ -81,7 +88,8 @@ int event_layout_init(struct event_layout *layout, enum record_kind kind,
 	return 0;
 }
 
-uint64_t reported_state(uint16_t raw_state, bool is_preempted)
+/* sched_switch's prev_state, from a task's raw state and exit state. */
+static uint16_t reported_state(uint16_t raw_state, bool is_preempted)
 {
 	unsigned reported = raw_state & STATES_REPORTED;
 	if (is_preempted)
@@ -95,29 +103,33 @@ uint64_t reported_state(uint16_t raw_state, bool is_preempted)
 	return reported ? 1U << (31 - __builtin_clz(reported)) : 0;
 }
 
-void event_layouts_apply(const struct event_layout *layouts, const struct sched_record *records,
-			 size_t n_records, struct timed_record *out)
+void sched_events_from_records(const struct sched_record *records, size_t n,
+			       struct sched_event *ret)
 {
-	for (const struct sched_record *record = records; record < records + n_records;
-	     record++, out++) {
+	for (size_t i = 0; i < n; i++) {
 		/* Another CPU wrote them. The next batch is then there when it is wanted. */
-		__builtin_prefetch((const void *)((uintptr_t)record + n_records * sizeof(*record)));
-		unsigned kind = record->kind % RECORD_KINDS;
-		const struct event_layout *layout = &layouts[kind];
-		uint8_t *bytes = out->bytes;
-		out->ts_ns = record->ts_ns;
-		memcpy(bytes, layout->blank, sizeof(layout->blank));
-		bytes[layout->flags_offset] = record->flags;
-		bytes[layout->depth_offset] = record->preempt_depth;
-		store_u32(bytes + layout->tid_offset, (uint32_t)record->current.tid);
-		memcpy(bytes + layout->other_offset, &record->other, sizeof(record->other));
-		if (kind == RECORD_SWITCH) {
-			memcpy(bytes + layout->current_offset, &record->current,
-			       sizeof(record->current));
-			store_u64(bytes + layout->detail_offset,
-				  reported_state(record->detail, record->is_preempted));
-		} else {
-			store_u32(bytes + layout->detail_offset, record->detail);
-		}
+		__builtin_prefetch((const void *)((uintptr_t)&records[i] + n * sizeof(*records)));
+		memcpy(&ret[i], &records[i], sizeof(*ret));
+		if (records[i].kind == RECORD_SWITCH)
+			ret[i].detail = reported_state(records[i].detail, records[i].is_preempted);
+	}
+}
+
+void event_layouts_apply(const struct event_layout *layouts, const struct sched_event *event,
+			 struct timed_record *ret)
+{
+	const struct event_layout *layout = &layouts[event->kind % RECORD_KINDS];
+	uint8_t *bytes = ret->bytes;
+	ret->ts_ns = event->ts_ns;
+	memcpy(bytes, layout->blank, sizeof(layout->blank));
+	bytes[layout->flags_offset] = event->flags;
+	bytes[layout->depth_offset] = event->preempt_count;
+	store_u32(bytes + layout->tid_offset, (uint32_t)event->current.tid);
+	memcpy(bytes + layout->other_offset, &event->other, sizeof(event->other));
+	if (event->kind == RECORD_SWITCH) {
+		memcpy(bytes + layout->current_offset, &event->current, sizeof(event->current));
+		store_u64(bytes + layout->detail_offset, event->detail);
+	} else {
+		store_u32(bytes + layout->detail_offset, event->detail);
 	}
 }

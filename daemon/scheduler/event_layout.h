@@ -1,6 +1,6 @@
 /*
  * Turns a BPF program's record into the one that ftrace would have written, by the running kernel's
- * format file. From there on the two sources are one, so their files cannot differ.
+ * format file, for the events that the transcoder cannot take as they are.
  */
 #pragma once
 
@@ -11,6 +11,7 @@
 extern const char *const record_event_names[RECORD_KINDS];
 
 struct event_layout {
+	uint16_t id;
 	uint8_t blank[TIMED_RECORD_BYTES]; /* with the fields that never change */
 	uint8_t flags_offset, depth_offset, tid_offset;
 	uint8_t current_offset, other_offset, detail_offset;
@@ -20,9 +21,10 @@ struct event_layout {
 _must_check_ int event_layout_init(struct event_layout *layout, enum record_kind kind,
 				   const struct format *format, struct error *err);
 
-/* `layouts` has one for each kind. A record that is half overwritten gives nonsense, safely. */
-void event_layouts_apply(const struct event_layout *layouts, const struct sched_record *records,
-			 size_t n_records, struct timed_record *out);
+/* `layouts` has one for each kind. */
+void event_layouts_apply(const struct event_layout *layouts, const struct sched_event *event,
+			 struct timed_record *ret);
 
-/* sched_switch's prev_state, from a task's raw state and exit state. */
-uint64_t reported_state(uint16_t raw_state, bool is_preempted);
+/* Copies records out of a ring. One that is half overwritten gives nonsense, safely. */
+void sched_events_from_records(const struct sched_record *records, size_t n,
+			       struct sched_event *ret);

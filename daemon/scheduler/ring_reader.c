@@ -27,7 +27,7 @@ bool ring_reader_init(struct ring_reader *reader, const struct ring_reader_setup
 		.layouts = setup->layouts,
 		.has_checks = setup->has_checks,
 		.last_ns = setup->place.last_ns,
-		.batch = calloc(RING_BATCH_RECORDS, sizeof(struct timed_record)),
+		.batch = calloc(RING_BATCH_RECORDS, sizeof(struct sched_event)),
 	};
 	uint64_t n_written = count_written(reader);
 	reader->n_copied = MIN(setup->place.n_flushed, n_written);
@@ -81,7 +81,7 @@ static bool copy_batch(struct ring_reader *reader)
 			n = count_checked(reader, reader->records + at, n);
 		if (n == 0 && n_attempts > CHECK_ATTEMPTS_MAX)
 			lose(reader, GAP_DAMAGED, 1);
-		event_layouts_apply(reader->layouts, reader->records + at, n, reader->batch);
+		sched_events_from_records(reader->records + at, n, reader->batch);
 		atomic_thread_fence(memory_order_acquire);
 		if (n > 0 && count_written(reader) - reader->n_copied < reader->capacity) {
 			reader->n_copied += n;
@@ -102,11 +102,25 @@ static void end_gap(struct ring_reader *reader, struct transcoder *transcoder,
 	reader->gap.reason = GAP_NONE;
 }
 
+static void feed_events(const struct event_layout *layouts, struct transcoder *transcoder,
+			struct chunk_codec *codec, const struct sched_event *events, size_t n)
+{
+	const uint16_t ids[] = { layouts[RECORD_SWITCH].id, layouts[RECORD_WAKING].id };
+	for (size_t i = 0; i < n; i++) {
+		i += transcoder_feed_sched(transcoder, codec, ids, events + i, n - i);
+		if (i == n)
+			break;
+		struct timed_record record;
+		event_layouts_apply(layouts, &events[i], &record);
+		transcoder_feed_timed(transcoder, codec, &record);
+	}
+}
+
 uint64_t ring_reader_feed(struct ring_reader *reader, struct transcoder *transcoder,
 			  struct chunk_codec *codec, uint64_t until_ns)
 {
 	while (reader->batch_at < reader->batch_end || copy_batch(reader)) {
-		const struct timed_record *first = &reader->batch[reader->batch_at];
+		const struct sched_event *first = &reader->batch[reader->batch_at];
 		if (first->ts_ns > until_ns)
 			return first->ts_ns;
 		size_t n = reader->batch_end - reader->batch_at;
@@ -117,7 +131,7 @@ uint64_t ring_reader_feed(struct ring_reader *reader, struct transcoder *transco
 		atomic_store(&reader->n_taken,
 			     reader->n_copied - (reader->batch_end - reader->batch_at));
 		end_gap(reader, transcoder, codec, first->ts_ns);
-		transcoder_feed_timed(transcoder, codec, first, n);
+		feed_events(reader->layouts, transcoder, codec, first, n);
 		reader->last_ns = first[n - 1].ts_ns;
 	}
 	return UINT64_MAX;

@@ -34,7 +34,7 @@ struct ring_reader {
 	uint64_t n_copied; /* out of the ring, or lost */
 	uint64_t last_ns;
 	struct gap gap; /* waits for the next record, which tells where it ends */
-	struct timed_record *batch;
+	struct sched_event *batch;
 	size_t batch_at, batch_end;
 
 	_Atomic uint64_t n_taken;

@@ -8,6 +8,7 @@ import pytest
 
 from lib import sched_twins, trace_processor
 from lib.markers import session
+from lib.process import wait_for
 
 pytestmark = pytest.mark.usefixtures("root")
 
@@ -90,3 +91,18 @@ def test_a_filter_needs_ftrace(daemon):
     assert status["sched_source"] == "ftrace"
     assert "only ftrace can apply the filter on sched/sched_switch" in status["notes"][0]
     assert refused.returncode == 1 and "--sched-source auto" in refused.stderr
+
+
+def test_max_rate_pauses_the_programs_too(daemon, workload):
+    tracectl = daemon.tracectl
+    with held(workload("sched_churn"), 0) as churn:
+        start(daemon, "slow", churn, "auto", "--max-rate", "10")
+        churn.stdin.close()
+        wait_for(lambda: session(tracectl, "slow")["gaps"] > 0, "a pause to be marked")
+        trace = stop(daemon, "slow")
+    pauses = [gap for gap in tracectl.json("info", trace)["gaps"] if gap["reason"] == "paused"]
+    times = [event["ts"] for event in tracectl.events(trace, "-e", sched_twins.EVENTS)]
+    assert pauses and times
+    # The gap begins just before the programs are told.
+    last = max(pauses, key=lambda gap: gap["from_ns"])
+    assert not [ts for ts in times if (last["from_ns"] + last["to_ns"]) / 2 < ts < last["to_ns"]]

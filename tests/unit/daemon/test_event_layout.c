@@ -43,7 +43,9 @@ static void a_record_follows_the_kernels_format(void **state)
 	memcpy(record.other.comm, "fifteen-letters", 16);
 
 	struct timed_record out;
-	event_layouts_apply(layouts, &record, 1, &out);
+	struct sched_event event;
+	sched_events_from_records(&record, 1, &event);
+	event_layouts_apply(layouts, &event, &out);
 	assert_int_equal(out.ts_ns, 77);
 	assert_memory_equal(out.bytes, "\x2c\x01\x09\x03\xe8\x03\0\0\0\0\0\0", 12);
 	assert_string_equal((char *)out.bytes + 12, "fifteen-letters");
@@ -60,6 +62,16 @@ static void a_field_that_is_not_recorded_is_refused(void **state)
 			 -EOPNOTSUPP);
 	assert_non_null(strstr(err.text, "sched/sched_waking has other fields"));
 	assert_int_equal(lay_out_waking("", &layout, &err), -EOPNOTSUPP);
+}
+
+static uint16_t reported_state(uint16_t raw_state, bool is_preempted)
+{
+	struct sched_record record = { .kind = RECORD_SWITCH,
+				       .detail = raw_state,
+				       .is_preempted = is_preempted };
+	struct sched_event event;
+	sched_events_from_records(&record, 1, &event);
+	return event.detail;
 }
 
 static void states_are_reported_as_the_kernel_does(void **state)
