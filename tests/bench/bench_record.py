@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from bench import measure
-from bench.recorders import TRACEFS, Perf, Perfetto, Tracedd
+from bench.recorders import Perf, Perfetto, Tracedd, ensure_tracefs
 from lib.paths import BUILD, SOURCE
 
 SAME_WITHIN = 0.05
@@ -152,11 +152,7 @@ def compare(workload, kinds, n_runs):
 
 
 def main():
-    if not (TRACEFS / "instances").exists():
-        # The peers need tracefs mounted. In a mount namespace of our own, nobody else sees that.
-        os.execvp("unshare", ["unshare", "--mount", "sh", "-c",
-                              f'mount -t tracefs tracefs {TRACEFS} && exec "$@"', "sh",
-                              sys.executable, *sys.argv])
+    ensure_tracefs()
     options = measure.options(__doc__, configure=lambda parser: parser.add_argument(
         "--workload", action="append", choices=list(workloads(True))))
     kinds = []

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 
-def options(description, runs=5, configure=lambda parser: None):
+def options(description, runs=5, configure=lambda parser: None, spread="range"):
     """Parses the command line, and prints the machine that the figures will belong to."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--quick", action="store_true", help="a short run that only shows it works")
@@ -19,7 +19,7 @@ def options(description, runs=5, configure=lambda parser: None):
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     print(f"{model[1] if model else os.uname().machine}, {len(os.sched_getaffinity(0))} CPUs, "
           f"Linux {os.uname().release}, load {os.getloadavg()[0]:.1f}. "
-          f"Medians of {chosen.runs}, with the range.", flush=True)
+          f"Medians of {chosen.runs}, with the {spread}.", flush=True)
     return chosen
 
 

@@ -10,6 +10,7 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 from bench.measure import Meter
@@ -23,6 +24,14 @@ PEER_BUFFER_KB = 8192  # for each CPU
 # such buffers counts toward its CPU time, so no other workload has them.
 PERFETTO_SYSCALLS_BUFFER_KB = 131072
 PERFETTO_WATERMARK_KB = 2048
+
+
+def ensure_tracefs():
+    """The peers need tracefs mounted. In a mount namespace of our own, nobody else sees that."""
+    if not (TRACEFS / "instances").exists():
+        os.execvp("unshare", ["unshare", "--mount", "sh", "-c",
+                              f'mount -t tracefs tracefs {TRACEFS} && exec "$@"', "sh",
+                              sys.executable, *sys.argv])
 
 
 class Recorder(contextlib.ExitStack):
@@ -106,6 +115,7 @@ class Perfetto(Recorder):
     """It gets sockets of its own, and an instance that already has the pid filter."""
 
     name = "Perfetto, zstd 1"
+    is_narrowed = True
     CONFIG = """
         buffers {{ size_kb: 65536 }}
         write_into_file: true
@@ -136,8 +146,9 @@ class Perfetto(Recorder):
         instance.mkdir()
         self.callback(instance.rmdir)
         (instance / "tracing_on").write_text("0")
-        (instance / "options/event-fork").write_text("1")
-        (instance / "set_event_pid").write_text(str(pid))
+        if self.is_narrowed:
+            (instance / "options/event-fork").write_text("1")
+            (instance / "set_event_pid").write_text(str(pid))
         config = self.folder / "config"
         buffer_kb = (PERFETTO_SYSCALLS_BUFFER_KB if "raw_syscalls/sys_enter" in events
                      else PEER_BUFFER_KB)

@@ -72,11 +72,11 @@ class Daemon:
         for name, text in (sessions or {}).items():
             (self.folder / "sessions.d" / f"{name}.conf").write_text(text)
 
-    def start(self, env=None, wrapper=()):
+    def start(self, env=None, wrapper=(), program=TRACEDD):
         """Returns once the daemon listens. `wrapper` is a command that execs the daemon."""
         with open(self.folder / "log", "ab") as log:
             self.process = subprocess.Popen(
-                [*wrapper, TRACEDD, "--socket", self.socket, "--state-dir", self.state_dir,
+                [*wrapper, program, "--socket", self.socket, "--state-dir", self.state_dir,
                  "--config", self.config],
                 stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=os.environ | (env or {}))
         wait_for(self._listens, "the daemon's socket", interval=0.01)
