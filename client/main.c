@@ -10,16 +10,35 @@ extern const struct command command_record, command_start, command_snapshot, com
 	command_list, command_fetch, command_trigger, command_mark, command_status, command_tail,
 	command_events, command_metrics, command_doctor, command_info, command_print_events,
 	command_report, command_why, command_cut, command_merge, command_symbolize, command_import,
-	command_export, command_stalls;
+	command_export, command_stalls, command_diff;
 
 /* In the order of --help. */
 static const struct command *const commands[] = {
-	&command_stalls,    &command_record, &command_start,  &command_snapshot,
-	&command_stop,	    &command_list,   &command_fetch,  &command_trigger,
-	&command_mark,	    &command_status, &command_tail,   &command_events,
-	&command_metrics,   &command_doctor, &command_info,   &command_print_events,
-	&command_report,    &command_why,    &command_cut,    &command_merge,
-	&command_symbolize, &command_import, &command_export, NULL,
+	&command_stalls,
+	&command_record,
+	&command_start,
+	&command_snapshot,
+	&command_stop,
+	&command_list,
+	&command_fetch,
+	&command_trigger,
+	&command_mark,
+	&command_status,
+	&command_tail,
+	&command_events,
+	&command_metrics,
+	&command_doctor,
+	&command_info,
+	&command_print_events,
+	&command_report,
+	&command_why,
+	&command_diff,
+	&command_cut,
+	&command_merge,
+	&command_symbolize,
+	&command_import,
+	&command_export,
+	NULL,
 };
 
 static int run(struct invocation *call, int argc, char **argv, struct error *err)

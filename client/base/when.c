@@ -138,6 +138,14 @@ int when_parse_wall(const char *text, uint64_t now_ns, uint64_t latest_ns, uint6
 	return 0;
 }
 
+uint64_t when_width_ns(const char *text)
+{
+	const char *at = strchr(text, ':');
+	if (!at || strpbrk(text, ".,"))
+		return NS_PER_US;
+	return at[1 + strspn(at + 1, "0123456789")] == ':' ? NS_PER_S : 60 * NS_PER_S;
+}
+
 struct moment_text format_moment(uint64_t realtime_ns)
 {
 	time_t seconds = (time_t)(realtime_ns / NS_PER_S);

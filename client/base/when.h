@@ -25,6 +25,9 @@ uint64_t when_time_of_day(uint64_t since_midnight_ns, uint64_t latest_realtime_n
 _must_check_ int when_parse_wall(const char *text, uint64_t now_ns, uint64_t latest_ns,
 				 uint64_t *ret_ns, struct error *err);
 
+/* How much time a WHEN stands for: "03:02" is all of that minute, and "03:02:10" of that second. */
+uint64_t when_width_ns(const char *text);
+
 struct moment_text {
 	char text[32];
 };

@@ -188,7 +188,8 @@ static int take_common_options(struct invocation *call, struct error *err)
 	if (call->host && !call->command->takes_host)
 		return error_say(err, USAGE_ERROR,
 				 "%s does not work with --host; "
-				 "record, snapshot, status, list and fetch do",
+				 "stalls, why, report, diff, record, snapshot, status, list and "
+				 "fetch do",
 				 call->command->name);
 	return 0;
 }

@@ -1,10 +1,13 @@
 /* `tracectl report` and `tracectl why`. */
 #include "client/base/pool.h"
+#include "client/commands/logged_answer.h"
+#include "client/commands/remote.h"
 #include "client/explain/explanation.h"
 #include "client/html/page.h"
 #include "client/reports/layout.h"
 #include "client/reports/reports.h"
 #include "common/base/file.h"
+#include "common/base/log.h"
 #include "common/base/text.h"
 
 #define TEXT_ROWS_DEFAULT 25
@@ -96,6 +99,8 @@ static int pass_run(struct pass *pass, const struct report_kind *kind, struct er
 
 	if (request->json)
 		json_object(request->json, NULL);
+	if (request->json && request->file->n_machines > 1)
+		json_string(request->json, "host", request->file->header->host->hostname);
 	if (kind)
 		r = put_report(request, kind, err);
 	else if (request->json)
@@ -115,31 +120,33 @@ static int pass_run(struct pass *pass, const struct report_kind *kind, struct er
 	return r;
 }
 
-static int pass_write(struct pass *pass, struct error *err)
+/* What was made of one machine. */
+struct answer {
+	struct buffer out, page;
+	const char *host;
+	uint64_t stall_ns;
+};
+
+struct answers {
+	struct answer items[TRACE_MACHINES_MAX];
+	size_t n_items;
+};
+
+static void answers_deinit(struct answers *answers)
 {
-	const char *path = invocation_option(pass->request.call, "html");
-	_cleanup_(output_file_deinit) struct output_file output = { .fd = -1 };
-	int r = path ? output_file_open(&output, path, err) : 0;
-	if (r >= 0 && path) {
-		r = fd_write_all(output.fd, pass->page.data, pass->page.size);
-		r = r < 0 ? error_set(err, r, "writing %s", path)
-			  : output_file_commit(&output, err);
+	array_foreach(answer, answers->items) {
+		buffer_deinit(&answer->out);
+		buffer_deinit(&answer->page);
 	}
-	return r < 0 ? r : command_print(&pass->out, err);
 }
 
-static int analyse(const struct invocation *call, const struct report_kind *kind, struct error *err)
+static int analyse_machine(struct report_request request, const struct report_kind *kind,
+			   struct trace_file *file, struct answer *ret, struct error *err)
 {
-	_cleanup_(trace_file_freep) struct trace_file *file = NULL;
 	_cleanup_(symbolizer_freep) struct symbolizer *symbolizer = NULL;
-	struct report_request request = { .call = call };
-	int r = parse_options(call, &request, err);
+	int r = scope_init(&request.scope, request.call, file, err);
 	if (r >= 0)
-		r = scope_open_file(call, &file, err);
-	if (r >= 0)
-		r = scope_init(&request.scope, call, file, err);
-	if (r >= 0)
-		r = symbolizer_new(call, file, &symbolizer, err);
+		r = symbolizer_new(request.call, file, &symbolizer, err);
 	if (r < 0)
 		return r;
 	request.file = file;
@@ -149,42 +156,147 @@ static int analyse(const struct invocation *call, const struct report_kind *kind
 	for (;;) {
 		_cleanup_(pass_deinit) struct pass pass = { request };
 		r = pass_run(&pass, kind, err);
-		if (!trace_file_apply_damage(file))
-			return r < 0 ? r : pass_write(&pass, err);
+		if (trace_file_apply_damage(file))
+			continue;
+		if (r < 0)
+			return r;
+		if (pass.out.failed || pass.page.failed)
+			return error_no_memory(err);
+		*ret = (struct answer){ pass.out, pass.page };
+		ret->stall_ns = pass.why.verdict ? range_ns(pass.why.stall.range) : 0;
+		pass.out = pass.page = (struct buffer){ 0 };
+		return 0;
 	}
 }
 
-static int find_kind(const struct invocation *call, const struct report_kind **ret,
-		     struct error *err)
+/* A machine that lacks the time or the span asked for is left out, unless they all do. */
+static int analyse_machines(const struct report_request *request, const struct report_kind *kind,
+			    struct trace_file *file, struct answers *answers, struct error *err)
 {
-	const char *name = call->operands[0];
-	const struct report_kind *named = NULL;
-	array_foreach(kind, report_kinds)
-		if (text_equal(kind->name, name))
-			named = kind;
+	size_t n_machines = invocation_option(request->call, "machine") ? 1 : file->n_machines;
+	int r = 0;
+	for (uint32_t i = 0; i < n_machines && (r >= 0 || r == -ERANGE || r == -ENOENT); i++) {
+		_cleanup_(trace_file_freep) struct trace_file *other = NULL;
+		struct answer *answer = &answers->items[answers->n_items];
+		r = i ? trace_file_open_sibling(file, i, &other, err) : 0;
+		if (r >= 0)
+			r = analyse_machine(*request, kind, other ?: file, answer, err);
+		answer->host = (i ? file->machines[i] : file->header)->host->hostname;
+		answers->n_items += r >= 0;
+	}
+	return answers->n_items && (r == -ERANGE || r == -ENOENT) ? 0 : r;
+}
 
-	if (call->n_operands == 1 && named && access(name, F_OK) < 0)
-		return error_say(err, USAGE_ERROR, "name a trace file: tracectl report %s FILE",
-				 name);
-	if (call->n_operands == 2 && !named)
-		return error_say(err, USAGE_ERROR,
-				 "'%s' is not a report; there are summary, sched, profile, offcpu, "
-				 "irq, io, syscalls, memory, spans and evidence",
-				 name);
-	*ret = call->n_operands == 2 ? named : &report_kinds[0];
-	return 0;
+/* The keys at the top are those of the chief answer, and "machines" has every answer whole. */
+static void join_json(const struct answers *answers, const struct answer *chief, struct buffer *out)
+{
+	buffer_put(out, chief->out.data, chief->out.size - strlen("}\n"));
+	for (size_t i = 0; i < answers->n_items; i++) {
+		buffer_put_text(out, i ? "," : ",\"machines\":[");
+		buffer_put(out, answers->items[i].out.data, answers->items[i].out.size - 1);
+	}
+	buffer_put_text(out, "]}\n");
+}
+
+static void put_under_host(const struct answer *answer, struct buffer *out)
+{
+	buffer_put_text(out, out->size ? "\n== " : "== ");
+	text_put_escaped(out, answer->host, strlen(answer->host));
+	buffer_put_text(out, " ==\n\n");
+	buffer_put(out, answer->out.data, answer->out.size);
+}
+
+static int write_page(const char *path, const struct buffer *page, struct error *err)
+{
+	_cleanup_(output_file_deinit) struct output_file output = { .fd = -1 };
+	int r = output_file_open(&output, path, err);
+	if (r < 0)
+		return r;
+	r = fd_write_all(output.fd, page->data, page->size);
+	return r < 0 ? error_set(err, r, "writing %s", path) : output_file_commit(&output, err);
+}
+
+static int answers_write(struct answers *answers, const struct invocation *call, bool is_why,
+			 bool has_machines, struct error *err)
+{
+	struct answer *chief = answers->items, *end = answers->items + answers->n_items;
+	for (struct answer *answer = chief; is_why && answer < end; answer++)
+		if (answer->stall_ns > chief->stall_ns)
+			chief = answer;
+
+	const char *path = invocation_option(call, "html");
+	if (path && answers->n_items > 1)
+		log_warning("the page shows %s; --machine chooses another", chief->host);
+	int r = path ? write_page(path, &chief->page, err) : 0;
+	if (r < 0 || !has_machines || chief->out.size == 0)
+		return r < 0 ? r : command_print(&chief->out, err);
+
+	_cleanup_buffer_ struct buffer out = { 0 };
+	if (call->json) {
+		join_json(answers, chief, &out);
+		return command_print(&out, err);
+	}
+	put_under_host(chief, &out);
+	for (const struct answer *answer = answers->items; answer < end; answer++)
+		if (answer != chief)
+			put_under_host(answer, &out);
+	return command_print(&out, err);
+}
+
+/* `name` is a file or a saved trace's id, or NULL to look in the daemon's history. */
+static int analyse(const struct invocation *call, const struct report_kind *kind, const char *name,
+		   struct error *err)
+{
+	const char *html = invocation_option(call, "html");
+	if (call->host && html && !text_equal(html, "-"))
+		return error_say(err, USAGE_ERROR, "with --host, write: --html - >%s", html);
+	if (call->host)
+		return remote_run(call, err);
+
+	_cleanup_(history_deinit) struct history history = { 0 };
+	_cleanup_(trace_file_freep) struct trace_file *file = NULL;
+	struct report_request request = { .call = name ? call : &history.call };
+	int r = parse_options(call, &request, err);
+	if (r < 0)
+		return r;
+	r = name ? history_open_named(call, name, &file, err)
+		 : history_open(&history, call, &file, err);
+	if (r == -ERANGE && !name && !kind && !html && !invocation_option(call, "span"))
+		return logged_answer_print(&history, err);
+
+	_cleanup_(answers_deinit) struct answers answers = { 0 };
+	if (r >= 0)
+		r = analyse_machines(&request, kind, file, &answers, err);
+	if (r < 0)
+		return r;
+	bool has_machines = file->n_machines > 1 && !invocation_option(call, "machine");
+	return answers_write(&answers, call, !kind, has_machines, err);
 }
 
 static int run_report(const struct invocation *call, struct error *err)
 {
-	const struct report_kind *kind = NULL;
-	int r = find_kind(call, &kind, err);
-	return r < 0 ? r : analyse(call, kind, err);
+	const char *first = call->n_operands ? call->operands[0] : NULL;
+	const struct report_kind *named = NULL;
+	array_foreach(kind, report_kinds)
+		if (first && text_equal(kind->name, first))
+			named = kind;
+
+	if (call->n_operands == 2 && !named)
+		return error_say(err, USAGE_ERROR,
+				 "'%s' is not a report; there are summary, sched, profile, offcpu, "
+				 "irq, io, syscalls, memory, spans and evidence",
+				 first);
+	if (call->n_operands == 2)
+		return analyse(call, named, call->operands[1], err);
+	/* One word is a file if there is such a file. */
+	if (named && access(first, F_OK) < 0)
+		return analyse(call, named, NULL, err);
+	return analyse(call, &report_kinds[0], first, err);
 }
 
 static int run_why(const struct invocation *call, struct error *err)
 {
-	return analyse(call, NULL, err);
+	return analyse(call, NULL, call->n_operands ? call->operands[0] : NULL, err);
 }
 
 /* clang-format off */
@@ -210,7 +322,7 @@ static const struct option_row why_options[] = {
 
 const struct command command_report = {
 	.name = "report",
-	.operands = "[REPORT] FILE",
+	.operands = "[REPORT] [FILE|ID]",
 	.help = "Sum up a trace",
 	.details =
 		"REPORT is one of:\n"
@@ -223,8 +335,10 @@ const struct command command_report = {
 		"  syscalls  Time and errors by system call\n"
 		"  memory    Resident memory over time, reclaim and OOM kills\n"
 		"  spans     Applications' spans, and where the slowest spent their time\n"
-		"  evidence  Throttling, limits, disks and rare incidents, from --preset stalls\n",
-	.min_operands = 1,
+		"  evidence  Throttling, limits, disks and rare incidents, from --preset stalls\n\n"
+		"ID is a saved trace, as 'tracectl list' shows it. Without FILE or ID, it reads\n"
+		"this host's ring, or for an earlier time its saved traces.\n",
+	.takes_host = true,
 	.max_operands = 2,
 	.options = { report_options, range_options, scope_options, symbol_options,
 		     machine_options },
@@ -233,12 +347,16 @@ const struct command command_report = {
 
 const struct command command_why = {
 	.name = "why",
-	.operands = "FILE",
+	.operands = "[FILE|ID]",
 	.help = "Explain a stall: its mechanism, its culprit, and what to change",
-	.details = "By default, the stall that fired the trace's rule, or else the worst one.\n"
-		   "A stall is a stretch in which a thread had work, and got far less done than it\n"
-		   "usually does. Threads that are merely idle are never the answer.\n",
-	.min_operands = 1,
+	.details =
+		"By default, the stall that fired the trace's rule, or else the worst one.\n"
+		"A stall is a stretch in which a thread had work, and got far less done than it\n"
+		"usually does. Threads that are merely idle are never the answer.\n\n"
+		"ID is a saved trace, as 'tracectl list' shows it. Without FILE or ID, it looks\n"
+		"for that time in this host's ring, then in its saved traces, then in its log.\n\n"
+		"  tracectl why --unit api --at 03:02\n",
+	.takes_host = true,
 	.max_operands = 1,
 	.options = { why_options, range_options, scope_options, symbol_options, machine_options },
 	.run = run_why,

@@ -1,9 +1,9 @@
 /* tracectl list and fetch: the traces that the daemon has saved. */
-#include <time.h>
-
 #include "client/base/scope.h"
 #include "client/base/table.h"
+#include "client/base/when.h"
 #include "client/commands/connection.h"
+#include "client/commands/daemon_files.h"
 #include "client/commands/firings.h"
 #include "client/commands/remote.h"
 #include "client/commands/saved_trace.h"
@@ -76,13 +76,8 @@ static void put_text(struct buffer *out, const Tracedd__SavedList *list)
 	table_begin(&table, columns, ARRAY_SIZE(columns), NULL, NULL, out);
 	for (size_t i = 0; i < list->n_traces; i++) {
 		const Tracedd__Saved *saved = list->traces[i];
-		time_t start = (time_t)(saved->start_realtime_ns / NS_PER_S);
-		struct tm local;
-		char text[32];
-		strftime(text, sizeof(text), "%F %T", localtime_r(&start, &local));
-
 		table_text(&table, saved->id);
-		table_text(&table, text);
+		table_text(&table, format_moment(saved->start_realtime_ns).text);
 		table_time(&table, clock_minus(saved->end_realtime_ns, saved->start_realtime_ns));
 		table_size(&table, saved->bytes);
 		put_cause(&table, saved);
@@ -114,33 +109,11 @@ static int run_list(const struct invocation *call, struct error *err)
 const struct command command_list = {
 	.name = "list",
 	.operands = "[NAME]",
-	.help = "List the saved traces: their time, rule and victim",
+	.help = "List the saved traces: their time, rule, victim and cause",
 	.max_operands = 1,
 	.takes_host = true,
 	.run = run_list,
 };
-
-/* Returns a descriptor from which to read the trace. */
-static int open_saved(const struct invocation *call, struct error *err)
-{
-	Tracedd__FetchRequest fetch = TRACEDD__FETCH_REQUEST__INIT;
-	fetch.id = call->operands[0];
-	Tracedd__Request request = TRACEDD__REQUEST__INIT;
-	request.command_case = TRACEDD__REQUEST__COMMAND_FETCH;
-	request.fetch = &fetch;
-
-	_cleanup_(connection_deinit) struct connection connection = { .fd = -1 };
-	_cleanup_message_ Tracedd__Response *response = NULL;
-	int fd = -1;
-	int r = connection_open(&connection, call, NEED_RUNNING_DAEMON, err);
-	if (r >= 0)
-		r = connection_send(&connection, &request, NULL, 0, err);
-	if (r >= 0)
-		r = connection_receive(&connection, &response, &fd, err);
-	if (r < 0)
-		return r;
-	return fd >= 0 ? fd : error_say(err, -EPROTO, "the daemon's answer holds no trace");
-}
 
 static int run_fetch(const struct invocation *call, struct error *err)
 {
@@ -151,7 +124,7 @@ static int run_fetch(const struct invocation *call, struct error *err)
 	int r = saved_trace_open(&file, call, err);
 	if (r < 0)
 		return r;
-	_cleanup_close_ int source = open_saved(call, err);
+	_cleanup_close_ int source = daemon_open_saved(call, call->operands[0], err);
 	if (source < 0)
 		return source;
 

@@ -3,6 +3,7 @@
 #include <fts.h>
 #include <sys/stat.h>
 
+#include "client/commands/daemon_files.h"
 #include "client/stalls/trace_rows.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
@@ -10,6 +11,7 @@
 #include "common/trace/converted_input.h"
 
 #define TRACE_SUFFIX ".pftrace"
+#define DAEMON_LOG_NAME "the stall log"
 
 DEFINE_CLEANUP(FTS *, fts_close);
 
@@ -136,7 +138,8 @@ static int read_found(struct stall_sources *sources, const FTSENT *entry, struct
 		return read_trace(sources, fd, path, err);
 	if (!is_log && log_kind_of(fd) != LOG_PLAIN && !text_ends_with(name, ".zst"))
 		return 0;
-	return read_log(sources, take_fd(fd), path, true, err);
+	int r = read_log(sources, take_fd(fd), path, true, err);
+	return r == -EBADMSG && !is_log ? 0 : r;
 }
 
 static int compare_names(const FTSENT **a, const FTSENT **b)
@@ -174,7 +177,7 @@ static int read_folder(struct stall_sources *sources, const char *path, struct e
 	return 0;
 }
 
-static int use_wall_times(struct stall_sources *sources, struct error *err)
+int stall_sources_use_wall_times(struct stall_sources *sources, struct error *err)
 {
 	return scope_parse_wall_range(sources->call, &sources->filter.scope.range, err);
 }
@@ -184,18 +187,51 @@ int stall_sources_read_path(struct stall_sources *sources, const char *path, str
 	struct stat status;
 	bool is_stdin = text_equal(path, "-");
 	if (!is_stdin && stat(path, &status) == 0 && S_ISDIR(status.st_mode))
-		return use_wall_times(sources, err) ?: read_folder(sources, path, err);
+		return stall_sources_use_wall_times(sources, err)
+			       ?: read_folder(sources, path, err);
 
 	_cleanup_close_ int fd = open_seekable(path, err);
 	if (fd < 0)
 		return fd;
 	bool is_trace = log_kind_of(fd) == LOG_NONE;
 	sources->has_trace_times = is_trace && sources->call->n_operands == 1;
-	int r = sources->has_trace_times ? 0 : use_wall_times(sources, err);
+	int r = sources->has_trace_times ? 0 : stall_sources_use_wall_times(sources, err);
 	if (r < 0)
 		return r;
 	return is_trace ? read_trace(sources, fd, path, err)
 			: read_log(sources, take_fd(fd), path, !is_stdin, err);
+}
+
+/* A row is written after its stall began, so a file that was finished earlier cannot matter. */
+static bool is_too_old(const struct stall_sources *sources, int fd)
+{
+	struct stat status;
+	return fstat(fd, &status) == 0 &&
+	       (uint64_t)status.st_mtime + 1 < sources->filter.scope.range.from_ns / NS_PER_S;
+}
+
+/* From the newest on, so that a rotation meanwhile repeats rows, and hides none. */
+int stall_sources_read_daemon(struct stall_sources *sources, struct error *err)
+{
+	sources->is_of_daemon = true;
+	for (uint32_t index = 0;; index++) {
+		_cleanup_close_ int fd = daemon_open_stall_log(sources->call, index, err);
+		if (fd < 0 && (fd != -ENOMSG || index > 0))
+			return fd == -ENOMSG ? 0 : fd;
+		if (fd < 0 || (index > 0 && is_too_old(sources, fd)))
+			continue;
+		int r = read_log(sources, take_fd(fd), DAEMON_LOG_NAME, index == 0, err);
+		if (r < 0)
+			return r;
+	}
+}
+
+/* A daemon that is restarting, like a log that is being rotated, gives nothing for a moment. */
+static int open_current(const struct stall_sources *sources, const char *name)
+{
+	struct error ignored;
+	return sources->is_of_daemon ? daemon_open_stall_log(sources->call, 0, &ignored)
+				     : open(name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 }
 
 static bool is_same_file(int a_fd, int b_fd)
@@ -208,7 +244,7 @@ static bool is_same_file(int a_fd, int b_fd)
 static int read_more_of(struct stall_sources *sources, struct log_reader *reader, struct error *err)
 {
 	/* This is opened first, so that the file it replaces is complete when that is read. */
-	_cleanup_close_ int current = open(reader->name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	_cleanup_close_ int current = open_current(sources, reader->name);
 	int r = visit_log(sources, reader, err);
 	if (r < 0 || current < 0 ||
 	    (is_same_file(current, reader->fd) &&
@@ -223,6 +259,10 @@ static int read_more_of(struct stall_sources *sources, struct log_reader *reader
 
 int stall_sources_read_more(struct stall_sources *sources, struct error *err)
 {
+	if (sources->is_of_daemon && sources->n_followed == 0) {
+		int fd = open_current(sources, DAEMON_LOG_NAME);
+		return fd < 0 ? 0 : read_log(sources, fd, DAEMON_LOG_NAME, true, err);
+	}
 	int r = 0;
 	for (size_t i = 0; i < sources->n_followed && r >= 0; i++)
 		r = read_more_of(sources, &sources->followed[i], err);

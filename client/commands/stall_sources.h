@@ -17,13 +17,20 @@ struct stall_sources {
 	size_t n_logs, n_traces, n_unreadable;
 	struct log_reader *followed;
 	size_t n_followed, capacity;
+	bool is_of_daemon;
 };
 
 void stall_sources_deinit(struct stall_sources *sources);
 
+/* Applies --from and --to as wall-clock times. Reading a path does that where it is due. */
+_must_check_ int stall_sources_use_wall_times(struct stall_sources *sources, struct error *err);
+
 /* What cannot be read within a folder is counted, with a warning. */
 _must_check_ int stall_sources_read_path(struct stall_sources *sources, const char *path,
 					 struct error *err);
+
+/* This host's log, through the daemon's socket. */
+_must_check_ int stall_sources_read_daemon(struct stall_sources *sources, struct error *err);
 
 /* Visits what the followed logs have gained, also across their rotation. */
 _must_check_ int stall_sources_read_more(struct stall_sources *sources, struct error *err);

@@ -60,7 +60,7 @@ static int print_unless_seen(const struct stall_row *row, void *userdata, struct
 /* Until a signal ends the program, or nobody reads its output. */
 static int follow(struct run *run, struct error *err)
 {
-	if (run->sources.n_followed == 0)
+	if (run->sources.n_followed == 0 && !run->sources.is_of_daemon)
 		return error_say(err, USAGE_ERROR, "--follow needs a log that is not compressed");
 
 	run->sources.visit = print_unless_seen;
@@ -77,7 +77,8 @@ static int print_all(struct run *run, struct error *err)
 {
 	const struct invocation *call = run->sources.call;
 	if (!run->listing.has_rows && !call->json)
-		fputs("No stall was found.\n", stderr);
+		fputs(call->n_operands ? "No stall was found.\n" : "No stall was logged.\n",
+		      stderr);
 	if (run->totals.kind) {
 		int r = row_set_visit(&run->set, stall_totals_add, &run->totals, err);
 		return r < 0 ? r : stall_totals_print(&run->totals, call->json, err);
@@ -105,6 +106,9 @@ static int run_stalls(const struct invocation *call, struct error *err)
 	int r = by ? stall_totals_init(&run.totals, by, err) : 0;
 	if (r >= 0)
 		r = row_filter_init(&run.sources.filter, call, err);
+	if (r >= 0 && call->n_operands == 0)
+		r = stall_sources_use_wall_times(&run.sources, err)
+			    ?: stall_sources_read_daemon(&run.sources, err);
 	for (size_t i = 0; i < call->n_operands && r >= 0; i++)
 		r = stall_sources_read_path(&run.sources, call->operands[i], err);
 	if (r >= 0)
@@ -122,13 +126,13 @@ static const struct option_row stalls_options[] = {
 
 const struct command command_stalls = {
 	.name = "stalls",
-	.operands = "PATH...",
+	.operands = "[PATH...]",
 	.help = "List what stalled, for how long, and why",
-	.details = "A PATH is a stall log (plain or zstd), a trace, or a folder of them, from any\n"
-		   "number of hosts. Each stall is shown once, the oldest first.\n\n"
-		   "  tracectl stalls logs/ --from -12h\n"
+	.details = "Without PATH it reads this host's stall log. A PATH is a stall log (plain or\n"
+		   "zstd), a trace, or a folder of them, from any number of hosts. Each stall is\n"
+		   "shown once, the oldest first.\n\n"
+		   "  tracectl stalls --from -12h\n"
 		   "  tracectl stalls logs/ --unit api --by mechanism\n",
-	.min_operands = 1,
 	.max_operands = SIZE_MAX,
 	.takes_host = true,
 	.options = { stalls_options, range_options, scope_options, symbol_options },

@@ -1,5 +1,6 @@
 #include "client/explain/stall.h"
 
+#include "client/base/when.h"
 #include "common/base/clock.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
@@ -60,15 +61,14 @@ static int choose_at(struct search *search, const char *when, struct stall *stal
 	if (r < 0)
 		return error_prefix(err, r, "--at");
 
-	/* "03:02:10" means all of that second. */
-	uint64_t width_ns = strchr(when, ':') && !strchr(when, '.') ? NS_PER_S : NS_PER_US;
+	uint64_t width_ns = when_width_ns(when);
 	if (at_ns > file->end_ns || at_ns + width_ns <= file->start_ns)
 		return error_say(err, -ERANGE,
 				 "--at %s is outside the trace, which covers %s to %s", when,
 				 format_wall(file, file->start_ns).text,
 				 format_wall(file, file->end_ns).text);
 
-	struct time_range near = { clock_minus(at_ns, NS_PER_S), at_ns + NS_PER_S };
+	struct time_range near = { clock_minus(at_ns, NS_PER_S), at_ns + MAX(width_ns, NS_PER_S) };
 	r = load_around(search, near, err);
 	if (r < 0)
 		return r;

@@ -6,7 +6,7 @@
 
 #include "common/base/error.h"
 
-#define SORTER_RUN_ENTRIES (128 * (size_t)1024)
+#define SORTER_RUN_ENTRIES (32 * (size_t)1024)
 
 /* They are ordered by their words, the first being the most significant. */
 struct sorter_entry {

@@ -24,7 +24,6 @@ static const struct deed {
 	[MECHANISM_PIPE] = { "was not reading", "its pipe or socket" },
 	[MECHANISM_REPLY] = { "was slow to", "answer", true },
 	[MECHANISM_STOPPED] = { "stopped it with", "a signal or a debugger" },
-	[MECHANISM_CHILD] = { "was slow as", "its child", true },
 };
 
 struct gathering {
@@ -205,8 +204,11 @@ int trace_rows_visit(struct trace_file *file, const struct trace_rows_request *r
 						 .symbolizer = symbolizer };
 		r = model_new(file, survey.n_threads, &model, err);
 		survey.model = model;
+		/* Few rows name a function, so a binary that is missing is not worth a warning. */
+		log_hide_below(invocation_option(request->call, "symbols") ? LOG_INFO : LOG_ERR);
 		if (r >= 0)
 			r = survey_stalls(&survey, request->min_ns, gather, &gathering, err);
+		log_hide_below(LOG_INFO);
 		again = trace_file_apply_damage(file);
 		if (r >= 0 && !again && !request->is_for_daemon)
 			warn_of_blind_spots(model, request->scope.range);

@@ -12,7 +12,13 @@ _tracectl_values() {
 	--compress) echo zstd deflate none ;;
 	--sched-source) echo auto bpf ftrace ;;
 	--stacks) echo fp dwarf ;;
-	--by) echo thread process unit container pod ;;
+	--by)
+		if [[ $2 == stalls ]]; then
+			echo mechanism unit culprit host
+		else
+			echo thread process unit container pod
+		fi
+		;;
 	--format) echo ctf pprof folded perfetto ;;
 	--unit) systemctl list-units --plain --no-legend --type=service,scope,slice 2>/dev/null | cut -d' ' -f1 ;;
 	--host) compgen -A hostname ;;
@@ -44,7 +50,7 @@ _tracectl() {
 
 	help=$("${COMP_WORDS[0]}" ${command:+"$command"} --help 2>/dev/null)
 	if [[ $previous == -* ]] && grep -qE -- "^  (-., |    )$previous [^ ]|^  $previous, --[a-z-]+ [^ ]" <<<"$help"; then
-		words=$(_tracectl_values "$previous")
+		words=$(_tracectl_values "$previous" "$command")
 	elif [[ $current == -* ]]; then
 		words=$(sed -n 's/^  \(-.,\|   \) \(--[a-z-]\+\).*/\2/p' <<<"$help")
 	elif [[ -z $command ]]; then

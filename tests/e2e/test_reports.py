@@ -237,7 +237,8 @@ def test_a_report_without_its_events_names_the_preset(tmp_path, tracectl, name):
 
 
 @pytest.mark.parametrize("arguments, status, words", [
-    (["report", "shed", "t"], 2, "not a report"), (["report", "sched"], 2, "name a trace file"),
+    (["report", "shed", "t"], 2, "not a report"),
+    (["report", "sched", "--socket", "nobody.sock"], 1, "name a trace file"),
     (["report", "t", "--by", "cpu"], 2, "thread, process or unit"),
     (["report", "t", "-j", "0"], 2, "from 1 to"), (["report", "absent"], 1, "No such file"),
     (["report", "t", "--html", "no/such"], 1, "no/such"),

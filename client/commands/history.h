@@ -1,0 +1,24 @@
+/* Finds a trace for a command that was given no file: in the daemon's rings, or in its spool. */
+#pragma once
+
+#include "client/base/scope.h"
+
+#define HISTORY_TIMES 3 /* --at, --from and --to */
+
+struct history {
+	/* The command line to go on with: in it, "-10min" has become the moment that it meant. */
+	struct invocation call;
+	struct wall_text times[HISTORY_TIMES];
+	struct time_range wanted; /* in wall-clock time */
+	struct buffer reach; /* how far back the ring and the spool go */
+};
+
+void history_deinit(struct history *history);
+
+/* Zero-initialise `history`. -ERANGE means that no trace has that time; `reach` is then set. */
+_must_check_ int history_open(struct history *history, const struct invocation *call,
+			      struct trace_file **ret, struct error *err);
+
+/* Opens a file, or else the saved trace with that id; the machine is --machine's, or the first. */
+_must_check_ int history_open_named(const struct invocation *call, const char *name,
+				    struct trace_file **ret, struct error *err);

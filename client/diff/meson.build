@@ -1,0 +1,1 @@
+client_sources += files('changes.c', 'time_use.c')

@@ -1,0 +1,58 @@
+"""How long `stalls` takes on a million rows, beside a loop over Python's json.loads()."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from bench import measure
+from lib.paths import TRACECTL
+from lib.stall_rows import lines, row
+
+PEER = "import json, sys\nfor line in open(sys.argv[1], 'rb'): json.loads(line)"
+
+
+def write_logs(folder, n_rows):
+    """One log of fifty hosts, each in time order, and a compressed copy."""
+    with open(folder / "log", "wb") as log:
+        for host in range(50):
+            log.write(lines(*(
+                row(n, id=f"{host:016x}-{n % 9999}-{n * 1000}", host=f"web-{host}",
+                    boot_id=f"{host:036x}", kernel="6.12.57+deb13-amd64",
+                    unit=f"service-{n % 40}.service", duration_ns=500_000_000 + n)
+                for n in range(host, n_rows, 50))))
+    subprocess.run(["zstd", "-q", folder / "log"], check=True)
+
+
+def timed(argv):
+    with subprocess.Popen(["wc", "-l"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as counter:
+        began = time.perf_counter()
+        meter = measure.Meter(subprocess.Popen(argv, stdout=counter.stdin))
+        meter.finish()
+        return time.perf_counter() - began, meter.peak_mb, int(counter.communicate()[0])
+
+
+def main():
+    options = measure.options(__doc__, runs=3)
+    n_rows = 20_000 if options.quick else 1_000_000
+    with tempfile.TemporaryDirectory(prefix="bench-") as name:
+        log = Path(name) / "log"
+        write_logs(log.parent, n_rows)
+        rows, peer_s = [], None
+        for label, argv, n_lines in [
+                ("Python, only parsing", [sys.executable, "-c", PEER, log], 0),
+                ("stalls", [TRACECTL, "stalls", log], n_rows + 1),
+                ("stalls --json, from zstd", [TRACECTL, "stalls", "--json", f"{log}.zst"], n_rows),
+                ("stalls --by unit", [TRACECTL, "stalls", "--by", "unit", log], 41)]:
+            seconds, peak_mb, counts = zip(*(timed(argv) for _ in range(options.runs)))
+            assert set(counts) == {n_lines}, counts
+            peer_s = peer_s or min(seconds)
+            rows.append([label, measure.spread(seconds, 1), f"{min(seconds) / peer_s:.2f}",
+                         measure.spread(peak_mb, 0)])
+        print(f"{n_rows:,} rows, {log.stat().st_size / 2**20:.0f} MiB")
+    measure.print_table(["Command", "Seconds", "Against Python", "Peak MB"], rows)
+
+
+if __name__ == "__main__":
+    main()
