@@ -47,6 +47,8 @@ def matches(name, patterns):
 
 
 def select(patterns):
+    """The stagings that match, in the order of the patterns."""
     for module in pkgutil.iter_modules([str(Path(__file__).with_name("stagings"))]):
         importlib.import_module(f"{__package__}.stagings.{module.name}")
-    return [row for row in STAGINGS.values() if matches(row.name, patterns)]
+    names = [name for pattern in patterns or ["*"] for name in fnmatch.filter(STAGINGS, pattern)]
+    return [STAGINGS[name] for name in dict.fromkeys(names)]

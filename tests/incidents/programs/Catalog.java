@@ -50,7 +50,7 @@ public class Catalog extends Thread {
             long end = System.currentTimeMillis() + STALL_MS;
             while (System.currentTimeMillis() < end) {
                 if (job.equals("collect")) System.gc();
-                if (job.equals("allocate")) sink = new byte[3 << 20];
+                if (job.equals("allocate")) sink = new byte[256 << 10];
                 if (job.equals("compute")) compute(100);
             }
         }

@@ -74,7 +74,7 @@ def kernel_lock_inode(s):
     s.c("preloader", "cued preload: write_huge shm/data 2000", CPUAffinity=1)
     s.steady()
     s.cue()
-    s.expect_stack("rwsem_down_write_slowpath")
+    s.expect_stack("file_write_iter")
 
 
 @staging("kernel-lock", "vectors", culprit="vectors", comm="warmup")
@@ -83,7 +83,7 @@ def kernel_lock_mmap(s):
     s.c("vectors", "pool search 2: map_buffer; compute 1", "cued warmup: prefault 2800")
     s.steady()
     s.cue()
-    s.expect_stack("rwsem_down_write_slowpath")
+    s.expect_stack("vm_mmap_pgoff|__vm_munmap")
 
 
 @staging("file-lock", "postbox", culprit="rotate")

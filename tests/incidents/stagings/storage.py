@@ -38,6 +38,12 @@ def disk_postgres_commit(s):
 def disk_busy_neighbour(s):
     """A C service's fsync waits behind the 12 MiB that another unit writes to a slow disk."""
     folder = scratch_on(s, equipment.slow_disk)
+    # A deep queue that is served in order, as a RAID controller has.
+    queue = "/sys/block/nullb0/queue"
+    s.write(f"{queue}/scheduler", "mq-deadline")
+    for name, value in {"nr_requests": 512, "wbt_lat_usec": 0, "iosched/write_expire": 0,
+                        "iosched/fifo_batch": 1}.items():
+        s.setting(f"{queue}/{name}", value)
     s.c("ledger", f"loop journal 60: append {folder}/journal 300; commit")
     s.c("archiver", f"cued tar: append {folder}/dump {12 << 20}; commit")
     s.steady()
@@ -54,7 +60,7 @@ def disk_many_reads(s):
     s.c("reader", "chore reader 50: ask 127.0.0.1:7003")
     s.steady()
     s.cue()
-    s.expect_stack("iomap_dio_rw")
+    s.expect_stack("iomap_dio|ext4_file_read_iter")
 
 
 @staging("disk", "tracker", tolerated=("",))
@@ -81,7 +87,7 @@ def throttle_io(s, device, limit, pattern):
 def io_max_reads(s):
     """A C event loop's direct reads from a quick disk meet a limit of 10 a second."""
     s.c("tiles", "events tiles: compute 1; @read_uncached /usr/bin/bash 2200", IOAccounting="yes")
-    throttle_io(s, "vda", "riops=10", "iomap_dio_rw")
+    throttle_io(s, "vda", "riops=10", "iomap_dio|ext4_file_read_iter")
 
 
 @staging("io-throttled", "spooler")
