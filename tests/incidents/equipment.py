@@ -87,12 +87,12 @@ def lose_packets(stage, losing):
 def nfs_mount(stage):
     """The mount of a folder that this kernel's own NFS server exports."""
     stage.sh("""modprobe -a nfsd nfsv4 nf_tables; mkdir -p /srv/export /mnt/nfs
-        mount -t tmpfs -o size=64M export /srv/export; : >/srv/export/report
+        mount -t tmpfs -o size=64M export /srv/export
         mountpoint -q /proc/fs/nfsd || mount -t nfsd nfsd /proc/fs/nfsd
         exportfs -o rw,fsid=0,no_root_squash,no_subtree_check 127.0.0.1:/srv/export
         systemd-run -q --unit exports rpc.mountd -F -N 3
         rpc.nfsd -N 3 -G 10 2; echo Y >/proc/fs/nfsd/v4_end_grace || true
-        mount -t nfs4 -o noac 127.0.0.1:/ /mnt/nfs; cat /mnt/nfs/report""")
+        mount -t nfs4 -o noac 127.0.0.1:/ /mnt/nfs; : >/mnt/nfs/opened""")
     return "/mnt/nfs"
 
 

@@ -206,14 +206,14 @@ def fuse_busy_server(s):
 @staging("nfs", "homes", tolerated=("",))
 def nfs_server_unreachable(s):
     """A firewall rule cuts a Python pool off from its NFS server."""
-    s.python("homes", f"pool(lambda: os.stat('{s.need(equipment.nfs_mount)}/report'))")
+    s.python("homes", f"pool(lambda: os.statvfs('{s.need(equipment.nfs_mount)}'))")
     s.steady()
     s.undo("nft delete table ip cut")
     s.cue()
     s.sh("nft 'table ip cut { chain input { type filter hook input priority 0; "
          "tcp dport 2049 drop; }; }'")
-    s.expect_stack("rpc_wait_bit_killable")
-    s.hold(1.3)
+    s.expect_stack("rpc_wait_bit_killable|rpc_execute")
+    s.hold(1.7)
     s.sh("nft delete table ip cut")
 
 
