@@ -193,7 +193,11 @@ class Stage:
                     and requests[-1][0] > stall[1] + 0.6 and stall)
 
         self.hold()
-        start, end = self.wait(over, "a stall and its end", 10)
+        try:
+            start, end = self.wait(over, "a stall and its end", 10)
+        except NotStaged as error:
+            slowest = sorted(round(end - start, 2) for start, end in self.requests())[-5:]
+            raise NotStaged(f"{error} The slowest requests took {slowest} s") from None
         if end - start > STALL_RANGE_S[1] or start > self._cued_at_in_guest + 8:
             raise NotStaged(f"the stall took {end - start:.1f} s, and began "
                             f"{start - self._cued_at_in_guest:.1f} s after the cue")

@@ -104,7 +104,7 @@ def throttled_redis_backend(s):
     s.write(f"{s.cgroup('cache')}/cpu.max", "max")
 
 
-def costly_firewall(s, queue):
+def costly_firewall(s, link):
     """Makes each datagram for the discard port pass 4,000 rules, on CPU 1."""
     def chain(name, rule, count):
         return f"chain {name} {{\n" + f"{rule}\n" * count + "}\n"
@@ -115,7 +115,7 @@ def costly_firewall(s, queue):
             "udp dport 9 jump zones\nudp dport 9 drop\n}\n}\n")
     s.sh("nft -f rules")
     s.undo("nft delete table ip edge")
-    s.setting(f"/sys/class/net/{queue}/queues/rx-0/rps_cpus", 2)
+    s.setting(f"/sys/class/net/{link}/queues/rx-0/rps_cpus", 2)
     s.setting("/proc/sys/net/core/netdev_max_backlog", 400)
 
 
@@ -127,7 +127,8 @@ def interrupts_one_long_softirq(s):
     s.c("ticker", "loop feed 20: compute 4", CPUAffinity=1)
     s.c("blaster", "cued blast: send_datagrams 127.0.0.1 2000", CPUAffinity=0)
     s.steady()
-    s.expect_rise("/proc/stat", r"^cpu1(?: \d+){6} (\d+)", 80)
+    # CPU 1's backlog overflows. Its softirq time is no proof: on 7.3 it may not rise.
+    s.expect_rise("/sys/class/net/lo/statistics/rx_dropped", r"(\d+)", 200)
     s.cue()
 
 
@@ -142,8 +143,8 @@ def interrupts_ksoftirqd(s):
     s.c("scanner", f"cued probe: send_datagrams {equipment.NEAR} 2000", CPUAffinity=0,
         **equipment.FAR_AWAY)
     s.steady()
-    s.expect_rise("/proc/stat", r"^cpu1(?: \d+){6} (\d+)", 80)
-    expect_run_queue_wait(s)
+    # What waits in CPU 1's backlog fills the sender's buffer.
+    s.expect_rise(f"/proc/{s.pid('scanner')}/net/snmp", r"^Udp:(?: \d+){5} (\d+)", 200)
     s.cue()
 
 

@@ -36,7 +36,7 @@ def disk_postgres_commit(s):
 
 @staging("disk", "ledger", culprit="archiver")
 def disk_busy_neighbour(s):
-    """A C service's fsync waits behind the 12 MiB that another unit writes to a slow disk."""
+    """A C service's fsync waits behind the 17 MiB that another unit writes to a slow disk."""
     folder = scratch_on(s, equipment.slow_disk)
     # A deep queue that is served in order, as a RAID controller has.
     queue = "/sys/block/nullb0/queue"
@@ -45,7 +45,7 @@ def disk_busy_neighbour(s):
                         "iosched/fifo_batch": 1}.items():
         s.setting(f"{queue}/{name}", value)
     s.c("ledger", f"loop journal 60: append {folder}/journal 300; commit")
-    s.c("archiver", f"cued tar: append {folder}/dump {12 << 20}; commit")
+    s.c("archiver", f"cued tar: append {folder}/dump {17 << 20}; commit")
     s.steady()
     s.cue()
     s.expect_stack("ext4_sync_file")
