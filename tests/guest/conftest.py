@@ -45,7 +45,7 @@ def wishes(node):
 
 def kind_of_guest(item):
     options = {name: value for name, value in wishes(item).items()
-               if name not in ("kernels", "disposable")}
+               if name not in ("kernels", "since", "architecture", "disposable")}
     installed = options.pop("installed", True)
     options["extra_packages"] = tuple(options.get("extra_packages", ()))
     return Hardware(item.callspec.params["guest"], **options), installed
@@ -53,7 +53,10 @@ def kind_of_guest(item):
 
 def pytest_generate_tests(metafunc):
     if "guest" in metafunc.fixturenames:
-        kernels = wishes(metafunc.definition).get("kernels", KERNELS)
+        wished = wishes(metafunc.definition)
+        kernels = [name for name in wished.get("kernels", KERNELS)
+                   if KERNELS[name].version >= wished.get("since", ())
+                   and wished.get("architecture") in (None, KERNELS[name].system.architecture)]
         metafunc.parametrize("guest", kernels, indirect=True)
 
 

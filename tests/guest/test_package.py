@@ -17,7 +17,7 @@ PREFIX = "/opt/tracedd"
 
 
 def built_once(name, build):
-    """The runs for both kernels share a build, for as long as the sources do not change."""
+    """Runs share a build, for as long as the sources do not change."""
     state = [run("git", *words, cwd=SOURCE).stdout_bytes
              for words in (["rev-parse", "HEAD"], ["diff", "HEAD"])]
     return cached(BUILD / "packages" / f"{name}-{digest(state)}", build)
@@ -25,10 +25,11 @@ def built_once(name, build):
 
 @pytest.fixture(scope="module")
 def debs():
-    """The package, and the same again under a later version."""
+    """The package, and the same again under a later version. The other tests run optimized code."""
     def build(folder):
+        options = f"noautodbgsym noopt parallel={os.cpu_count()}"
         run(SOURCE / "dev", "deb", timeout=BUILD_TIMEOUT_S,
-            env=os.environ | {"DEB_BUILD_OPTIONS": f"noautodbgsym parallel={os.cpu_count()}"})
+            env=os.environ | {"DEB_BUILD_OPTIONS": options})
         [deb] = SOURCE.glob("build-deb/tracedd_*.deb")
         shutil.copy(deb, folder / "first.deb")
         run("dpkg-deb", "--raw-extract", deb, folder / "tree")

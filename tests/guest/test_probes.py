@@ -42,11 +42,13 @@ def test_probes_record_arguments_and_results(probing, tracectl):
     # that is not position-independent, addresses differ from offsets.
     program = "/tmp/a folder/probed"
     probing.run(["install", "-D", probing.workload("probed", "-no-pie"), program])
-    trace = record(probing, "--kprobe", "do_rmdir dfd=%di:s32 path=+0(+0(%si)):string",
+    first, second, multiarch = {"amd64": ("%di", "%si", "x86_64"),
+                                "arm64": ("%x0", "%x1", "aarch64")}[probing.system.architecture]
+    trace = record(probing, "--kprobe", f"do_rmdir dfd={first}:s32 path=+0(+0({second})):string",
                    "--kprobe", "done=do_rmdir%return result=$retval:s32",
-                   "--uprobe", f"{program}:weigh word=+0(%di):string n=%si:s64",
+                   "--uprobe", f"{program}:weigh word=+0({first}):string n={second}:s64",
                    "--uprobe", f"{program}:weigh%return weight=$retval:s64",
-                   "--uprobe", "/lib/x86_64-linux-gnu/libc.so.6:rmdir", program=program)
+                   "--uprobe", f"/lib/{multiarch}-linux-gnu/libc.so.6:rmdir", program=program)
     probing.run(["rm", "-r", "/tmp/a folder"])
 
     events = tracectl.events(trace)

@@ -4,7 +4,6 @@ import pytest
 
 from lib import trace_processor
 from lib.stacks import build_id, counters, folded, share_in_call_tree, weight_with
-from lib.workloads import compile_workload
 
 MS = 1_000_000
 
@@ -38,7 +37,7 @@ def wait_under(report, function):
 
 def test_a_sleep_and_a_lock_have_their_durations_stacks_and_wakers(guest, tracectl):
     guest.start_daemon(sessions={})
-    program = compile_workload("waits")
+    program = guest.compile("waits")
     output = guest.tracectl("record", "--only", "--off-cpu", "150ms", "-o", "t.pftrace", "--",
                             guest.workload("waits")).stdout
     sleep_ns, lock_ns = map(int, output.split())
@@ -84,14 +83,14 @@ def test_a_unit_is_followed_and_a_snapshot_has_its_unfinished_wait(guest, tracec
     assert {unit["unit"] for unit in profile["units"]} - {"[no unit]"} == {"api.service"}
     assert profile["units"][0]["percent"] > 95
     report = tracectl.json("report", "offcpu", trace, "--by", "unit",
-                           *symbols(compile_workload("waits")))
+                           *symbols(guest.compile("waits")))
     assert [unit["unit"] for unit in report["units"]] == ["api.service"]
     assert wait_under(report, "wait_forever")["waker"] is None
 
 
 def test_a_ring_keeps_samples_and_mappings_through_wrapping_and_restarts(guest, tracectl):
     guest.start_daemon(sessions={})
-    program = compile_workload("call_tree", "-fomit-frame-pointer")
+    program = guest.compile("call_tree", "-fomit-frame-pointer")
     start_unit(guest, "busy", guest.put("call_tree", program), "600")
     guest.tracectl("start", "s", "--preset", "none", "--sample", "199", "--stacks", "dwarf",
                    "--ring", "1M", "--compress", "none", "-e", "raw_syscalls")
@@ -140,14 +139,14 @@ def test_sampling_resumes_on_a_cpu_that_returns(guest, tracectl, script):
     start_unit(guest, "busy", "taskset", "-c", "1", guest.workload("call_tree"), "600")
     wait_for_samples(guest, 200)
     trace = snapshot(guest)
-    assert weight_with(folded(tracectl, trace, *symbols(compile_workload("call_tree"))), "spin") > 0
+    assert weight_with(folded(tracectl, trace, *symbols(guest.compile("call_tree"))), "spin") > 0
     assert any(gap["source"] == "samples" and gap["cpu"] == 1 and gap["reason"] == "offline"
                for gap in tracectl.json("info", trace)["gaps"])
 
 
 def test_one_path_is_another_file_in_a_container(guest, tracectl):
     guest.start_daemon(sessions={})
-    inside, outside = (compile_workload("call_tree", f"-DSPIN=spin_{x}") for x in ("in", "out"))
+    inside, outside = (guest.compile("call_tree", f"-DSPIN=spin_{x}") for x in ("in", "out"))
     guest.run("mkdir lower empty app")
     guest.put("lower/app", inside)
     guest.put("app/app", outside)

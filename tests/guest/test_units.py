@@ -82,7 +82,7 @@ def test_a_cgroup_takes_in_children_without_a_gap_and_joiners_with_one(guest, tr
         assert wait_until_seen(guest, tracectl, "box", "stranger") == stranger.pid
         trace = snapshot(guest, "box")
     finally:
-        guest.run("echo 1 >/sys/fs/cgroup/docker/cgroup.kill")
+        guest.run("kill -9 $(find /sys/fs/cgroup/docker -name cgroup.procs -exec cat {} +)")
         guest.wait_for("find /sys/fs/cgroup/docker -depth -type d -exec rmdir {} +")
 
     [gap] = tracectl.json("info", trace)["gaps"]

@@ -65,7 +65,7 @@ class Guest:
 
     def __init__(self, hardware, installed):
         self.kernel = hardware.kernel
-        self.version = tuple(map(int, KERNELS[self.kernel].series.split(".")))  # as (6, 12)
+        self.version = KERNELS[self.kernel].version
         self.system = hardware.system
         self.build = guest_build(self.system) if installed else None
         self.cpus = hardware.cpus
@@ -157,10 +157,14 @@ class Guest:
     def glob(self, pattern):
         return self._machine.call("glob", pattern=posixpath.join(SCRATCH, pattern))[0]["paths"]
 
-    def workload(self, name, *flags, **options):
-        """Compiles tests/workloads/NAME.c on the host. Returns the program's path in the guest."""
+    def compile(self, name, *flags, **options):
+        """Compiles tests/workloads/NAME.c for this guest. Returns the program's path here."""
         options.setdefault("compiler", toolchain(self.system).c_compiler)
-        return self.put(name, compile_workload(name, *flags, **options))
+        return compile_workload(name, *flags, **options)
+
+    def workload(self, name, *flags, **options):
+        """Like compile(), but copies the program in, and returns its path in the guest."""
+        return self.put(name, self.compile(name, *flags, **options))
 
     def wait_for(self, condition, what=None, timeout=TIMEOUT_S):
         """Waits until a function returns a true value, or until a command succeeds."""

@@ -18,6 +18,11 @@ class Kernel:
     series: str  # the newest release of the series is taken
     flavour: str
 
+    @property
+    def version(self):
+        """As (6, 12)."""
+        return tuple(map(int, self.series.split(".")))
+
 
 BOOKWORM = System("bookworm", "amd64")  # The host is one too, so its builds run there.
 TRIXIE = System("trixie", "amd64")

@@ -16,9 +16,11 @@ def prepare(guest):
         library = Path(run("cc", f"-print-file-name={name}").stdout.strip())
         guest.put(f"/usr/lib/x86_64-linux-gnu/{name}", library)
     settings = "".join(f"Environment={name}={value}\n" for name, value in ENVIRONMENT.items())
-    # The search for leaks stops the other threads with ptrace.
+    # The search for leaks stops the other threads with ptrace. Emulated and instrumented on a busy
+    # host, starting can outlast the unit's deadlines.
     guest.put("/usr/lib/systemd/system/tracedd.service.d/sanitizers.conf",
-              f"[Service]\nReadWritePaths={FOLDER}\nSystemCallFilter=ptrace\n{settings}")
+              f"[Service]\nReadWritePaths={FOLDER}\nSystemCallFilter=ptrace\n"
+              f"WatchdogSec=0\nTimeoutSec=infinity\n{settings}")
     guest.run(["mkdir", "-m", "1777", FOLDER], cwd="/")
 
 
