@@ -176,6 +176,15 @@ static void add_type(struct adapter *adapter, const struct event_type *type)
 		adapter->kinds |= FACT_BIT(binding->kind);
 }
 
+/* From Linux 7.2, throttle_cfs_rq() is called at each refill, whether or not it throttles. */
+static void ignore_throttle_probes(struct adapter *adapter)
+{
+	for (size_t i = 0; i < adapter->n_bindings; i++)
+		if (adapter->bindings[i].kind == FACT_THROTTLE)
+			adapter->bindings[i].kind = FACT_NONE;
+	adapter->kinds &= ~FACT_BIT(FACT_THROTTLE);
+}
+
 /* Which of the two events the first chunks hold. A file may describe types that it did not record.
  */
 static int probe_for_wakes(const struct trace_file *file, bool *has_waking, bool *has_wakeup,
@@ -233,6 +242,8 @@ int adapter_new(const struct trace_file *file, struct adapter **ret, struct erro
 	for (size_t i = 0; i < n_types; i++)
 		add_type(adapter, catalog_type(file->catalog, i));
 	adapter->version = find_version(adapter, file);
+	if (adapter->version >= KERNEL(7, 2))
+		ignore_throttle_probes(adapter);
 	int r = choose_wake_event(adapter, file, err);
 	if (r < 0)
 		return r;

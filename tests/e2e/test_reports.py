@@ -173,6 +173,16 @@ def test_why_sees_throttling_that_other_work_hides(tmp_path, tracectl):
     assert (why["confidence"], why["needs"]) == ("possible", ["--preset stalls"])
 
 
+@pytest.mark.parametrize("kernel, cause", [("6.12.0", "throttled"), ("7.2.0", "cpu")])
+def test_a_probe_shows_throttling_only_before_linux_7_2(tmp_path, tracectl, kernel, cause):
+    machine = Machine("api", "hog", kernel=kernel, events={"kprobes/throttle_cfs_rq": []})
+    machine.run(0, 0, "api")
+    machine.event(19 * MS, 0, 100, "kprobes/throttle_cfs_rq")
+    machine.run(20, 0, "hog", PREEMPTED)
+    machine.run(300, 0, "api")
+    assert tracectl.json("why", machine.save(tmp_path / "t"), "--comm", "api")["cause"] == cause
+
+
 def test_a_wake_up_just_before_the_switch_out_is_a_wait(tmp_path, tracectl):
     machine = Machine("api", "hog")
     machine.run(0, 0, "api")

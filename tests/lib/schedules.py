@@ -24,8 +24,8 @@ DISK = 8 << 20 | 16
 class Machine(synthetic.Trace):
     """Threads are known by name, and times are in milliseconds."""
 
-    def __init__(self, *names, **options):
-        super().__init__(events=EVENTS, **options)
+    def __init__(self, *names, events=None, **options):
+        super().__init__(events=EVENTS | (events or {}), **options)
         self.tids = {name: 100 + n for n, name in enumerate(names)}
         for name, tid in self.tids.items():
             self.task(tid, name, cgroup=f"/system.slice/{name.split('-')[0]}.service")

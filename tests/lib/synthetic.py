@@ -75,14 +75,14 @@ class Trace:
     """Add events in time order, with times in nanoseconds from the start; then save()."""
 
     def __init__(self, host="alpha", session=1, start_ns=START_NS, realtime_ns=None,
-                 compress="zstd", events=None, firings=()):
+                 compress="zstd", events=None, firings=(), kernel="6.12.0"):
         self.start_ns = start_ns
         self.events = (events or {}) | EVENTS
         self.lines, self.pages, self.last_ns = [], {}, start_ns
         self.running = {}
         realtime_ns = realtime_ns or REALTIME_NS + start_ns - START_NS
         header = message(
-            (4, message((1, host), (2, "6.12.0"), (4, "x86_64"), (5, f"boot of {host}"), (6, 4))),
+            (4, message((1, host), (2, kernel), (4, "x86_64"), (5, f"boot of {host}"), (6, 4))),
             (5, message((1, start_ns), (2, realtime_ns), (3, start_ns), (4, start_ns))),
             (6, f"{host:8.8}{session:8}"), (7, message((31, COMPRESSIONS.index(compress)))),
             (8, start_ns), (10, "record"),
