@@ -96,8 +96,8 @@ static const Tracedd__Saved *choose_saved(const Tracedd__SavedList *list, struct
 	return best;
 }
 
-static int take_snapshot(const struct history *history, const char *session, uint64_t now_ns,
-			 struct error *err)
+static int take_snapshot(const struct history *history, const Tracedd__SessionStatus *session,
+			 uint64_t now_ns, struct error *err)
 {
 	Tracedd__When from = TRACEDD__WHEN__INIT, to = TRACEDD__WHEN__INIT;
 	from.kind_case = to.kind_case = TRACEDD__WHEN__KIND_REALTIME_NS;
@@ -105,8 +105,12 @@ static int take_snapshot(const struct history *history, const char *session, uin
 	to.realtime_ns = MIN(history->wanted.to_ns, now_ns) + CONTEXT_NS;
 
 	Tracedd__SnapshotRequest snapshot = TRACEDD__SNAPSHOT_REQUEST__INIT;
-	snapshot.name = (char *)session;
-	snapshot.from = history->wanted.from_ns ? &from : NULL;
+	snapshot.name = session->name;
+	/* The ring's start is context enough, and asking for more would draw a warning. */
+	uint64_t ring_ns = clock_minus(now_ns, session->history_ns);
+	bool is_whole_ring = history->wanted.from_ns == 0 ||
+			     (from.realtime_ns <= ring_ns && ring_ns <= history->wanted.from_ns);
+	snapshot.from = is_whole_ring ? NULL : &from;
 	snapshot.to = to.realtime_ns < now_ns ? &to : NULL;
 	Tracedd__Request request = TRACEDD__REQUEST__INIT;
 	request.command_case = TRACEDD__REQUEST__COMMAND_SNAPSHOT;
@@ -158,7 +162,7 @@ static int find_trace(struct history *history, const Tracedd__Status *status,
 	bool needs_joining = session && n_saved > 1 && wanted.from_ns &&
 			     !invocation_option(&history->call, "at");
 	if (is_in_ring || needs_joining) {
-		int fd = take_snapshot(history, session->name, now_ns, err);
+		int fd = take_snapshot(history, session, now_ns, err);
 		if (fd != -ERANGE)
 			return fd;
 	}

@@ -4,6 +4,7 @@
 #include "common/base/text.h"
 #include "common/trace/converted_input.h"
 
+#define WINDOW_BYTES (64 * KIB)
 #define MEMORY_MAX_BYTES (4 * MIB)
 /* A row's place is its offset, followed by these bits for its size. */
 #define SIZE_BITS 22
@@ -21,7 +22,8 @@ struct pass {
 	struct sorter by_time; /* the start, the id and the place */
 	struct sorter_entry last;
 	bool has_last;
-	struct buffer row;
+	struct buffer window; /* of the file */
+	uint64_t window_offset;
 	stall_row_visitor *visit;
 	void *userdata;
 };
@@ -61,7 +63,7 @@ int row_set_add(const struct stall_row *row, void *userdata, struct error *err)
 static void pass_deinit(struct pass *pass)
 {
 	sorter_deinit(&pass->by_time);
-	buffer_deinit(&pass->row);
+	buffer_deinit(&pass->window);
 }
 
 static int keep_last(struct pass *pass, struct error *err)
@@ -80,23 +82,40 @@ static int see_by_id(const struct sorter_entry *entry, void *userdata, struct er
 	return r;
 }
 
+/* One host's rows lie in time order already, so where one follows another it reads ahead. */
+static int fill_window(struct pass *pass, uint64_t offset, size_t size, struct error *err)
+{
+	uint64_t end = pass->window_offset + pass->window.size;
+	if (offset >= pass->window_offset && offset + size <= end)
+		return 0;
+	if (offset >= pass->window_offset && offset <= end)
+		size = MIN(MAX(size, WINDOW_BYTES), pass->set->stored_bytes - offset);
+
+	buffer_clear(&pass->window);
+	uint8_t *room = buffer_reserve(&pass->window, size);
+	int r = room ? fd_read_at(pass->set->fd, room, size, offset) : -ENOMEM;
+	if (r < 0)
+		return error_set(err, r, "reading a temporary file");
+	pass->window_offset = offset;
+	pass->window.size = size;
+	return 0;
+}
+
 static int see_by_time(const struct sorter_entry *entry, void *userdata, struct error *err)
 {
 	struct pass *pass = userdata;
 	const struct row_set *set = pass->set;
 	uint64_t offset = entry->words[WORD_PLACE] >> SIZE_BITS;
 	size_t size = entry->words[WORD_PLACE] & ((1 << SIZE_BITS) - 1);
+	bool is_stored = offset < set->stored_bytes;
+	int r = is_stored ? fill_window(pass, offset, size, err) : 0;
+	if (r < 0)
+		return r;
 
 	struct stall_row row;
-	if (offset >= set->stored_bytes) {
-		stall_row_unpack(set->rows.data + (offset - set->stored_bytes), &row);
-	} else {
-		uint8_t *packed = buffer_reserve(&pass->row, size);
-		int r = packed ? fd_read_at(set->fd, packed, size, offset) : -ENOMEM;
-		if (r < 0)
-			return error_set(err, r, "reading a temporary file");
-		stall_row_unpack(packed, &row);
-	}
+	stall_row_unpack(is_stored ? pass->window.data + (offset - pass->window_offset)
+				   : set->rows.data + (offset - set->stored_bytes),
+			 &row);
 	return pass->visit(&row, pass->userdata, err);
 }
 

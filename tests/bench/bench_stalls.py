@@ -15,13 +15,14 @@ PEER = "import json, sys\nfor line in open(sys.argv[1], 'rb'): json.loads(line)"
 
 def write_logs(folder, n_rows):
     """One log of fifty hosts, each in time order, and a compressed copy."""
-    with open(folder / "log", "wb") as log:
+    template = lines(row(
+        0, id="%(host)016x-4711-%(n)d", host="web-%(host)d", boot_id="%(host)036x",
+        kernel="6.12.57+deb13-amd64", unit="service-%(unit)d.service",
+    ) | {"start": "2026-03-01T03:00:00.%(n)06dZ"}).decode()
+    with open(folder / "log", "w") as log:
         for host in range(50):
-            log.write(lines(*(
-                row(n, id=f"{host:016x}-{n % 9999}-{n * 1000}", host=f"web-{host}",
-                    boot_id=f"{host:036x}", kernel="6.12.57+deb13-amd64",
-                    unit=f"service-{n % 40}.service", duration_ns=500_000_000 + n)
-                for n in range(host, n_rows, 50))))
+            log.writelines(template % {"host": host, "n": n, "unit": n % 40}
+                           for n in range(host, n_rows, 50))
     subprocess.run(["zstd", "-q", folder / "log"], check=True)
 
 
@@ -30,7 +31,8 @@ def timed(argv):
         began = time.perf_counter()
         meter = measure.Meter(subprocess.Popen(argv, stdout=counter.stdin))
         meter.finish()
-        return time.perf_counter() - began, meter.peak_mb, int(counter.communicate()[0])
+        seconds = time.perf_counter() - began
+        return seconds, meter.cpu_s, meter.peak_mb, int(counter.communicate()[0])
 
 
 def main():
@@ -45,13 +47,13 @@ def main():
                 ("stalls", [TRACECTL, "stalls", log], n_rows + 1),
                 ("stalls --json, from zstd", [TRACECTL, "stalls", "--json", f"{log}.zst"], n_rows),
                 ("stalls --by unit", [TRACECTL, "stalls", "--by", "unit", log], 41)]:
-            seconds, peak_mb, counts = zip(*(timed(argv) for _ in range(options.runs)))
+            seconds, cpu_s, peak_mb, counts = zip(*(timed(argv) for _ in range(options.runs)))
             assert set(counts) == {n_lines}, counts
-            peer_s = peer_s or min(seconds)
-            rows.append([label, measure.spread(seconds, 1), f"{min(seconds) / peer_s:.2f}",
-                         measure.spread(peak_mb, 0)])
+            peer_s = peer_s or min(cpu_s)
+            rows.append([label, measure.spread(seconds, 1), measure.spread(cpu_s, 1),
+                         f"{min(cpu_s) / peer_s:.2f}", measure.spread(peak_mb, 0)])
         print(f"{n_rows:,} rows, {log.stat().st_size / 2**20:.0f} MiB")
-    measure.print_table(["Command", "Seconds", "Against Python", "Peak MB"], rows)
+    measure.print_table(["Command", "Seconds", "CPU seconds", "CPU against Python", "Peak MB"], rows)
 
 
 if __name__ == "__main__":

@@ -87,7 +87,7 @@ def test_logs_of_many_hosts_give_each_id_once_in_time_order(tmp_path, tracectl):
 
 def test_more_rows_than_memory_holds_are_still_sorted(tmp_path, tracectl):
     order = [*range(35_000), *range(0, 35_000, 50)]
-    random.Random(1).shuffle(order)
+    order[9000:] = random.Random(1).sample(order[9000:], len(order) - 9000)
     (tmp_path / "log").write_text("".join(
         f'{{"id":"row-{n}","start":"2026-03-01T03:00:00.{n:06}Z","mechanism":"cpu"}}\n'
         for n in order))
