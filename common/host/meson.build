@@ -1,1 +1,1 @@
-common_sources += files('host_checks.c', 'pid_namespace.c', 'tracefs_mount.c')
+common_sources += files('confine.c', 'host_checks.c', 'pid_namespace.c', 'tracefs_mount.c')

@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 
 #include "common/base/text.h"
-#include "daemon/unwind/helper/confine.h"
+#include "common/host/confine.h"
 #include "daemon/unwind/helper/walk.h"
 
 #define ANSWER_MAX_WORDS (1 + UNWIND_DEPTH_MAX)

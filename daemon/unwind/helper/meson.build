@@ -5,7 +5,6 @@ unwind_walk_dep = declare_dependency(
 
 executable(
   'tracedd-unwind',
-  'confine.c',
   'main.c',
   dependencies: unwind_walk_dep,
   install: true,

@@ -1,4 +1,4 @@
-#include "daemon/unwind/helper/confine.h"
+#include "common/host/confine.h"
 
 #include <grp.h>
 #include <linux/audit.h>
