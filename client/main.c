@@ -5,6 +5,7 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
+#include "common/host/confine.h"
 
 extern const struct command command_record, command_start, command_snapshot, command_stop,
 	command_list, command_fetch, command_trigger, command_mark, command_status, command_tail,
@@ -74,11 +75,26 @@ static bool wraps_program(const struct command *command, int argc, char **argv)
 	return false;
 }
 
+/* For the daemon. Exit handlers may need system calls that it has given up. */
+static _Noreturn void run_confined(int argc, char **argv)
+{
+	struct invocation call = { 0 };
+	struct error err = { 0 };
+	int r = confine_explainer(&err);
+	if (r == 0)
+		r = run(&call, argc, argv, &err);
+	if (r < 0)
+		log_error("%s", *err.text ? err.text : strerror(-r));
+	_exit(r != 0 || fflush(stdout) != 0 ? EXIT_FAILED : EXIT_OK);
+}
+
 int main(int argc, char **argv)
 {
 	log_init("tracectl");
 	clock_read_offsets(0, &clock_own_offsets);
 	signal(SIGPIPE, SIG_IGN);
+	if (getenv(CONFINED_VARIABLE))
+		run_confined(argc, argv);
 
 	_cleanup_(invocation_deinit) struct invocation call = { 0 };
 	struct error err = { 0 };

@@ -17,11 +17,13 @@
 #include "daemon/drain/drain.h"
 #include "daemon/ftrace/tracefs.h"
 #include "daemon/metrics/metrics.h"
+#include "daemon/notice/notice.h"
 #include "daemon/perf/binary_store.h"
 #include "daemon/scheduler/scheduler.h"
 #include "daemon/session/configured.h"
 #include "daemon/session/session.h"
 #include "daemon/spans/spans.h"
+#include "daemon/stall_log/stall_log.h"
 #include "daemon/triggers/on_save.h"
 
 /* Above the workload, or a busy machine is the one that loses events. */
@@ -36,10 +38,8 @@
 
 /* They start in this order, before any session, and are freed in the opposite one. */
 static const struct daemon_service *const services[] = {
-	&binary_store_service,
-	&spans_service,
-	&on_save_service,
-	&metrics_service,
+	&binary_store_service, &spans_service,	&on_save_service,
+	&stall_log_service,    &notice_service, &metrics_service,
 };
 
 static Tracedd__Status *read_status(struct daemon *daemon)
@@ -162,6 +162,7 @@ static int load_config(struct daemon *daemon, struct error *err)
 	daemon->config->max_user_sessions = 0;
 	daemon->config->spool_bytes = UINT64_MAX;
 	daemon->config->spool_free_bytes = 0;
+	daemon->config->stall_log_bytes = daemon->config->stall_log_ns = UINT64_MAX;
 	return 1;
 }
 

@@ -10,6 +10,8 @@
 
 /* Below this, a busy machine's every context switch would be a firing. */
 #define WAIT_MIN_NS NS_PER_MS
+/* Rows begin at half of this, and shorter sleeps than that are only sampled. */
+#define STALL_MIN_NS (200 * NS_PER_MS)
 
 /* Cuts `text` at the first `mark`, and returns what follows, or NULL if there is no mark. */
 static char *cut_at(char *text, char mark)
@@ -37,9 +39,10 @@ static int parse_wait(char *text, struct rule *rule, struct error *err)
 	int r = quantity_parse_time(text_trim(text), &rule->threshold_ns, err);
 	if (r < 0)
 		return r;
-	if (rule->threshold_ns < WAIT_MIN_NS)
+	uint64_t min_ns = rule->kind == RULE_STALL ? STALL_MIN_NS : WAIT_MIN_NS;
+	if (rule->threshold_ns < min_ns)
 		return error_say(err, -ERANGE, "the time must be at least %s",
-				 format_time(WAIT_MIN_NS).text);
+				 format_time(min_ns).text);
 	return parse_scope(scope, rule, err);
 }
 
@@ -117,6 +120,7 @@ static const struct syntax {
 	int (*parse)(char *text, struct rule *rule, struct error *err);
 	const char *example;
 } syntaxes[] = {
+	{ "stall", RULE_STALL, parse_wait, "stall:1s or stall:1s:nginx.service" },
 	{ "runq", RULE_RUNQ, parse_wait, "runq:50ms or runq:50ms:nginx.service" },
 	{ "blocked", RULE_BLOCKED, parse_wait, "blocked:2s or blocked:2s:/system.slice" },
 	{ "psi", RULE_PSI, parse_psi, "psi:cpu:20%" },
@@ -156,7 +160,7 @@ int rule_parse(const char *text, struct rule *ret, struct error *err)
 		return 0;
 	}
 	return error_say(err, -EINVAL,
-			 "trigger rule '%s' is of no known kind; start it with runq:, blocked:, "
-			 "psi:, event:, unit-failed: or span:",
+			 "trigger rule '%s' is of no known kind; start it with stall:, runq:, "
+			 "blocked:, psi:, event:, unit-failed: or span:",
 			 rule.text);
 }

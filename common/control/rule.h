@@ -13,6 +13,7 @@ enum rule_kind {
 	RULE_EVENT, /* event:GROUP/NAME[ if FILTER] */
 	RULE_UNIT_FAILED, /* unit-failed:UNIT */
 	RULE_SPAN, /* span:NAME:TIME */
+	RULE_STALL, /* stall:TIME[:UNIT or :/CGROUP] */
 };
 
 struct rule {

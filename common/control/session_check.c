@@ -4,6 +4,7 @@
 
 #include "common/base/cpu_set.h"
 #include "common/base/quantity.h"
+#include "common/control/rule.h"
 #include "common/control/spec_field.h"
 #include "common/kernel/probe_definition.h"
 
@@ -25,8 +26,19 @@ bool session_name_is_valid(const char *name)
 	return !name[length] && length <= SESSION_NAME_MAX && strspn(name, ALPHANUMERIC) > 0;
 }
 
+static bool has_stall_rule(const Tracedd__SessionSpec *spec)
+{
+	struct rule rule;
+	for (size_t i = 0; i < spec->n_triggers; i++)
+		if (rule_parse(spec->triggers[i], &rule, NULL) == 0 && rule.kind == RULE_STALL)
+			return true;
+	return false;
+}
+
 bool spec_has_preset(const Tracedd__SessionSpec *spec, const char *preset)
 {
+	if ((text_equal(preset, "sched") || text_equal(preset, "stalls")) && has_stall_rule(spec))
+		return true;
 	if (spec->n_events == 0 && spec->n_presets == 0)
 		return text_equal(preset, "sched") || text_equal(preset, "spans");
 	for (size_t i = 0; i < spec->n_presets; i++)

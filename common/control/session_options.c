@@ -68,7 +68,7 @@ const struct option_row keep_options[] = {
 	  "triggers" },
 	{ "before", 0, "TIME", "Save this much from before a firing (default: 30s)", "before_ns" },
 	{ "after", 0, "TIME", "Save this much from after a firing (default: 5s)", "after_ns" },
-	{ "cooldown", 0, "TIME", "Suppress firings this long after a saved trace (default: 1min)",
+	{ "cooldown", 0, "TIME", "Suppress like firings this long after a trace (default: 1min)",
 	  "cooldown_ns" },
 	{ "max-saves-per-day", 0, "N", "Suppress firings past this many a day (default: 24)",
 	  "max_saves_per_day" },

@@ -5,6 +5,7 @@
 #include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <pwd.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -13,6 +14,9 @@
 #include <unistd.h>
 
 #define HEAP_MAX_BYTES (384 * MIB)
+#define OVERFLOW_ID 65534
+/* Above 0, so that its own waits for a CPU are no stalls. */
+#define EXPLAINER_NICE 1
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define HAS_SHADOW_MEMORY true
@@ -43,7 +47,9 @@ static int filter_system_calls(void)
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
 		LOAD(nr),
 		ALLOW(recvmsg),
+		ALLOW(read),
 		ALLOW(write),
+		ALLOW(clock_gettime),
 		ALLOW(brk),
 		ALLOW(mmap),
 		ALLOW(mremap),
@@ -103,4 +109,29 @@ int confine(uid_t uid, gid_t gid, int last_fd, struct error *err)
 	if (filter_system_calls() < 0 && errno != EINVAL)
 		return error_set(err, -errno, "filtering its system calls");
 	return 0;
+}
+
+void confine_choose_user(uid_t *ret_uid, gid_t *ret_gid)
+{
+	static const char *const users[] = { "tracedd-unwind", "nobody" };
+	*ret_uid = *ret_gid = OVERFLOW_ID;
+	array_foreach(name, users) {
+		char storage[4 * KIB];
+		struct passwd entry, *found = NULL;
+		getpwnam_r(*name, &entry, storage, sizeof(storage), &found);
+		if (found && found->pw_uid != 0 && found->pw_gid != 0) {
+			*ret_uid = found->pw_uid;
+			*ret_gid = found->pw_gid;
+			return;
+		}
+	}
+}
+
+int confine_explainer(struct error *err)
+{
+	uid_t uid;
+	gid_t gid;
+	setpriority(PRIO_PROCESS, 0, EXPLAINER_NICE);
+	confine_choose_user(&uid, &gid);
+	return confine(uid, gid, STDERR_FILENO, err);
 }

@@ -6,6 +6,7 @@
 #include "daemon/bpf/context.bpf.h"
 #include "daemon/bpf/long_waits.bpf.h"
 #include "daemon/bpf/records.bpf.h"
+#include "daemon/bpf/stall_signs.bpf.h"
 #include "daemon/bpf/stalls.bpf.h"
 #include "daemon/bpf/unit_counts.bpf.h"
 

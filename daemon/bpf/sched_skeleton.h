@@ -5,6 +5,7 @@
 
 #include "daemon/bpf/long_wait_report.h"
 #include "daemon/bpf/sched_control.h"
+#include "daemon/bpf/stall_sign.h"
 #include "daemon/bpf/stalls.h"
 
 #include "daemon/bpf/sched.skel.h"

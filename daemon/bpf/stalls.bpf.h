@@ -256,6 +256,10 @@ __noinline int send_draft(__u32 slots)
 	return 0;
 }
 
+/* In stall_signs.bpf.h. */
+static __always_inline void sign_of_sleep(struct task_struct *task, struct sleep_draft *draft,
+					  __u64 since_ns, __u64 now_ns);
+
 static __always_inline void stalls_waking(void *ctx, struct task_struct *task, __u64 now_ns)
 {
 	__u64 since_ns = sleep_start(task);
@@ -292,6 +296,7 @@ static __always_inline void stalls_waking(void *ctx, struct task_struct *task, _
 	}
 	take_waker(ctx, draft, waker);
 	describe_object(DRAFT_OF_WAKING);
+	sign_of_sleep(task, draft, since_ns, now_ns);
 	send_draft(slots);
 }
 

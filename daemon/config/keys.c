@@ -15,6 +15,7 @@
 
 enum key_kind {
 	KEY_SIZE,
+	KEY_TIME,
 	KEY_COUNT,
 	KEY_BOOL,
 	KEY_ON_SAVE,
@@ -42,6 +43,10 @@ static const struct daemon_key daemon_keys[] = {
 	{ "SpoolKeepFree", KEY_SIZE, AT(spool_free_bytes), 512 * MIB },
 	{ "BinaryStoreSize", KEY_SIZE, AT(binary_store_bytes), GIB },
 	{ "SpanRate", KEY_COUNT, AT(span_rate), 100000, 1 },
+	{ "StallLogSize", KEY_SIZE, AT(stall_log_bytes), 64 * MIB, 64 * KIB },
+	{ "StallLogTime", KEY_TIME, AT(stall_log_ns), 90 * NS_PER_S * 86400, 3600 * NS_PER_S },
+	{ "StallLogMin", KEY_TIME, AT(stall_log_min_ns), 500 * NS_PER_MS, 100 * NS_PER_MS },
+	{ "StallCpuPercent", KEY_COUNT, AT(stall_cpu_percent), 2 },
 	{ "IoUring", KEY_BOOL, AT(use_io_uring), true },
 	{ "UnitMetrics", KEY_BOOL, AT(unit_metrics), false },
 	{ "OnSave", KEY_ON_SAVE },
@@ -187,11 +192,16 @@ static int set_daemon_key(struct config *config, const struct daemon_key *row, c
 		return option_parse_bool(value, member, err);
 
 	bool is_size = row->kind == KEY_SIZE;
-	int r = is_size ? quantity_parse_size(value, member, err)
-			: option_parse_count(value, UINT32_MAX, member, err);
+	bool is_time = row->kind == KEY_TIME;
+	int r = is_size	  ? quantity_parse_size(value, member, err)
+		: is_time ? quantity_parse_time(value, member, err)
+			  : option_parse_count(value, UINT32_MAX, member, err);
 	if (r >= 0 && *(uint64_t *)member < row->least)
 		return error_say(err, -ERANGE, "%s is too little; the least is %s", value,
-				 (is_size ? format_size : format_count)(row->least).text);
+				 (is_size   ? format_size
+				  : is_time ? format_time
+					    : format_count)(row->least)
+					 .text);
 	return r;
 }
 

@@ -55,7 +55,8 @@ _must_check_ int request_handle(struct connection *connection, const Tracedd__Re
 /* queries.c: the requests that change nothing. */
 typedef int request_handler(struct connection *connection, const Tracedd__Request *request,
 			    struct error *err);
-request_handler query_status, query_list, query_fetch, query_events, query_metrics, query_doctor;
+request_handler query_status, query_list, query_fetch, query_events, query_metrics, query_doctor,
+	query_stall_log;
 
 /* The session with this name, if the client may see it. */
 _must_check_ int request_find_session(struct connection *connection, const char *name,

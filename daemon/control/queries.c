@@ -8,6 +8,7 @@
 #include "daemon/core/services.h"
 #include "daemon/ftrace/tracefs.h"
 #include "daemon/session/policy.h"
+#include "daemon/stall_log/stall_log.h"
 
 /* The field of both SavedList and EventList. */
 enum {
@@ -105,6 +106,17 @@ int query_fetch(struct connection *connection, const Tracedd__Request *request, 
 	lseek(fd, 0, SEEK_SET);
 	log_info("fetch %s by uid %u (pid %d)", request->fetch->id, connection->user,
 		 connection->pid);
+	connection_answer(connection, RESPONSE(DONE, done, &(Tracedd__Empty)TRACEDD__EMPTY__INIT),
+			  fd);
+	return 0;
+}
+
+int query_stall_log(struct connection *connection, const Tracedd__Request *request,
+		    struct error *err)
+{
+	_cleanup_close_ int fd = stall_log_open(connection->daemon, request->stall_log->index, err);
+	if (fd < 0)
+		return fd;
 	connection_answer(connection, RESPONSE(DONE, done, &(Tracedd__Empty)TRACEDD__EMPTY__INIT),
 			  fd);
 	return 0;

@@ -268,6 +268,7 @@ int request_handle(struct connection *connection, const Tracedd__Request *reques
 		[TRACEDD__REQUEST__COMMAND_EVENTS] = query_events,
 		[TRACEDD__REQUEST__COMMAND_METRICS] = query_metrics,
 		[TRACEDD__REQUEST__COMMAND_DOCTOR] = query_doctor,
+		[TRACEDD__REQUEST__COMMAND_STALL_LOG] = query_stall_log,
 	};
 	size_t command = request->command_case;
 	if (command >= ARRAY_SIZE(handlers) || !handlers[command])

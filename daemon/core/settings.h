@@ -17,6 +17,9 @@ struct config {
 	uint64_t spool_free_bytes; /* SpoolKeepFree=512M */
 	uint64_t binary_store_bytes; /* BinaryStoreSize=1G */
 	uint64_t span_rate; /* SpanRate=100000 a second, for each user */
+	uint64_t stall_log_bytes, stall_log_ns; /* StallLogSize=64M, StallLogTime=90d */
+	uint64_t stall_log_min_ns; /* StallLogMin=500ms, the shortest stall that gets a row */
+	uint64_t stall_cpu_percent; /* StallCpuPercent=2, for the explainer */
 	bool use_io_uring; /* IoUring=yes */
 	bool unit_metrics; /* UnitMetrics=no: run-queue histograms through BPF */
 	char *on_save; /* OnSave=tracedd-upload@.service; NULL is none */

@@ -128,6 +128,7 @@ static void *output_main(void *userdata)
 		buffer_deinit(&batch.meta);
 	}
 	output->result.code = copier_end(&copier, r, err);
+	output->result.cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
 	eventfd_write(output->ended_fd, 1);
 	return NULL;
 }

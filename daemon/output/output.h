@@ -43,6 +43,7 @@ struct output_result {
 	struct error error;
 	struct trace_totals totals;
 	struct time_range range;
+	uint64_t cpu_ns; /* of its thread */
 	bool has_holes; /* the saved traces did not cover all of `earlier` */
 	const char *spool_id; /* "" if it went to a descriptor */
 };

@@ -38,6 +38,7 @@ struct rotation {
 struct pending_save {
 	Tracedd__Header *firings; /* a header that holds nothing else */
 	struct time_range range;
+	int fd; /* of a copy, which has no firings; or -1 */
 };
 
 struct saves {
@@ -141,6 +142,7 @@ _must_check_ int sources_enable(struct session *session, const Tracedd__StoredEn
 #define sources_call(session, hook) sources_call_at(session, offsetof(struct source_type, hook))
 void sources_call_at(struct session *session, size_t hook_offset);
 void sources_unfinished(struct session *session, struct time_range range, struct chunk_sink *sink);
+void sources_saved(struct session *session, const struct save_result *result);
 void sources_status(struct session *session, struct status_notes *notes);
 /* Appends the `parts` of a StoredEntry. */
 void sources_store(struct session *session, struct buffer *out);
@@ -170,6 +172,8 @@ _must_check_ int session_cut(struct session *session, const struct cut *cut, str
 /* saves.c */
 _must_check_ int saves_add(struct session *session, struct time_range range,
 			   Tracedd__Firing **firings, size_t n_firings, struct error *err);
+_must_check_ int saves_add_copy(struct session *session, uint64_t from_ns, int fd,
+				struct error *err);
 /* After a flush that was made for cutting. */
 void saves_start(struct session *session);
 void saves_deinit(struct saves *saves);

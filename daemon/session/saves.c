@@ -1,4 +1,6 @@
 /* The traces that triggers ask for. A request only queues: the flush that it needs comes later. */
+#include <fcntl.h>
+
 #include "common/base/wire.h"
 #include "daemon/session/internal.h"
 
@@ -13,6 +15,10 @@ static int on_requested(sd_event_source *source, void *userdata)
 static int ask_for_flush(struct session *session, struct error *err)
 {
 	struct saves *saves = &session->saves;
+	if (session->saves.n_pending == SAVES_PENDING_MAX)
+		return error_say(err, -EBUSY, "%d traces are waiting to be saved",
+				 SAVES_PENDING_MAX);
+
 	int r = saves->starter ? sd_event_source_set_enabled(saves->starter, SD_EVENT_ONESHOT)
 			       : sd_event_add_defer(session->daemon->loop, &saves->starter,
 						    on_requested, session);
@@ -22,10 +28,6 @@ static int ask_for_flush(struct session *session, struct error *err)
 int saves_add(struct session *session, struct time_range range, Tracedd__Firing **firings,
 	      size_t n_firings, struct error *err)
 {
-	if (session->saves.n_pending == SAVES_PENDING_MAX)
-		return error_say(err, -EBUSY, "%d traces are waiting to be saved",
-				 SAVES_PENDING_MAX);
-
 	int r = ask_for_flush(session, err);
 	if (r < 0)
 		return r;
@@ -34,7 +36,7 @@ int saves_add(struct session *session, struct time_range range, Tracedd__Firing 
 	holder.firings = firings;
 	holder.n_firings = n_firings;
 	session->saves.pending[session->saves.n_pending] =
-		(struct pending_save){ message_copy(&holder.base), range };
+		(struct pending_save){ message_copy(&holder.base), range, -1 };
 	if (!session->saves.pending[session->saves.n_pending].firings)
 		return error_no_memory(err);
 
@@ -42,23 +44,50 @@ int saves_add(struct session *session, struct time_range range, Tracedd__Firing 
 	return 0;
 }
 
+int saves_add_copy(struct session *session, uint64_t from_ns, int fd, struct error *err)
+{
+	int r = ask_for_flush(session, err);
+	if (r < 0)
+		return r;
+	int own_fd = fcntl(fd, F_DUPFD_CLOEXEC, 3);
+	if (own_fd < 0)
+		return error_set(err, -errno, "keeping the copy's descriptor");
+	session->saves.pending[session->saves.n_pending++] =
+		(struct pending_save){ NULL, { from_ns, UINT64_MAX }, own_fd };
+	return 0;
+}
+
+static void tell_sources(struct session *session, const struct output_result *result, bool is_copy)
+{
+	session->saves.n_failed += !is_copy && result->code < 0;
+	sources_saved(session,
+		      &(struct save_result){ is_copy, result->code < 0 ? &result->error : NULL,
+					     result->spool_id, result->range, result->cpu_ns });
+}
+
 static void on_saved(const struct output_result *result, void *userdata)
 {
-	struct session *session = userdata;
-	session->saves.n_failed += result->code < 0;
+	tell_sources(userdata, result, false);
+}
+
+static void on_copied(const struct output_result *result, void *userdata)
+{
+	tell_sources(userdata, result, true);
 }
 
 static int start_save(struct session *session, const struct pending_save *save, struct error *err)
 {
-	struct cut cut = { "trigger", save->range, -1, session->owner, save->firings };
-	cut.handler = on_saved;
+	struct cut cut = { "trigger", save->range, save->fd, session->owner, save->firings };
+	cut.handler = save->firings ? on_saved : on_copied;
+	if (!save->firings)
+		cut.range.from_ns = MAX(cut.range.from_ns, session_history_start_ns(session));
 	cut.userdata = session;
 	cut.range.to_ns =
 		MIN(MAX(cut.range.to_ns, session->clock.start_ns), session->clock.settled_ns);
 	cut.range.from_ns = MIN(MAX(cut.range.from_ns, session->clock.start_ns), cut.range.to_ns);
 
 	/* A victim that is stuck has no events. */
-	for (size_t i = 0; i < save->firings->n_firings; i++)
+	for (size_t i = 0; save->firings && i < save->firings->n_firings; i++)
 		task_tracker_mention(session->tracker, save->firings->firings[i]->victim_tid,
 				     cut.range.to_ns - 1);
 	struct output *output;
@@ -67,13 +96,17 @@ static int start_save(struct session *session, const struct pending_save *save, 
 
 void saves_start(struct session *session)
 {
-	struct error err;
 	for (size_t i = 0; i < session->saves.n_pending; i++) {
-		if (start_save(session, &session->saves.pending[i], &err) < 0) {
-			log_error("could not save a trace of %s: %s", session->name, err.text);
-			session->saves.n_failed++;
-		}
-		message_free(session->saves.pending[i].firings);
+		struct pending_save *save = &session->saves.pending[i];
+		struct output_result result = { 0 };
+		result.code = start_save(session, save, &result.error);
+		if (result.code < 0 && save->firings)
+			log_error("could not save a trace of %s: %s", session->name,
+				  result.error.text);
+		if (result.code < 0)
+			tell_sources(session, &result, !save->firings);
+		message_free(save->firings);
+		closep(&save->fd);
 	}
 	session->saves.n_pending = 0;
 }
@@ -81,6 +114,8 @@ void saves_start(struct session *session)
 void saves_deinit(struct saves *saves)
 {
 	sd_event_source_disable_unref(saves->starter);
-	for (size_t i = 0; i < saves->n_pending; i++)
+	for (size_t i = 0; i < saves->n_pending; i++) {
 		message_free(saves->pending[i].firings);
+		closep(&saves->pending[i].fd);
+	}
 }

@@ -63,7 +63,12 @@ static int save(void *userdata, struct time_range range, Tracedd__Firing **firin
 	return saves_add(userdata, range, firings, n_firings, err);
 }
 
-const struct source_context_ops session_context_ops = { note, add_gap, add_tasks, save };
+static int copy(void *userdata, uint64_t from_ns, int fd, struct error *err)
+{
+	return saves_add_copy(userdata, from_ns, fd, err);
+}
+
+const struct source_context_ops session_context_ops = { note, add_gap, add_tasks, save, copy };
 
 static struct reader find_stored(const Tracedd__StoredEntry *stored, const struct source_type *type)
 {
@@ -112,6 +117,13 @@ void sources_unfinished(struct session *session, struct time_range range, struct
 	for (size_t i = 0; i < ARRAY_SIZE(types); i++)
 		if (session->sources[i] && types[i]->unfinished)
 			types[i]->unfinished(session->sources[i], range, sink);
+}
+
+void sources_saved(struct session *session, const struct save_result *result)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(types); i++)
+		if (session->sources[i] && types[i]->saved)
+			types[i]->saved(session->sources[i], result);
 }
 
 void sources_status(struct session *session, struct status_notes *notes)

@@ -47,3 +47,8 @@ int source_save(const struct source_context *context, struct time_range range,
 {
 	return context->ops->save(context->userdata, range, firings, n_firings, err);
 }
+
+int source_copy(const struct source_context *context, uint64_t from_ns, int fd, struct error *err)
+{
+	return context->ops->copy(context->userdata, from_ns, fd, err);
+}

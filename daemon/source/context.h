@@ -69,6 +69,7 @@ struct source_context_ops {
 	int (*add_tasks)(void *userdata, const int32_t *tids, size_t n_tids, struct error *err);
 	int (*save)(void *userdata, struct time_range range, Tracedd__Firing **firings,
 		    size_t n_firings, struct error *err);
+	int (*copy)(void *userdata, uint64_t from_ns, int fd, struct error *err);
 };
 
 /* While an adopted session starts: what this source's `store` hook last wrote. Otherwise empty. */
@@ -98,3 +99,7 @@ _must_check_ int source_add_tasks(const struct source_context *context, const in
  */
 _must_check_ int source_save(const struct source_context *context, struct time_range range,
 			     Tracedd__Firing **firings, size_t n_firings, struct error *err);
+
+/* Likewise, but all that the ring has from that time on goes to a duplicate of `fd`. */
+_must_check_ int source_copy(const struct source_context *context, uint64_t from_ns, int fd,
+			     struct error *err);

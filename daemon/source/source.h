@@ -12,6 +12,15 @@
 
 struct status_notes;
 
+/* The end of what source_save() or source_copy() began. */
+struct save_result {
+	bool is_copy;
+	const struct error *error; /* NULL if it was written; only then is the rest set */
+	const char *id;
+	struct time_range range;
+	uint64_t cpu_ns; /* that writing it took */
+};
+
 struct source_type {
 	const char *name; /* the key of its stored state, so it must never change */
 	/*
@@ -35,6 +44,8 @@ struct source_type {
 	 * range but is in no chunk yet. These chunks go into that one file, and not into the ring.
 	 */
 	void (*unfinished)(void *state, struct time_range range, struct chunk_sink *sink);
+	/* A trace that some source of the session asked for has been written, or has failed. */
+	void (*saved)(void *state, const struct save_result *result);
 	/* Stop recording for good; one more flush follows. */
 	void (*disable)(void *state);
 	/*

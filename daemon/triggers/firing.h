@@ -12,12 +12,23 @@
 struct firing {
 	uint64_t ts_ns;
 	uint64_t value_ns; /* the length of what ended at ts_ns, or 0 */
+	uint64_t kind; /* tells apart the incidents of one rule that each deserve a trace; or 0 */
 	int32_t tid, pid; /* of the victim; 0 if there is none, or it is unknown */
 	char rule[RULE_TEXT_BYTES];
 	char detail[FIRING_DETAIL_BYTES];
 	char comm[TASK_COMM_BYTES];
 	char unit[UNIT_NAME_BYTES];
 	char span_id[SPAN_ID_MAX + 1];
+};
+
+/* What became of a firing. */
+enum verdict {
+	VERDICT_OPENED,
+	VERDICT_MERGED,
+	VERDICT_COOLDOWN,
+	VERDICT_CAPPED,
+	VERDICT_NO_MEMORY,
+	VERDICT_TOO_LATE, /* the session has ended */
 };
 
 static inline struct firing firing_of(const struct rule *rule, uint64_t ts_ns)

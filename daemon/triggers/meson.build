@@ -6,7 +6,10 @@ daemon_sources += files(
   'pressure_watcher.c',
   'save_limiter.c',
   'span_watcher.c',
+  'stall_rows.c',
+  'stall_watcher.c',
   'triggers.c',
+  'unexplained.c',
   'unit_watcher.c',
   'wait_watcher.c',
 )

@@ -6,7 +6,11 @@
 #define NS_PER_HOUR (3600 * NS_PER_S)
 /* However short --before is, a trace starts this long before the wait that fired. */
 #define LEAD_IN_NS (100 * NS_PER_MS)
-#define STORED_VERSION 1
+#define DAY_NS (24 * NS_PER_HOUR)
+/* A kind may have had fewer traces than the day has left, and a rule this many times as many. */
+#define RULE_SHARE 3
+/* Version 1 had neither kinds nor recent saves. */
+#define STORED_VERSION 2
 
 /* The numbers that outlive the daemon, in their stored order. */
 static const size_t stored_offsets[] = {
@@ -41,6 +45,67 @@ static uint64_t saves_in_last_day(struct save_limiter *limiter, uint64_t now_ns)
 	return sum;
 }
 
+static struct recent_save recent_save_of(const struct firing *firing)
+{
+	uint64_t rule = text_hash(firing->rule, strlen(firing->rule));
+	return (struct recent_save){ rule, rule ^ firing->kind };
+}
+
+uint64_t save_limiter_quiet_until(const struct save_limiter *limiter, const struct firing *firing)
+{
+	uint64_t kind = recent_save_of(firing).kind, until_ns = limiter->quiet_until_ns;
+	for (size_t i = 0; i < limiter->n_recent; i++)
+		if (limiter->recent[i].kind == kind)
+			until_ns = MAX(until_ns,
+				       add_time(limiter->recent[i].to_ns, limiter->cooldown_ns));
+	return until_ns;
+}
+
+static bool is_capped(struct save_limiter *limiter, const struct firing *firing)
+{
+	uint64_t n_left =
+		clock_minus(limiter->saves_per_day, saves_in_last_day(limiter, firing->ts_ns));
+	if (limiter->sole_rule && text_equal(limiter->sole_rule, firing->rule))
+		return n_left == 0;
+
+	struct recent_save own = recent_save_of(firing);
+	uint64_t n_of_rule = 0, n_of_kind = 0;
+	for (size_t i = 0; i < limiter->n_recent; i++) {
+		const struct recent_save *save = &limiter->recent[i];
+		bool counts = save->is_counted && add_time(save->to_ns, DAY_NS) > firing->ts_ns;
+		n_of_rule += counts && save->rule == own.rule;
+		n_of_kind += counts && save->kind == own.kind;
+	}
+	return n_of_kind >= n_left || n_of_rule >= RULE_SHARE * n_left;
+}
+
+static void remember_kinds(struct save_limiter *limiter, bool saved)
+{
+	size_t n_kept = 0;
+	for (size_t i = 0; i < limiter->n_recent; i++) {
+		struct recent_save save = limiter->recent[i];
+		uint64_t life_ns = MAX(limiter->cooldown_ns, save.is_counted ? DAY_NS : 0);
+		if (add_time(save.to_ns, life_ns) > limiter->to_ns)
+			limiter->recent[n_kept++] = save;
+	}
+	limiter->n_recent = n_kept;
+
+	for (size_t i = 0; i < limiter->n_firings; i++) {
+		struct recent_save save = recent_save_of(&limiter->firings[i]);
+		save.to_ns = limiter->to_ns;
+		save.is_counted = saved && i == 0;
+		size_t earlier = 0;
+		while (recent_save_of(&limiter->firings[earlier]).kind != save.kind)
+			earlier++;
+		if (earlier < i)
+			continue;
+		if (limiter->n_recent == RECENT_SAVES_MAX)
+			memmove(limiter->recent, limiter->recent + 1,
+				--limiter->n_recent * sizeof(save));
+		limiter->recent[limiter->n_recent++] = save;
+	}
+}
+
 static bool append(struct save_limiter *limiter, const struct firing *firing)
 {
 	if (limiter->n_firings == SAVE_FIRINGS_MAX ||
@@ -52,7 +117,8 @@ static bool append(struct save_limiter *limiter, const struct firing *firing)
 
 static bool adds_nothing_to(const struct firing *firing, const struct firing *kept)
 {
-	return firing->tid == kept->tid && text_equal(firing->unit, kept->unit) &&
+	return firing->tid == kept->tid && firing->kind == kept->kind &&
+	       text_equal(firing->unit, kept->unit) &&
 	       (firing->value_ns > 0 ? firing->value_ns <= kept->value_ns
 				     : text_equal(firing->detail, kept->detail));
 }
@@ -87,9 +153,9 @@ static enum verdict decide(struct save_limiter *limiter, const struct firing *fi
 		return VERDICT_MERGED;
 	}
 
-	if (firing->ts_ns < limiter->quiet_until_ns)
+	if (firing->ts_ns < save_limiter_quiet_until(limiter, firing))
 		return VERDICT_COOLDOWN;
-	if (saves_in_last_day(limiter, firing->ts_ns) >= limiter->saves_per_day)
+	if (is_capped(limiter, firing))
 		return VERDICT_CAPPED;
 	if (!append(limiter, firing))
 		return VERDICT_NO_MEMORY;
@@ -117,8 +183,8 @@ void save_limiter_count_unseen(struct save_limiter *limiter, uint64_t n)
 
 void save_limiter_close(struct save_limiter *limiter, bool saved)
 {
+	remember_kinds(limiter, saved);
 	save_limiter_deinit(limiter);
-	limiter->quiet_until_ns = add_time(limiter->to_ns, limiter->cooldown_ns);
 	if (!saved) {
 		limiter->n_failed++;
 		return;
@@ -146,9 +212,17 @@ void save_limiter_store(const struct save_limiter *limiter, struct buffer *out)
 		buffer_put(out, (const char *)limiter + *offset, sizeof(uint64_t));
 	array_foreach(count, limiter->saves_in_hour)
 		store_number(out, *count);
+	store_number(out, limiter->n_recent);
+	for (size_t i = 0; i < limiter->n_recent; i++) {
+		store_number(out, limiter->recent[i].rule);
+		store_number(out, limiter->recent[i].kind);
+		store_number(out, limiter->recent[i].to_ns);
+		store_number(out, limiter->recent[i].is_counted);
+	}
 
 	for (const struct firing *f = limiter->firings;
 	     f && f < limiter->firings + limiter->n_firings; f++) {
+		store_number(out, f->kind);
 		store_number(out, f->ts_ns);
 		store_number(out, f->value_ns);
 		store_number(out, (uint64_t)f->tid);
@@ -171,9 +245,9 @@ static bool load_text(struct reader *stored, char *to, size_t to_bytes)
 	return bytes;
 }
 
-static bool load_firing(struct save_limiter *limiter, struct reader *stored)
+static bool load_firing(struct save_limiter *limiter, struct reader *stored, uint64_t version)
 {
-	struct firing f = { 0 };
+	struct firing f = { .kind = version > 1 ? reader_u64(stored) : 0 };
 	f.ts_ns = reader_u64(stored);
 	f.value_ns = reader_u64(stored);
 	f.tid = (int32_t)reader_u64(stored);
@@ -189,15 +263,25 @@ bool save_limiter_load(struct save_limiter *limiter, struct reader stored)
 {
 	assert(!limiter->firings);
 	struct save_limiter loaded = *limiter;
-	bool ok = reader_u64(&stored) == STORED_VERSION;
+	uint64_t version = reader_u64(&stored);
+	bool ok = version >= 1 && version <= STORED_VERSION;
 	array_foreach(offset, stored_offsets) {
 		uint64_t number = reader_u64(&stored);
 		memcpy((char *)&loaded + *offset, &number, sizeof(number));
 	}
 	array_foreach(count, loaded.saves_in_hour)
 		*count = (uint32_t)reader_u64(&stored);
+	uint64_t n_recent = version > 1 ? reader_u64(&stored) : 0;
+	ok = ok && n_recent <= RECENT_SAVES_MAX;
+	for (loaded.n_recent = 0; ok && loaded.n_recent < n_recent; loaded.n_recent++) {
+		struct recent_save *save = &loaded.recent[loaded.n_recent];
+		save->rule = reader_u64(&stored);
+		save->kind = reader_u64(&stored);
+		save->to_ns = reader_u64(&stored);
+		save->is_counted = reader_u64(&stored);
+	}
 	while (ok && reader_left(&stored) > 0)
-		ok = load_firing(&loaded, &stored);
+		ok = load_firing(&loaded, &stored, version);
 
 	if (!ok || reader_failed(&stored) || loaded.from_ns > loaded.to_ns) {
 		save_limiter_deinit(&loaded);

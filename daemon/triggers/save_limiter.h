@@ -1,7 +1,8 @@
 /*
  * Decides which firings become saved traces. The first opens a pending trace, which is due `after`
  * later; those that come meanwhile merge into it without putting it off. From its end, the cooldown
- * suppresses firings, as the daily cap does. It reads no clock.
+ * suppresses firings of the kinds that it held. A daily cap suppresses all, and no kind or rule may
+ * take the whole of it. It reads no clock.
  */
 #pragma once
 
@@ -15,24 +16,28 @@
 /* This hour and the 24 before it, so that no stretch of a day exceeds the cap. */
 #define SAVE_LIMITER_HOURS 25
 
-enum verdict {
-	VERDICT_OPENED,
-	VERDICT_MERGED,
-	VERDICT_COOLDOWN,
-	VERDICT_CAPPED,
-	VERDICT_NO_MEMORY,
+#define RECENT_SAVES_MAX 128
+
+/* A kind of firing that a recent trace held. */
+struct recent_save {
+	uint64_t rule, kind; /* hashes; the kind's takes in the rule */
+	uint64_t to_ns;
+	bool is_counted; /* against the day's share: it opened the trace, which was saved */
 };
 
-/* Zero it and set the first four. */
+/* Zero it and set the first five. */
 struct save_limiter {
 	uint64_t before_ns, after_ns, cooldown_ns;
 	uint32_t saves_per_day;
+	const char *sole_rule; /* which has none to share the cap with; or NULL */
 
 	struct firing *firings; /* of the pending trace, if there is one */
 	size_t n_firings, capacity;
 	uint64_t from_ns, to_ns;
 
-	uint64_t quiet_until_ns;
+	struct recent_save recent[RECENT_SAVES_MAX]; /* the oldest first */
+	size_t n_recent;
+	uint64_t quiet_until_ns; /* for every kind; only version 1 of the stored state sets it */
 	uint64_t hour; /* the latest, counted from boot */
 	uint32_t saves_in_hour[SAVE_LIMITER_HOURS];
 
@@ -42,6 +47,8 @@ struct save_limiter {
 void save_limiter_deinit(struct save_limiter *limiter);
 
 enum verdict save_limiter_offer(struct save_limiter *limiter, const struct firing *firing);
+/* When the cooldown of that firing's kind ends. */
+uint64_t save_limiter_quiet_until(const struct save_limiter *limiter, const struct firing *firing);
 /* Counts firings of which nothing else is known, since a watcher's queue was full. */
 void save_limiter_count_unseen(struct save_limiter *limiter, uint64_t n);
 

@@ -17,6 +17,7 @@ static const struct watcher_type *const watcher_types[] = {
 	[RULE_RUNQ] = &wait_watcher,	    [RULE_BLOCKED] = &wait_watcher,
 	[RULE_PSI] = &pressure_watcher,	    [RULE_EVENT] = &event_watcher,
 	[RULE_UNIT_FAILED] = &unit_watcher, [RULE_SPAN] = &span_watcher,
+	[RULE_STALL] = &stall_watcher,
 };
 
 struct watcher {
@@ -33,7 +34,7 @@ struct triggers {
 
 	struct save_limiter limiter;
 	sd_event_source *timer; /* on while a trace is pending */
-	bool is_ending, disabled;
+	bool is_ending, is_handed_over, disabled;
 	struct log_limit log_limit;
 };
 
@@ -51,11 +52,10 @@ static enum verdict offer(struct triggers *triggers, const struct firing *firing
 	return verdict;
 }
 
-static void host_fire(struct watch_host *host, const struct firing *firing)
+static enum verdict host_fire(struct watch_host *host, const struct firing *firing)
 {
 	struct triggers *triggers = container_of(host, struct triggers, host);
-	if (!triggers->disabled)
-		offer(triggers, firing);
+	return triggers->disabled ? VERDICT_TOO_LATE : offer(triggers, firing);
 }
 
 static void host_overflow(struct watch_host *host, uint64_t n)
@@ -129,6 +129,14 @@ static int save_pending(struct triggers *triggers, struct error *err)
 	return source_save(context, range, list, limiter->n_firings, err);
 }
 
+static void triggers_saved(void *state, const struct save_result *result)
+{
+	struct triggers *triggers = state;
+	for (size_t i = 0; i < triggers->n_watchers; i++)
+		if (triggers->watchers[i].type->saved)
+			triggers->watchers[i].type->saved(triggers->watchers[i].state, result);
+}
+
 static void close_pending(struct triggers *triggers)
 {
 	struct error err;
@@ -138,6 +146,8 @@ static void close_pending(struct triggers *triggers)
 		log_limited(&triggers->log_limit, "Session %s: could not save a trace for %s: %s",
 			    triggers->host.context->name, triggers->limiter.firings[0].rule,
 			    err.text);
+	if (r < 0)
+		triggers_saved(triggers, &(struct save_result){ .error = &err });
 	save_limiter_close(&triggers->limiter, r >= 0);
 	sd_event_source_set_enabled(triggers->timer, SD_EVENT_OFF);
 }
@@ -169,11 +179,14 @@ int triggers_fire_manual(void *state, const char *reason, struct error *err)
 			       "no trace is saved: the cooldown of %s lasts another %s; "
 			       "'tracectl snapshot' has none",
 			       triggers->host.context->name,
-			       format_time(triggers->limiter.quiet_until_ns - firing.ts_ns).text);
+			       format_time(save_limiter_quiet_until(&triggers->limiter, &firing) -
+					   firing.ts_ns)
+				       .text);
 		return 1;
 	case VERDICT_CAPPED:
 		error_describe(err, -EDQUOT, false,
-			       "no trace is saved: %s has reached its cap of %u a day; "
+			       "no trace is saved: %s has reached its cap of %u a day, or the "
+			       "share of it that this kind may take; "
 			       "'tracectl snapshot' has none",
 			       triggers->host.context->name, triggers->limiter.saves_per_day);
 		return 1;
@@ -197,6 +210,10 @@ static int parse_rules(struct triggers *triggers, const Tracedd__SessionSpec *sp
 		if (r < 0)
 			return r;
 	}
+	if (triggers->n_rules == 0)
+		triggers->limiter.sole_rule = "manual";
+	else if (triggers->n_rules == 1 && triggers->rules->kind != RULE_STALL)
+		triggers->limiter.sole_rule = triggers->rules->text;
 	return 0;
 }
 
@@ -253,11 +270,20 @@ static void triggers_disable(void *state)
 	((struct triggers *)state)->is_ending = true;
 }
 
+static void triggers_hand_over(void *state)
+{
+	((struct triggers *)state)->is_handed_over = true;
+}
+
 /* The last poll waits for the last flush, which tells whose children the session covers. */
 static void triggers_tick(void *state)
 {
 	struct triggers *triggers = state;
 	triggers_poll(triggers);
+	bool is_last = triggers->is_ending || triggers->is_handed_over;
+	for (size_t i = 0; is_last && i < triggers->n_watchers; i++)
+		if (triggers->watchers[i].type->finish)
+			triggers->watchers[i].type->finish(triggers->watchers[i].state);
 	if (!triggers->is_ending)
 		return;
 	triggers->disabled = true;
@@ -282,6 +308,16 @@ static void triggers_status(void *state, struct status_notes *notes)
 	status_count(notes, "trigger_saves", triggers->limiter.n_saved);
 	status_count(notes, "trigger_saves_failed", triggers->limiter.n_failed);
 	status_count(notes, "rules_unserved", triggers->n_rules_unserved);
+
+	struct watch_counts counts = { 0 };
+	for (size_t i = 0; i < triggers->n_watchers; i++)
+		if (triggers->watchers[i].type->count)
+			triggers->watchers[i].type->count(triggers->watchers[i].state, &counts);
+	if (!counts.has_stalls)
+		return;
+	status_count(notes, "stalls_unexplained", counts.n_unexplained);
+	status_count(notes, "suspicions_given_up", counts.n_given_up);
+	status_count(notes, "stall_signs_lost", counts.n_signs_lost);
 }
 
 static void triggers_store(void *state, struct buffer *out)
@@ -338,7 +374,9 @@ const struct source_type triggers_source = {
 	.start = triggers_start,
 	.enable = triggers_enable,
 	.tick = triggers_tick,
+	.saved = triggers_saved,
 	.disable = triggers_disable,
+	.hand_over = triggers_hand_over,
 	.cpus_changed = triggers_cpus_changed,
 	.status = triggers_status,
 	.store = triggers_store,

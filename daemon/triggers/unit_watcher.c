@@ -73,6 +73,7 @@ static void judge(struct unit_watcher *watcher, const struct unit_facts *facts)
 			 facts->status);
 		if (!facts->result[0])
 			snprintf(firing.detail, sizeof(firing.detail), "%s failed", facts->name);
+		firing.kind = text_hash(firing.unit, strlen(firing.unit));
 		watcher->host->fire(watcher->host, &firing);
 	}
 }

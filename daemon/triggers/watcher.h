@@ -10,9 +10,15 @@
 /* What watchers report to. */
 struct watch_host {
 	const struct source_context *context;
-	void (*fire)(struct watch_host *host, const struct firing *firing);
+	enum verdict (*fire)(struct watch_host *host, const struct firing *firing);
 	/* So many more fired than the watcher could queue. */
 	void (*overflow)(struct watch_host *host, uint64_t n);
+};
+
+/* For `status`. */
+struct watch_counts {
+	bool has_stalls;
+	uint64_t n_unexplained, n_given_up, n_signs_lost;
 };
 
 struct watcher_type {
@@ -20,10 +26,15 @@ struct watcher_type {
 	/* The rules outlive the watcher. It sets *ret_state first, and is freed also on failure. */
 	int (*start)(struct watch_host *host, const struct rule *const *rules, size_t n_rules,
 		     void **ret_state, struct error *err);
-	void (*poll)(void *state); /* may be NULL */
-	void (*cpus_changed)(void *state); /* may be NULL */
 	void (*free)(void *state);
+
+	/* These may be NULL. */
+	void (*poll)(void *state);
+	void (*cpus_changed)(void *state);
+	void (*saved)(void *state, const struct save_result *result);
+	void (*finish)(void *state); /* its last chance to fire, before a stop or a restart */
+	void (*count)(void *state, struct watch_counts *counts);
 };
 
-extern const struct watcher_type event_watcher, pressure_watcher, span_watcher, unit_watcher,
-	wait_watcher;
+extern const struct watcher_type event_watcher, pressure_watcher, span_watcher, stall_watcher,
+	unit_watcher, wait_watcher;

@@ -1,6 +1,5 @@
 #include "daemon/unwind/helper_process.h"
 
-#include <pwd.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/socket.h>
@@ -8,27 +7,11 @@
 
 #include "common/base/file.h"
 #include "common/base/text.h"
+#include "common/host/confine.h"
 #include "daemon/unwind/paths.h"
 #include "daemon/unwind/protocol.h"
 
 #define HELPER_NAME "tracedd-unwind"
-#define OVERFLOW_ID 65534
-
-static void choose_user(struct helper_program *program)
-{
-	static const char *const users[] = { HELPER_NAME, "nobody" };
-	program->uid = program->gid = OVERFLOW_ID;
-	array_foreach(name, users) {
-		char storage[4 * KIB];
-		struct passwd entry, *found = NULL;
-		getpwnam_r(*name, &entry, storage, sizeof(storage), &found);
-		if (found && found->pw_uid != 0 && found->pw_gid != 0) {
-			program->uid = found->pw_uid;
-			program->gid = found->pw_gid;
-			return;
-		}
-	}
-}
 
 int helper_program_find(struct helper_program *ret, struct error *err)
 {
@@ -42,7 +25,7 @@ int helper_program_find(struct helper_program *ret, struct error *err)
 		snprintf(ret->path, sizeof(ret->path), "%.*s/%s/" HELPER_NAME, folder_length, self,
 			 *folder);
 		if (access(ret->path, X_OK) == 0) {
-			choose_user(ret);
+			confine_choose_user(&ret->uid, &ret->gid);
 			return 0;
 		}
 	}

@@ -26,9 +26,9 @@ def test_without_io_uring_bpf_and_kernel_addresses(guest, tracectl):
     assert failing >= {"io_uring", "bpf", "kallsyms"}
     status = guest.tracectl("status", "--json").json()
     assert status["drain"] == "epoll"
-    assert "runq" in " ".join(status["sessions"][0]["notes"])
+    assert "stall:" in " ".join(status["sessions"][0]["notes"])
     shown = guest.systemctl("status", "--full", "--lines=0", "tracedd").stdout
-    assert "Degraded: session flight: Running without the trigger rule 'runq:" in shown
+    assert "Degraded: session flight: Running without the trigger rule 'stall:" in shown
     assert "BPF" in guest.tracectl("start", "x", "--trigger", "runq:1s", check=False).stderr
 
     result = guest.tracectl("record", "--preset", "sched", "-e", "timer/hrtimer_start", "--sample",

@@ -220,8 +220,8 @@ def test_a_calm_minute_saves_nothing_and_after_a_restart_each_rule_saves_its_cau
 
     traces = {name: wait_for_traces(guest, name)[0] for names in provoke(guest) for name in names}
     assert not saved(guest, "bystander")
-    shipped = tracectl.json("info", wait_for_traces(guest, "flight")[0])
-    assert shipped["firings"][0]["rule"] == "runq:1s"
+    shipped = [tracectl.json("info", trace) for trace in wait_for_traces(guest, "flight", 2)]
+    assert "stall:1s" in {firing["rule"] for info in shipped for firing in info["firings"]}
 
     entries = guest.run("journalctl --sync; "
                         f"journalctl -o json MESSAGE_ID={SAVED_MESSAGE_ID}").json_lines()

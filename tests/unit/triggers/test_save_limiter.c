@@ -11,6 +11,7 @@ static const struct save_limiter fresh = {
 	.after_ns = SECONDS(2),
 	.cooldown_ns = SECONDS(60),
 	.saves_per_day = 5,
+	.sole_rule = "runq:1s",
 };
 
 static enum verdict fire(struct save_limiter *limiter, uint64_t ts_ns, int32_t tid,
@@ -107,6 +108,55 @@ static void stored_state_that_is_cut_short_is_ignored(void **state)
 	assert_memory_equal(next.firings, limiter.firings, sizeof(struct firing));
 }
 
+static enum verdict save_kind(struct save_limiter *limiter, uint64_t ts_ns, const char *rule,
+			      uint64_t kind)
+{
+	struct firing firing = { .ts_ns = ts_ns, .kind = kind };
+	snprintf(firing.rule, sizeof(firing.rule), "%s", rule);
+	enum verdict verdict = save_limiter_offer(limiter, &firing);
+	if (verdict == VERDICT_OPENED)
+		save_limiter_close(limiter, true);
+	return verdict;
+}
+
+static void each_kind_has_its_own_cooldown(void **state)
+{
+	_cleanup_limiter_ struct save_limiter limiter = fresh;
+	assert_int_equal(save_kind(&limiter, SECONDS(100), "stall:1s", 1), VERDICT_OPENED);
+	restart(&limiter);
+	assert_int_equal(save_kind(&limiter, SECONDS(110), "stall:1s", 1), VERDICT_COOLDOWN);
+	assert_int_equal(save_kind(&limiter, SECONDS(110), "stall:1s", 2), VERDICT_OPENED);
+	assert_int_equal(save_kind(&limiter, SECONDS(120), "event:a/b", 0), VERDICT_OPENED);
+}
+
+static void a_noisy_kind_or_rule_leaves_traces_for_the_others(void **state)
+{
+	_cleanup_limiter_ struct save_limiter limiter = fresh;
+	limiter.saves_per_day = 24;
+	uint64_t now_ns = 0;
+	for (int i = 0; i < 50; i++)
+		save_kind(&limiter, now_ns += SECONDS(100), "stall:1s", 0);
+	assert_int_equal(limiter.n_saved, 12);
+	for (uint64_t kind = 1; kind < 50; kind++)
+		save_kind(&limiter, now_ns += SECONDS(100), "stall:1s", kind);
+	assert_int_equal(limiter.n_saved, 18);
+	assert_int_equal(save_kind(&limiter, now_ns, "event:a/b", 0), VERDICT_OPENED);
+	assert_int_equal(save_kind(&limiter, now_ns + DAY_NS, "stall:1s", 0), VERDICT_OPENED);
+}
+
+static void version_1_keeps_its_cooldown_and_its_count(void **state)
+{
+	/* The version, a range, the cooldown's end, the hour, five counts, and each hour's saves.
+	 */
+	const uint64_t stored[10 + SAVE_LIMITER_HOURS] = { 1, 0, 0, SECONDS(160), 0, 4, 0, 0,
+							   4, 0, 4 };
+	_cleanup_limiter_ struct save_limiter limiter = fresh;
+	assert_true(save_limiter_load(&limiter, reader_over(stored, sizeof(stored))));
+	assert_int_equal(save_kind(&limiter, SECONDS(150), "runq:1s", 0), VERDICT_COOLDOWN);
+	assert_int_equal(save_kind(&limiter, SECONDS(160), "runq:1s", 0), VERDICT_OPENED);
+	assert_int_equal(save_kind(&limiter, SECONDS(300), "runq:1s", 0), VERDICT_CAPPED);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -114,6 +164,9 @@ int main(void)
 		cmocka_unit_test(a_storm_leaves_the_first_and_the_worst_of_each_rule),
 		cmocka_unit_test(no_day_exceeds_the_cap_whatever_the_restarts),
 		cmocka_unit_test(a_failed_save_costs_no_part_of_the_cap),
+		cmocka_unit_test(each_kind_has_its_own_cooldown),
+		cmocka_unit_test(a_noisy_kind_or_rule_leaves_traces_for_the_others),
+		cmocka_unit_test(version_1_keeps_its_cooldown_and_its_count),
 		cmocka_unit_test(stored_state_that_is_cut_short_is_ignored),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,51 @@
+#include "daemon/notice/explain_budget.h"
+
+#define SAVED_UP_NS (300 * NS_PER_S)
+#define PAUSE_MIN_NS (2 * NS_PER_S)
+#define PAUSE_MAX_NS (20 * NS_PER_S)
+/* A run that begins this soon after the pause was kept waiting by it. */
+#define KEPT_WAITING_NS (2 * NS_PER_S)
+
+/* In percent of the budget. The rest is for writing the rows. */
+static const unsigned shares[EXPLAIN_ACCOUNTS] = {
+	[ACCOUNT_STALLS] = 60,
+	[ACCOUNT_DOUBTS] = 20,
+	[ACCOUNT_MEMBERS] = 10,
+};
+
+static bool has_credit(const struct explain_budget *budget, enum explain_account account,
+		       uint64_t now_ns, uint64_t reserve_ns)
+{
+	return budget->spent_until_ns[account] + reserve_ns < now_ns + SAVED_UP_NS;
+}
+
+bool explain_budget_allows(const struct explain_budget *budget, enum sign_grade grade,
+			   bool is_member, uint64_t now_ns)
+{
+	uint64_t pause_ns = grade == SIGN_DOUBTFUL ? PAUSE_MAX_NS : budget->pause_ns;
+	if (budget->percent == 0 || (budget->ended_ns && now_ns < budget->ended_ns + pause_ns))
+		return false;
+	if (is_member)
+		return has_credit(budget, ACCOUNT_MEMBERS, now_ns, 0);
+	if (grade == SIGN_CERTAIN)
+		return has_credit(budget, ACCOUNT_STALLS, now_ns, 0);
+	return has_credit(budget, ACCOUNT_DOUBTS, now_ns, grade == SIGN_FIRM ? 0 : SAVED_UP_NS / 2);
+}
+
+void explain_budget_charge(struct explain_budget *budget, const struct explain_run *run)
+{
+	bool is_stall = run->grade == SIGN_CERTAIN ||
+			(run->has_found &&
+			 has_credit(budget, ACCOUNT_STALLS, run->ended_ns, SAVED_UP_NS / 2));
+	enum explain_account account = run->is_member ? ACCOUNT_MEMBERS
+				       : is_stall     ? ACCOUNT_STALLS
+						      : ACCOUNT_DOUBTS;
+	uint64_t earning_ns = run->cpu_ns * 100 * 100 / (MAX(budget->percent, 1) * shares[account]);
+	budget->spent_until_ns[account] =
+		MAX(budget->spent_until_ns[account], run->began_ns) + earning_ns;
+
+	bool is_storm = run->began_ns < budget->ended_ns + budget->pause_ns + KEPT_WAITING_NS;
+	budget->pause_ns = is_storm && budget->ended_ns ? MIN(2 * budget->pause_ns, PAUSE_MAX_NS)
+							: PAUSE_MIN_NS;
+	budget->ended_ns = run->ended_ns;
+}

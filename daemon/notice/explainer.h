@@ -1,0 +1,26 @@
+/* One run of `tracectl stalls` on a trace, in a process that confines itself before it reads. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "common/base/buffer.h"
+#include "common/control/rule.h"
+#include "daemon/core/job_queue.h"
+
+struct explanation {
+	struct job job;
+
+	int trace_fd; /* the job closes it */
+	uint64_t min_ns, after_start_ns; /* stalls that are this long, and end after then */
+	char unit[RULE_TEXT_BYTES]; /* of their threads; or empty */
+	atomic_bool is_cancelled;
+
+	atomic_bool is_done; /* from then on, the rest may be read and the whole reused */
+	int code;
+	struct error error;
+	struct buffer rows; /* JSON Lines */
+	uint64_t cpu_ns;
+};
+
+/* The `run` of its job. */
+void explanation_run(struct job *job, bool is_last);

@@ -1,0 +1,1 @@
+daemon_sources += files('explain_budget.c', 'explainer.c', 'notice.c', 'signs.c', 'suspicions.c')

@@ -1,0 +1,111 @@
+#include "daemon/stall_log/known_stalls.h"
+
+#include <inttypes.h>
+
+#include "common/base/clock.h"
+#include "common/base/text.h"
+
+void known_stalls_deinit(struct known_stalls *known)
+{
+	for (size_t i = 0; i < MIN(known->n_added, KNOWN_STALLS_MAX); i++)
+		json_object_put(take_ptr(known->items[i].row));
+}
+
+struct known_stall *known_stalls_find(struct known_stalls *known, struct row_stall stall)
+{
+	for (size_t i = 0; i < MIN(known->n_added, KNOWN_STALLS_MAX); i++) {
+		const struct row_stall *other = &known->items[i].stall;
+		if (other->tid == stall.tid && other->range.from_ns < stall.range.to_ns &&
+		    stall.range.from_ns < other->range.to_ns)
+			return &known->items[i];
+	}
+	return NULL;
+}
+
+struct known_stall *known_stalls_add(struct known_stalls *known, struct row_stall stall)
+{
+	struct known_stall *item = &known->items[known->n_added++ % KNOWN_STALLS_MAX];
+	json_object_put(item->row);
+	*item = (struct known_stall){ stall };
+	return item;
+}
+
+/* Gives it the earlier one's id and start: its own trace may not reach back that far. */
+static void continue_row(struct json_object *row, struct json_object *earlier, uint64_t length_ns)
+{
+	row_set_text(row, "id", row_text(earlier, "id"));
+	row_set_text(row, "start", row_text(earlier, "start"));
+	row_set_number(row, "duration_ns", length_ns);
+	row_set_number(row, "count", row_number(earlier, "count"));
+	if (!*row_text(row, "trace") && *row_text(earlier, "trace")) {
+		row_set_text(row, "trace", row_text(earlier, "trace"));
+		json_object_object_del(row, "not_saved");
+	}
+	if (!text_equal(row_text(row, "mechanism"), "unknown"))
+		return;
+	static const char *const verdict[] = { "mechanism",    "confidence",   "object",
+					       "culprit_comm", "culprit_unit", "summary" };
+	array_foreach(key, verdict)
+		row_set_text(row, *key, row_text(earlier, *key));
+}
+
+static void take_stall(struct known_stalls *known, struct row_stall stall, uint64_t *n_known,
+		       uint64_t *known_ns)
+{
+	struct known_stall *item = known_stalls_find(known, stall);
+	if (!item) {
+		known_stalls_add(known, stall);
+		return;
+	}
+	struct time_range *range = &item->stall.range;
+	++*n_known;
+	*known_ns += MIN(range->to_ns, stall.range.to_ns) - stall.range.from_ns;
+	range->to_ns = MAX(range->to_ns, stall.range.to_ns);
+}
+
+bool known_stalls_take_row(struct known_stalls *known, struct json_object *row,
+			   struct row_news *ret)
+{
+	struct row_stall lead = row_lead(row);
+	struct known_stall *item = known_stalls_find(known, lead);
+	bool is_lead_known = item;
+	_cleanup_row_ struct json_object *earlier = item ? take_ptr(item->row) : NULL;
+	uint64_t since_ns = item ? item->stall.range.from_ns : 0;
+	uint64_t until_ns = item ? MAX(item->stall.range.to_ns, lead.range.to_ns) : 0;
+
+	if (row_count_listed(row) == 0)
+		row_list(row, lead);
+	uint64_t n_known = 0, known_ns = 0, listed_ns = 0;
+	size_t n_listed = row_count_listed(row);
+	for (size_t i = 0; i < n_listed; i++) {
+		struct row_stall stall = row_listed(row, i);
+		listed_ns += stall.range.to_ns - stall.range.from_ns;
+		take_stall(known, stall, &n_known, &known_ns);
+	}
+	uint64_t count = MAX(row_number(row, "count"), 1);
+	*ret = (struct row_news){
+		.n_stalls =
+			n_known >= n_listed && count <= n_listed ? 0 : clock_minus(count, n_known),
+		.total_ns = clock_minus(row_number(row, "total_ns") ?: listed_ns, known_ns),
+	};
+
+	if (earlier) {
+		continue_row(row, earlier, until_ns - since_ns);
+		row_set_number(row, "count", row_number(row, "count") + ret->n_stalls);
+	} else if (ret->n_stalls == 0) {
+		return false;
+	} else if (n_known > 0) {
+		char id[160];
+		snprintf(id, sizeof(id), "%s-%" PRIx64, row_text(row, "id"),
+			 (uint64_t)known->n_added);
+		if (is_lead_known)
+			row_set_text(row, "id", id);
+		row_set_number(row, "count", ret->n_stalls);
+		row_set_number(row, "total_ns", ret->total_ns);
+	}
+
+	item = known_stalls_find(known, lead);
+	if (item && row_flag(row, "ongoing"))
+		item->row = json_object_get(row);
+	return true;
+}

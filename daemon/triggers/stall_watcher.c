@@ -1,0 +1,261 @@
+/*
+ * stall: rules. Signs from the kernel add up to suspicions. For each batch of those the recent
+ * history is copied into memory and given to the explainer, whose rows decide what fires.
+ */
+#include <sys/mman.h>
+
+#include "common/base/clock.h"
+#include "daemon/notice/notice.h"
+#include "daemon/notice/suspicions.h"
+#include "daemon/triggers/stall_rows.h"
+#include "daemon/triggers/unexplained.h"
+
+/* After a suspicion: time for its like to gather, and for the thread to show that it has resumed.
+ */
+#define GATHER_NS (2 * NS_PER_S)
+/* The history before a stall shows the threads' habits. Where that is costly to read, it is less.
+ */
+#define HABIT_NS (20 * NS_PER_S)
+#define SHORT_HABIT_NS (6 * NS_PER_S)
+#define COSTLY_NS (400 * NS_PER_MS)
+#define WINDOW_MAX_NS (60 * NS_PER_S)
+/* A suspicion can be raised this long after the stall's end. */
+#define LATE_NS (4 * NS_PER_S)
+/* Then a certain stall gets its row unexplained, and any other is given up. */
+#define CERTAIN_PATIENCE_NS (35 * NS_PER_S)
+#define PATIENCE_NS (50 * NS_PER_S)
+#define TURN_MAX_NS (30 * NS_PER_S)
+
+enum phase {
+	PHASE_IDLE,
+	PHASE_COPYING,
+	PHASE_EXPLAINING,
+};
+
+struct stall_watcher {
+	struct watch_host *host;
+	const struct rule *rule;
+	struct notice *notice;
+	struct sign_listener listener;
+	bool is_listening;
+	struct suspicions suspicions;
+	struct stall_rows rows;
+
+	enum phase phase;
+	struct suspicion_batch batch; /* that is being explained */
+	struct explain_run run;
+	int copy_fd;
+	uint64_t n_unexplained, n_given_up;
+};
+
+static bool is_in_scope(const struct stall_watcher *watcher, const char *cgroup)
+{
+	return !watcher->rule->scope[0] || cgroup_scope_covers(watcher->rule->scope, cgroup);
+}
+
+static void take_sign(struct sign_listener *listener, const struct stall_sign *sign)
+{
+	struct stall_watcher *watcher = container_of(listener, struct stall_watcher, listener);
+	const struct source_context *context = watcher->host->context;
+	/* Writing a row to a slow disk must not give rise to the next. */
+	if (sign->pid == getpid() || !task_filter_has(context->filter, sign->tid))
+		return;
+	const struct task *task = task_table_find(context->tasks, sign->tid, sign->to_ns);
+	const char *cgroup = task ? task_history_at(&task->cgroups, sign->to_ns) : NULL;
+	if (is_in_scope(watcher, cgroup ?: ""))
+		suspicions_add(&watcher->suspicions, sign);
+}
+
+static void give_up(struct stall_watcher *watcher, struct suspicion_batch *batch, const char *why)
+{
+	struct json_object *rows[UNEXPLAINED_ROWS_MAX];
+	size_t n_rows = unexplained_rows(watcher->host->context->tasks, batch->certain,
+					 batch->n_certain, why, rows);
+	if (n_rows > 0)
+		row_set_number(rows[0], "count",
+			       row_number(rows[0], "count") + batch->n_overflowed);
+	for (size_t i = 0; i < n_rows; i++)
+		stall_rows_add(&watcher->rows, rows[i]);
+	watcher->n_unexplained += batch->n_certain + batch->n_overflowed;
+	watcher->n_given_up += batch->first_ns && n_rows == 0;
+	suspicion_batch_clear(batch);
+}
+
+/* With a reason, the turn has failed. */
+static void end_turn(struct stall_watcher *watcher, const char *failure)
+{
+	watcher->phase = PHASE_IDLE;
+	watcher->run.ended_ns = clock_boot_ns();
+	closep(&watcher->copy_fd);
+	notice_end_turn(watcher->notice, &watcher->run);
+	if (!failure)
+		return;
+	watcher->notice->n_failed++;
+	char why[256];
+	snprintf(why, sizeof(why), "the explainer failed: %s", failure);
+	give_up(watcher, &watcher->batch, why);
+}
+
+static void begin_turn(struct stall_watcher *watcher, bool is_member, uint64_t now_ns)
+{
+	uint64_t habit_ns = watcher->run.cpu_ns > COSTLY_NS ? SHORT_HABIT_NS : HABIT_NS;
+	watcher->batch = watcher->suspicions.batch;
+	suspicion_batch_clear(&watcher->suspicions.batch);
+	watcher->run = (struct explain_run){ watcher->batch.grade, is_member, .began_ns = now_ns };
+	watcher->phase = PHASE_COPYING;
+
+	uint64_t from_ns = MAX(watcher->batch.from_ns, clock_minus(now_ns, WINDOW_MAX_NS));
+	struct error err;
+	watcher->copy_fd = memfd_create("tracedd-suspected", MFD_CLOEXEC);
+	int r = watcher->copy_fd < 0
+			? error_set(&err, -errno, "making a file in memory")
+			: source_copy(watcher->host->context, clock_minus(from_ns, habit_ns),
+				      watcher->copy_fd, &err);
+	if (r < 0)
+		end_turn(watcher, err.text);
+}
+
+static void stall_watcher_saved(void *state, const struct save_result *result)
+{
+	struct stall_watcher *watcher = state;
+	if (!result->is_copy) {
+		stall_rows_saved(&watcher->rows, result);
+		return;
+	}
+	/* A copy that ends before this turn began is left from one that was given up. */
+	if (watcher->phase != PHASE_COPYING ||
+	    (!result->error && result->range.to_ns < watcher->run.began_ns))
+		return;
+	watcher->run.cpu_ns = result->cpu_ns;
+	if (result->error) {
+		end_turn(watcher, result->error->text);
+		return;
+	}
+
+	struct explanation *explanation = &watcher->notice->explanation;
+	const char *scope = watcher->rule->scope;
+	explanation->trace_fd = take_fd(watcher->copy_fd);
+	explanation->min_ns = watcher->suspicions.min_ns;
+	explanation->after_start_ns =
+		clock_minus(watcher->batch.first_ns, result->range.from_ns + LATE_NS);
+	text_copy(explanation->unit, sizeof(explanation->unit),
+		  scope[0] == '/' || text_ends_with(scope, ".slice") ? "" : scope);
+	watcher->phase = PHASE_EXPLAINING;
+	notice_explain(watcher->notice);
+}
+
+static void take_row(struct stall_watcher *watcher, const char *line, size_t size)
+{
+	_cleanup_row_ struct json_object *row = row_parse(line, size);
+	if (!row || !is_in_scope(watcher, row_text(row, "cgroup")))
+		return;
+	if (row_number(row, "pid") == (uint64_t)getpid() && !row_number(row, "other_units"))
+		return;
+	watcher->run.has_found = true;
+	for (size_t i = 0; i < row_count_listed(row); i++)
+		suspicions_confirm(&watcher->suspicions, row_listed(row, i).tid);
+	stall_rows_add(&watcher->rows, take_ptr(row));
+}
+
+static void take_answer(struct stall_watcher *watcher)
+{
+	struct explanation *explanation = &watcher->notice->explanation;
+	watcher->run.cpu_ns += explanation->cpu_ns;
+	const char *line = explanation->code < 0 ? "" : buffer_text(&explanation->rows);
+	for (const char *end; (end = strchr(line, '\n')); line = end + 1)
+		take_row(watcher, line, (size_t)(end - line));
+	buffer_deinit(&explanation->rows);
+	end_turn(watcher, explanation->code < 0 ? explanation->error.text : NULL);
+}
+
+static void stall_watcher_poll(void *state)
+{
+	struct stall_watcher *watcher = state;
+	const struct source_context *context = watcher->host->context;
+	signs_collect(&watcher->notice->signs);
+	stall_rows_expire(&watcher->rows);
+
+	uint64_t now_ns = clock_boot_ns();
+	if (watcher->phase == PHASE_EXPLAINING && watcher->notice->explanation.is_done)
+		take_answer(watcher);
+	else if (watcher->phase != PHASE_IDLE && now_ns > watcher->run.began_ns + TURN_MAX_NS)
+		end_turn(watcher, "it took too long");
+
+	struct suspicion_batch *batch = &watcher->suspicions.batch;
+	bool is_member = context->owner != 0;
+	if (!batch->first_ns || now_ns < (batch->first_certain_ns ?: batch->first_ns) + GATHER_NS)
+		return;
+	if (notice_take_turn(watcher->notice, context->daemon->config, watcher, batch->grade,
+			     is_member))
+		begin_turn(watcher, is_member, now_ns);
+	else if (batch->first_certain_ns ? now_ns > batch->first_certain_ns + CERTAIN_PATIENCE_NS
+					 : now_ns > batch->first_ns + PATIENCE_NS)
+		give_up(watcher, batch, "the explainer's CPU budget was spent");
+}
+
+static void stall_watcher_finish(void *state)
+{
+	static const char why[] = "the session or the daemon ended first";
+	struct stall_watcher *watcher = state;
+	if (watcher->phase != PHASE_IDLE) {
+		end_turn(watcher, NULL);
+		give_up(watcher, &watcher->batch, why);
+	}
+	give_up(watcher, &watcher->suspicions.batch, why);
+}
+
+static void stall_watcher_count(void *state, struct watch_counts *counts)
+{
+	const struct stall_watcher *watcher = state;
+	counts->has_stalls = true;
+	counts->n_unexplained += watcher->n_unexplained;
+	counts->n_given_up += watcher->n_given_up;
+	if (!watcher->host->context->filter->is_narrowed)
+		counts->n_signs_lost = signs_count_lost(&watcher->notice->signs);
+}
+
+static int stall_watcher_start(struct watch_host *host, const struct rule *const *rules,
+			       size_t n_rules, void **ret_state, struct error *err)
+{
+	const struct source_context *context = host->context;
+	struct stall_watcher *watcher = *ret_state = calloc(1, sizeof(*watcher));
+	if (!watcher)
+		return error_no_memory(err);
+	watcher->host = watcher->rows.host = host;
+	watcher->rule = watcher->rows.rule = rules[0];
+	watcher->rows.is_logged = context->owner == 0;
+	watcher->copy_fd = -1;
+	watcher->notice = daemon_service_state(context->daemon, &notice_service);
+	if (!watcher->notice)
+		return error_say(err, -EOPNOTSUPP, "this tracedd has no explainer");
+
+	uint64_t min_ns =
+		MIN(context->daemon->config->stall_log_min_ns, rules[0]->threshold_ns / 2);
+	watcher->suspicions.min_ns = min_ns;
+	watcher->listener = (struct sign_listener){ min_ns, take_sign };
+	int r = source_charge(context, sizeof(*watcher), "a stall rule", err);
+	if (r == 0)
+		r = signs_listen(&watcher->notice->signs, &watcher->listener, err);
+	watcher->is_listening = r == 0;
+	return r;
+}
+
+static void stall_watcher_free(void *state)
+{
+	struct stall_watcher *watcher = state;
+	if (watcher->phase != PHASE_IDLE)
+		end_turn(watcher, NULL);
+	if (watcher->is_listening)
+		signs_leave(&watcher->notice->signs, &watcher->listener);
+	stall_rows_deinit(&watcher->rows);
+	free(watcher);
+}
+
+const struct watcher_type stall_watcher = {
+	.start = stall_watcher_start,
+	.poll = stall_watcher_poll,
+	.saved = stall_watcher_saved,
+	.finish = stall_watcher_finish,
+	.count = stall_watcher_count,
+	.free = stall_watcher_free,
+};
