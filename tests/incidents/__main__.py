@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lib.paths import SOURCE
 
-from . import catalog, fixtures, record, score
+from . import catalog, fixtures, quiet, record, score, stall_log
 
 KERNELS = ("6.1", "6.12", "7.3")
 
@@ -14,7 +14,7 @@ KERNELS = ("6.1", "6.12", "7.3")
 def main():
     parser = argparse.ArgumentParser(
         prog="./dev accuracy", description="Stage stalls in guests, and score what `why` says.")
-    parser.add_argument("step", nargs="?", choices=["record", "score", "cut", "list"],
+    parser.add_argument("step", nargs="?", choices=["record", "score", "cut", "list", "quiet"],
                         help="without one: record, then score")
     parser.add_argument("--kernel", action="append", default=[],
                         help=f"repeatable; by default {', '.join(KERNELS)} are recorded")
@@ -26,7 +26,14 @@ def main():
                         help="how often to try a staging whose victim does not stall")
     parser.add_argument("--fixtures", type=Path, default=fixtures.FIXTURES,
                         help="where cut writes")
+    parser.add_argument("--minutes", type=float, default=30, help="how long quiet watches a load")
+    parser.add_argument("--load", action="append", choices=quiet.LOADS,
+                        help="for quiet; repeatable; by default each in turn")
     options = parser.parse_args()
+    if options.step == "quiet":
+        return int(not all([quiet.watch(kernel, load, options.minutes)
+                            for kernel in options.kernel or ["6.12"]
+                            for load in options.load or quiet.LOADS]))
 
     stagings = catalog.select(options.staging)
     if not stagings:
@@ -45,6 +52,8 @@ def main():
         for recording in chosen:
             if recording.staged:
                 print(f"{recording.name}: {fixtures.cut(recording, options.fixtures)}")
+    if options.step in (None, "score"):
+        stall_log.score(chosen)
     return int(options.step in (None, "score") and not score.score(chosen))
 
 

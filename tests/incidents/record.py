@@ -16,6 +16,7 @@ from lib.paths import BUILD
 from lib.process import run
 from lib.workloads import DEFAULT_FLAGS
 
+from . import stall_log
 from .stage import PROGRAMS, NotStaged, Stage
 
 SERVERS = ("bindfs", "default-jre-headless", "haproxy", "nfs-kernel-server", "nftables",
@@ -68,7 +69,7 @@ class Recorder:
         self._played = 0
         for file in files:
             self.guest.put(f"{PROGRAMS}/{file.name}", file)
-        self.guest.start_daemon()
+        self.guest.start_daemon(config=stall_log.CONFIG)
 
     def _snapshot(self, began, path):
         self.guest.tracectl("snapshot", "--from", rfc3339(began), "-o", "/run/incident.pftrace")
@@ -84,7 +85,7 @@ class Recorder:
             if NOISES[noise]:
                 stage.c("background", *NOISES[noise])
             at = staging.run(stage)
-            facts = {"noise": noise}
+            facts = {"noise": noise, "logged": True}
             if staging.mechanism:
                 start, end = stage.await_stall()
                 at = (start + end) / 2
@@ -139,6 +140,8 @@ def record(kernel, stagings, root, attempts=ATTEMPTS):
                     shutil.rmtree(root / kernel / staging.name)
                 partial.rename(root / kernel / staging.name)
             stagings = failed
+        if recorder:
+            stall_log.keep(recorder.guest, root / kernel)
     finally:
         if recorder:
             recorder.guest.close()
