@@ -124,6 +124,7 @@ static int pass_run(struct pass *pass, const struct report_kind *kind, struct er
 struct answer {
 	struct buffer out, page;
 	const char *host;
+	uint32_t machine;
 	uint64_t stall_ns;
 };
 
@@ -182,6 +183,7 @@ static int analyse_machines(const struct report_request *request, const struct r
 		if (r >= 0)
 			r = analyse_machine(*request, kind, other ?: file, answer, err);
 		answer->host = (i ? file->machines[i] : file->header)->host->hostname;
+		answer->machine = i;
 		answers->n_items += r >= 0;
 	}
 	return answers->n_items && (r == -ERANGE || r == -ENOENT) ? 0 : r;
@@ -202,7 +204,7 @@ static void put_under_host(const struct answer *answer, struct buffer *out)
 {
 	buffer_put_text(out, out->size ? "\n== " : "== ");
 	text_put_escaped(out, answer->host, strlen(answer->host));
-	buffer_put_text(out, " ==\n\n");
+	buffer_printf(out, " (--machine %u) ==\n\n", answer->machine);
 	buffer_put(out, answer->out.data, answer->out.size);
 }
 

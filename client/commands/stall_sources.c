@@ -216,9 +216,9 @@ int stall_sources_read_daemon(struct stall_sources *sources, struct error *err)
 	sources->is_of_daemon = true;
 	for (uint32_t index = 0;; index++) {
 		_cleanup_close_ int fd = daemon_open_stall_log(sources->call, index, err);
-		if (fd < 0 && (fd != -ENOMSG || index > 0))
+		if (fd < 0)
 			return fd == -ENOMSG ? 0 : fd;
-		if (fd < 0 || (index > 0 && is_too_old(sources, fd)))
+		if (index > 0 && is_too_old(sources, fd))
 			continue;
 		int r = read_log(sources, take_fd(fd), DAEMON_LOG_NAME, index == 0, err);
 		if (r < 0)

@@ -53,7 +53,8 @@ def main():
             rows.append([label, measure.spread(seconds, 1), measure.spread(cpu_s, 1),
                          f"{min(cpu_s) / peer_s:.2f}", measure.spread(peak_mb, 0)])
         print(f"{n_rows:,} rows, {log.stat().st_size / 2**20:.0f} MiB")
-    measure.print_table(["Command", "Seconds", "CPU seconds", "CPU against Python", "Peak MB"], rows)
+    measure.print_table(["Command", "Seconds", "CPU seconds", "CPU against Python", "Peak MB"],
+                        rows)
 
 
 if __name__ == "__main__":

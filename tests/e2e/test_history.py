@@ -1,13 +1,15 @@
 """`why`, `report` and `stalls` where no one file of one host is named."""
 
 import datetime
+import json
 import os
 import subprocess
 
 import pytest
 
 from lib.paths import TRACECTL
-from lib.stall_rows import starved
+from lib.process import run, wait_for
+from lib.stall_rows import lines, row, starved
 
 # What the made-up traces call 2 s and 3.5 s.
 STALL = [(2000, 3500)]
@@ -33,7 +35,7 @@ def test_why_and_report_cover_every_host_of_a_merged_file(tmp_path, tracectl):
     assert (why["host"], why["unit"], why["mechanism"]) == ("beta", "api.service", "cpu")
     assert [(one["host"], one["found"]) for one in why["machines"]] == \
         [("alpha", False), ("beta", True)]
-    assert tracectl("why", "both").stdout.startswith("== beta ==")
+    assert tracectl("why", "both").stdout.startswith("== beta (--machine 1) ==")
     assert not tracectl.json("why", "both", "--machine", "alpha")["found"]
 
     report = tracectl.json("report", "sched", "both")
@@ -82,3 +84,42 @@ def test_they_work_through_ssh(tmp_path, tracectl, spool):
     for arguments in (["why", "--unit", "api", "--at", AT], ["report", "sched", "flight/old"],
                       ["diff", "flight/old@..+2s", "flight/old@+2s.."]):
         assert tracectl.json(*arguments, "--host", "db", env=env) == spool.tracectl.json(*arguments)
+
+
+@pytest.fixture
+def logged(stopped_daemon):
+    """A daemon whose log has a row from an hour ago, and a rotated one from three hours ago."""
+    now = datetime.datetime.now(datetime.timezone.utc)
+    rows = [row(hours, now - datetime.timedelta(hours=hours)) for hours in (3, 1)]
+    folder = stopped_daemon.state_dir / "stalls.d"
+    folder.mkdir()
+    old = folder / f"stalls-{int(now.timestamp() * 1e6):016x}.jsonl"
+    old.write_bytes(lines(rows[0]))
+    run("zstd", "-q", "--rm", old)
+    (folder / "stalls.jsonl").write_bytes(lines(rows[1]))
+    tracectl = stopped_daemon.start().tracectl
+    wait_for(lambda: tracectl("stalls").stdout, "the daemon to open its log", interval=0.02)
+    return tracectl, rows
+
+
+def test_stalls_reads_this_hosts_log(logged):
+    tracectl, rows = logged
+    assert tracectl("stalls", "--json").json_lines() == rows
+    assert tracectl("stalls", "--json", "--from", "-2h").json_lines() == rows[1:]
+    assert tracectl("stalls", "--from", "-12h").stdout.startswith("TIME       LENGTH  UNIT  ")
+    child = tracectl.spawn("stalls", "--json", "--follow")
+    assert [json.loads(child.stdout.readline()) for _ in rows] == rows
+
+
+def test_why_shows_the_row_when_the_trace_is_gone(logged):
+    tracectl, rows = logged
+    minute = rows[0]["start"][11:16]
+    why = tracectl.json("why", "--unit", "mailer", "--at", minute, env={"TZ": "UTC"})
+    assert (why["found"], why["cause"], why["row"]) == (True, "task", rows[0])
+    assert why["culprit"]["unit"] == "nightly.service"
+    text = " ".join(tracectl("why", "--from", "-2h").stdout.split())
+    assert "nightly.service held /state" in text
+
+    refusal = tracectl("why", "--at", "-2h", check=False, env={"TZ": "UTC"})
+    assert refusal.returncode == 1
+    assert f"the stall log reaches back to {rows[0]['start'][:10]} {minute}" in refusal.stderr

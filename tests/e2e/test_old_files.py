@@ -9,6 +9,7 @@ what that release answered for them.
 
 import hashlib
 import json
+import re
 
 import pytest
 
@@ -67,4 +68,9 @@ def assert_kept(old, new, path):
 
 @pytest.mark.parametrize("name", ANSWERS)
 def test_print_and_the_reports_give_what_release_0_1_gave(tracectl, name):
-    assert_kept(ANSWERS[name], old_answers.ask(tracectl, RELEASE / name), [])
+    answers = old_answers.ask(tracectl, RELEASE / name)
+    # That release showed only the first host, which is now the text's first section.
+    for key, text in answers.items():
+        if isinstance(text, str) and text.startswith("== "):
+            answers[key] = re.split(r"\n?== .* ==\n\n", text)[1]
+    assert_kept(ANSWERS[name], answers, [])
