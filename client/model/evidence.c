@@ -5,6 +5,7 @@
 #include "common/base/search.h"
 #include "common/base/text.h"
 #include "common/chunk/packet.h"
+#include "common/control/session_options.h"
 #include "common/stacks/stack_reader.h"
 
 /* Perfetto's field numbers, in SysStats. */
@@ -343,8 +344,7 @@ int evidence_load(const struct trace_file *file, struct time_range range, unsign
 	_cleanup_(evidence_freep) struct evidence *evidence = calloc(1, sizeof(*evidence));
 	if (!evidence)
 		return error_no_memory(err);
-	for (size_t i = 0; i < file->header->spec->n_presets; i++)
-		evidence->has_preset |= text_equal(file->header->spec->presets[i], "stalls");
+	evidence->has_preset = spec_has_preset(file->header->spec, "stalls");
 
 	struct loading loading = { evidence, range };
 	struct chunk_work work = {

@@ -63,8 +63,8 @@ const struct option_row keep_options[] = {
 	  "keep_bytes" },
 	{ "keep-time", 0, "TIME", "Remove the session's files at this age", "keep_ns" },
 	{ "trigger", 0, "RULE",
-	  "Save a trace on runq:TIME, blocked:TIME, psi:cpu:20%, event:EVENT, unit-failed:UNIT or "
-	  "span:NAME:TIME. Repeatable",
+	  "Save a trace on stall:TIME, runq:TIME, blocked:TIME, psi:cpu:20%, event:EVENT, "
+	  "unit-failed:UNIT or span:NAME:TIME. Repeatable",
 	  "triggers" },
 	{ "before", 0, "TIME", "Save this much from before a firing (default: 30s)", "before_ns" },
 	{ "after", 0, "TIME", "Save this much from after a firing (default: 5s)", "after_ns" },
