@@ -55,7 +55,8 @@ def main():
         rows, plain_s = [], None
         for label, arguments in [("report sched", ["report", "sched", trace]),
                                  ("why", ["why", trace]),
-                                 ("why --comm --at", ["why", trace, "--comm", "flock", "--at", at])]:
+                                 ("why --comm --at",
+                                  ["why", trace, "--comm", "flock", "--at", at])]:
             seconds, peak_mb, _ = zip(*(timed(*arguments) for _ in range(options.runs)))
             plain_s = plain_s or min(seconds)
             rows.append([label, measure.spread(seconds, 2), f"{min(seconds) / plain_s:.2f}",

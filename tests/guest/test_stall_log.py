@@ -10,7 +10,8 @@ def row_of(guest, unit, mechanism):
     def find():
         lines = guest.read(LOG).splitlines() if guest.glob(LOG) else []
         return next((row for row in map(json.loads, lines)
-                     if (row["unit"], row["mechanism"]) == (unit, mechanism) and row["trace"]), None)
+                     if (row["unit"], row["mechanism"]) == (unit, mechanism) and row["trace"]),
+                    None)
     return guest.wait_for(find, f"a row for {unit}", timeout=120)
 
 
