@@ -184,6 +184,8 @@ struct signs {
 	bool odd_length; /* far longer than is usual there */
 	bool odd_waker;
 	bool is_unique;
+	bool has_own_habit; /* a firm one, and not only that of its like */
+	bool is_polling;
 	enum doing waker_doing;
 };
 
@@ -213,13 +215,15 @@ static enum hindrance judge_lock(const struct step *last, const struct signs *si
 	return signs->odd_waker && signs->is_unique ? HINDRANCE_WEAK : HINDRANCE_NONE;
 }
 
+/* Builds, shells and supervisors wait for children of any length, as their job. */
 static enum hindrance judge_child(const struct step *last, const struct signs *signs)
 {
-	if (!signs->odd_length)
+	if (!signs->odd_length ||
+	    (last->interval.open_end && (!signs->has_firm_habit || signs->odd_place)))
 		return HINDRANCE_NONE;
-	return last->interval.open_end ? signs->has_firm_habit && !signs->odd_place ? HINDRANCE_WEAK
-										    : HINDRANCE_NONE
-				       : HINDRANCE_STRONG;
+	bool is_plain =
+		signs->has_own_habit && signs->is_unique && signs->resumed && !signs->is_polling;
+	return is_plain ? HINDRANCE_STRONG : HINDRANCE_WEAK;
 }
 
 static enum hindrance judge_timer(const struct step *last, const struct signs *signs)
@@ -248,6 +252,10 @@ static struct signs signs_of(struct timeline *timeline, const struct track *trac
 		.has_habit = has_lasted && habit.n_cycles >= HABIT_CYCLES_MIN,
 		.has_firm_habit = has_lasted && habit.n_cycles >= FIRM_CYCLES,
 		.was_woken = spell->waker,
+		.is_polling =
+			last->sleep &&
+			strstr(stack_set_text(&timeline->evidence->set, last->sleep->syscall) ?: "",
+			       "epoll"),
 		.resumed = habit.n_after >= 2,
 		.is_unique = habit.n_as_long == 0,
 		.odd_waker = percent(habit.by_same_waker_ns, habit.same_call_ns) < RARE_PERCENT,
@@ -259,6 +267,7 @@ static struct signs signs_of(struct timeline *timeline, const struct track *trac
 		signs.has_habit && percent(habit.n_as_long, habit.n_cycles) <= RARE_PERCENT;
 	signs.odd_place = signs.has_habit && habit.asleep_ns && !objects_vary &&
 			  percent(habit.here_ns, habit.asleep_ns) < RESTING_PERCENT;
+	signs.has_own_habit = signs.has_firm_habit;
 	if (!signs.has_habit && habit_outlives_its_like(timeline, track->thread, spell->range))
 		signs.has_habit = signs.has_firm_habit = signs.resumed = signs.odd_length =
 			signs.odd_place = true;

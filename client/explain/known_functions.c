@@ -182,7 +182,7 @@ bool known_as_runtime_helper(const char *name)
 	return known_as_collector(name) ||
 	       matches("C[12]?Compiler* G1?* VM?Periodic* ZWorker* ZDirector Service?Thread "
 		       "Monitor?Deflati* Sweeper?thread Reference?Handl* Finalizer Common-Cleaner "
-		       "DestroyJavaVM V8?* .NET?* jemalloc_bg_thd",
+		       "DestroyJavaVM V8?* .NET?* jemalloc_bg_thd tracedd-*",
 		       name, "");
 }
 
