@@ -14,6 +14,15 @@ static const char *port_of(const char *address)
 	return strrchr(address, ':') ?: "";
 }
 
+/* A full listener here says nothing of another host's that has the same port. */
+static bool is_to_listener(const char *local, const char *peer, const char *listener)
+{
+	size_t host_bytes = strlen(peer) - strlen(port_of(peer)) + 1;
+	return text_equal(port_of(listener), port_of(peer)) &&
+	       (text_equal(listener, peer) || strncmp(local, peer, host_bytes) == 0 ||
+		text_after(peer, "127."));
+}
+
 /* Either end may be the one that has to send again. */
 static struct losses count_losses(const struct part *part, const char *local, const char *peer)
 {
@@ -28,7 +37,7 @@ static struct losses count_losses(const struct part *part, const char *local, co
 		bool is_theirs =
 			text_equal(incident->peer, local) && text_equal(incident->local, peer);
 		if (incident->kind == TRACEDD__INCIDENT_KIND__INCIDENT_LISTEN_OVERFLOW) {
-			if (!text_equal(port_of(incident->local), port_of(peer)))
+			if (!is_to_listener(local, peer, incident->local))
 				continue;
 			losses.n_overflows++;
 			losses.overflow = incident;

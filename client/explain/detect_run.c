@@ -83,6 +83,16 @@ int detect_running(struct part *part, struct error *err)
 		finding_cite(&finding, "%s ran for %s.", part_subject(part),
 			     format_time(part->ns).text);
 	}
+	uint64_t merged_ns = 0;
+	items_foreach(step, part->steps, part->n_steps)
+		merged_ns += step->is_merged ? step_ns(step) : 0;
+	if (2 * merged_ns > part->ns && finding.confidence != CONFIDENCE_CERTAIN) {
+		finding.confidence = CONFIDENCE_POSSIBLE;
+		finding_cite(&finding,
+			     "The trace is so busy that steps under %s were merged: these may have "
+			     "been short waits.",
+			     format_time(part->timeline->shortest_ns).text);
+	}
 	/* Without samples, reclaim and interrupts look the same as its own work. */
 	if (part->chain->request->file->totals.n_samples == 0 &&
 	    2 * part->ns > part->chain->stall_ns) {

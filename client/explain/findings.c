@@ -40,6 +40,7 @@ static void merge(struct finding *kept, struct finding *other)
 		*other = smaller;
 	}
 	kept->ns = ns;
+	kept->mechanism_ns += other->mechanism_ns;
 	if (other->ns > ns / 10)
 		finding_add_evidence(kept, other);
 }
@@ -47,12 +48,18 @@ static void merge(struct finding *kept, struct finding *other)
 void findings_add(struct findings *findings, struct finding *finding)
 {
 	finding->link_ns = finding->ns;
-	struct finding *same = NULL;
-	for (size_t i = 0; i < findings->n_items && !same; i++)
-		same = are_same(&findings->items[i], finding) ? &findings->items[i] : NULL;
+	struct finding *same = NULL, *larger = NULL;
+	for (size_t i = 0; i < findings->n_items && !same; i++) {
+		struct finding *item = &findings->items[i];
+		same = are_same(item, finding) ? item : NULL;
+		if (item->mechanism == finding->mechanism && item->ns >= finding->ns)
+			larger = item;
+	}
 	if (same) {
 		merge(same, finding);
-	} else if (findings->n_items < FINDINGS_MAX && finding->ns) {
+	} else if (findings->n_items >= FINDINGS_MAX && larger) {
+		larger->mechanism_ns += finding->ns;
+	} else if (finding->ns) {
 		if (array_reserve(findings->items, findings->capacity, findings->n_items + 1)) {
 			findings->items[findings->n_items++] = *finding;
 			finding->evidence = (struct sentences){ 0 };
@@ -83,7 +90,8 @@ void findings_rank(struct findings *findings)
 {
 	uint64_t totals_ns[N_MECHANISMS] = { 0 };
 	for (size_t i = 0; i < findings->n_items; i++)
-		totals_ns[findings->items[i].mechanism] += findings->items[i].ns;
+		totals_ns[findings->items[i].mechanism] +=
+			findings->items[i].ns + findings->items[i].mechanism_ns;
 	for (size_t i = 0; i < findings->n_items; i++)
 		findings->items[i].mechanism_ns = totals_ns[findings->items[i].mechanism];
 	if (findings->n_items)

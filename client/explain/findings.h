@@ -5,7 +5,7 @@
 #include "client/explain/mechanism.h"
 #include "client/model/threads.h"
 
-/* Past this, further kinds of finding are dropped. They are the slightest. */
+/* Past this, a finding that is not its mechanism's largest only adds to the mechanism's time. */
 #define FINDINGS_MAX 64
 #define FINDING_EVIDENCE_MAX 6
 #define FINDING_TEXT_BYTES 640

@@ -5,6 +5,8 @@
 #include "common/base/text.h"
 
 #define HABIT_REACH_NS (30 * NS_PER_S)
+/* A short spell looks only this many of its lengths away, since a track may have many. */
+#define HABIT_REACH_SPELLS 200
 /* Where a thread spends less of its sleep than this, it does not rest. */
 #define RESTING_PERCENT 25
 /* At most this share of a thread's sleeps may be as long as one that is out of the ordinary. */
@@ -76,11 +78,12 @@ static struct habit habit_around(const struct timeline *timeline, const struct t
 {
 	struct habit habit = { 0 };
 	uint64_t futexes[2] = { 0 };
+	uint64_t reach_ns =
+		HABIT_REACH_SPELLS * MIN(spell->asleep_ns, HABIT_REACH_NS / HABIT_REACH_SPELLS);
 	const struct step *last = spell->last, *end = track->steps + track->n_steps;
 	for (const struct step *step =
-		     track->steps +
-		     track_find(track, clock_minus(spell->range.from_ns, HABIT_REACH_NS));
-	     step < end && step->interval.from_ns < spell->range.to_ns + HABIT_REACH_NS; step++) {
+		     track->steps + track_find(track, clock_minus(spell->range.from_ns, reach_ns));
+	     step < end && step->interval.from_ns < spell->range.to_ns + reach_ns; step++) {
 		uint64_t n_cycles = habit_cycles(timeline, step);
 		if (n_cycles == 0 || (step >= spell->first && step <= last))
 			continue;

@@ -31,11 +31,6 @@ const struct reading *incidents_from(const struct timeline *timeline, uint64_t t
 	return all->n ? all->items + count_leading(i, all->n, all->items[i].ts_ns < ts_ns) : NULL;
 }
 
-const struct reading *incidents_end(const struct timeline *timeline)
-{
-	return incidents_from(timeline, UINT64_MAX);
-}
-
 struct bracket limits_find(const struct timeline *timeline, const struct thread *thread,
 			   struct time_range range,
 			   uint64_t (*score)(struct bracket bracket, const void *userdata),

@@ -27,7 +27,6 @@ bool cgroup_contains(const char *cgroup, const char *path);
 
 /* The incidents from a time on, in order: for (item = from; item < end; item++). */
 const struct reading *incidents_from(const struct timeline *timeline, uint64_t ts_ns);
-const struct reading *incidents_end(const struct timeline *timeline);
 
 struct cpu_throttling {
 	uint64_t throttled_ns; /* of the step */

@@ -51,6 +51,9 @@ static size_t cover(const struct explanation *why, struct entry *rest, const str
 		const struct thread *thread = entry->candidate.thread;
 		if (entry->is_covered || !lies_mostly_in(entry->candidate.range, why->stall.range))
 			continue;
+		/* A doubtful stall may go unlisted, and must not take a sure one with it. */
+		if (why->stall.is_doubtful && !entry->candidate.is_doubtful)
+			continue;
 		if (is_for_task &&
 		    (thread == verdict->culprit || thread == verdict->link->thread)) {
 			entry->is_covered = true;
