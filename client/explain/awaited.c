@@ -1,5 +1,6 @@
 #include "client/explain/awaited.h"
 
+#include "client/explain/classify.h"
 #include "common/base/clock.h"
 
 /* A request is sent, and its server's thread is made, this near to the start of the wait. */
@@ -59,7 +60,9 @@ static bool was_asked(struct timeline *timeline, const struct track *track,
 		    track->steps[i].interval.waker.tid != client->tid)
 			continue;
 		const struct step *step = &timeline_track(timeline, track->thread)->steps[i];
-		if (step->waker == client && step->nature == NATURE_IDLE)
+		const struct wait_object *object = step_object(timeline, step);
+		if (step->waker == client && object && object->kind == OBJECT_SOCKET &&
+		    !classify_is_client(timeline, step))
 			return true;
 	}
 	return false;

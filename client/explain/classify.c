@@ -4,6 +4,7 @@
 
 #include "client/explain/limits.h"
 #include "common/base/clock.h"
+#include "common/base/search.h"
 #include "common/base/text.h"
 
 /* A short sleep is taken for the like of a recorded one that is this near in time and length. */
@@ -163,6 +164,11 @@ static void classify_by_waker(struct timeline *timeline, struct step *step)
 							     step->sleep->waker_stack, known_waker)
 						   : NULL;
 	const struct wait_object *object = step_object(timeline, step);
+	/* Only a signal from its own service is a latch. */
+	if (row && row->mechanism == MECHANISM_LOCK &&
+	    !text_equal(thread_cgroup(step->waker, step->interval.to_ns),
+			thread_cgroup(step->interval.thread, step->interval.to_ns)))
+		return;
 	if (row && (row->nature == NATURE_IDLE || step->mechanism == MECHANISM_UNKNOWN))
 		set(step, row->mechanism, row->nature);
 	else if (object && object->kind == OBJECT_PIPE &&
@@ -217,15 +223,27 @@ static void forget_last_waker(struct timeline *timeline, struct track *track)
 			return;
 		if (step->spent != SPENT_BLOCKED || step_ns(step) < timeline->min_stall_ns)
 			continue;
-		bool by_signal =
-			step->sleep ? known_as_signal(timeline->evidence, step->sleep->waker_stack)
-				    : step->waker && step->waker->tid == 1;
+		bool by_signal = (step->sleep &&
+				  known_as_signal(timeline->evidence, step->sleep->waker_stack)) ||
+				 (step->waker && step->waker->tid == 1 &&
+				  step->interval.state != STATE_UNINTERRUPTIBLE);
 		if (by_signal && step->interval.state != STATE_STOPPED) {
 			step->waker = NULL;
 			step->interval.open_end = true;
 		}
 		return;
 	}
+}
+
+/* It was taken off a CPU that then idled, or that a probe on throttling may speak for. */
+static bool seems_throttled(const struct timeline *timeline, const struct interval *wait)
+{
+	if (!wait->preempted || wait->cpu != wait->queue_cpu ||
+	    (timeline->evidence->has_preset && !wait->realtime))
+		return false;
+	size_t at = count_leading(i, timeline->n_idle, timeline->idle[i].from_ns < wait->from_ns);
+	return (at < timeline->n_idle && timeline->idle[at].from_ns == wait->from_ns) ||
+	       model_knows(timeline->model, FACT_BIT(FACT_THROTTLE));
 }
 
 void classify_track(struct timeline *timeline, struct track *track)
@@ -249,6 +267,7 @@ void classify_track(struct timeline *timeline, struct track *track)
 			bool is_throttled = limits_cpu_throttled(timeline, step).throttled_ns >
 					    step_ns(step) / 2;
 			set(step, is_throttled ? MECHANISM_THROTTLED : MECHANISM_CPU, NATURE_STALL);
+			step->seems_throttled = seems_throttled(timeline, &step->interval);
 			/* Without its wake-up, it may have been asleep. */
 			step->hindrance =
 				step->interval.open_start ? HINDRANCE_NONE : HINDRANCE_STRONG;

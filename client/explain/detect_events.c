@@ -90,7 +90,7 @@ int detect_from_events(struct part *part, struct error *err)
 	struct model *model = part->timeline->model;
 	if (step->sleep || step->interval.open_end || !part_is_notable(part))
 		return 0;
-	struct wait_context context = { .syscall = -1, .softirq = -1 };
+	struct wait_context context = { .softirq = -1 };
 	if (model_knows(model, FACTS_IO | FACTS_IRQ | FACTS_RECLAIM | FACT_BIT(FACT_TIMER))) {
 		int r = wait_context_gather(model, &step->interval, &context, err);
 		if (r < 0)

@@ -177,6 +177,12 @@ static void tell_no_stall(struct explanation *why, const struct report_request *
 				   "--preset stalls");
 	}
 	sentences_add(&why->headline, "%s", buffer_text(&why->summary));
+	const struct series *skips = &why->timeline.evidence->skips;
+	items_foreach(item, skips->items, skips->n)
+		if (item->skipped->long_suspect_sleeps &&
+		    time_range_touches(stall->searched, item->previous_ns, item->ts_ns))
+			sentences_add(&why->headline, "Some long sleeps were past the recorder's "
+						      "budget, which may hide one.");
 	if (gap_ns)
 		sentences_add(&why->headline,
 			      "Events are missing for %s of that time, which may hide one.",

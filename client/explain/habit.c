@@ -1,6 +1,7 @@
 #include "client/explain/habit.h"
 
 #include "client/explain/awaited.h"
+#include "client/explain/limits.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
 
@@ -189,16 +190,21 @@ struct signs {
 	bool is_unique;
 	bool has_own_habit; /* a firm one, and not only that of its like */
 	bool is_polling;
+	bool was_asked; /* its waker is the server that it asked, and has not rested since */
+	bool was_long_poll;
 	enum doing waker_doing;
 };
 
 static enum hindrance judge_reply(const struct step *last, const struct signs *signs)
 {
+	if (signs->was_long_poll)
+		return HINDRANCE_NONE;
 	if (signs->odd_length)
 		return last->interval.open_end && !signs->has_firm_habit ? HINDRANCE_WEAK
 									 : HINDRANCE_STRONG;
-	return !signs->has_habit && signs->waker_doing == DOING_WORK ? HINDRANCE_WEAK
-								     : HINDRANCE_NONE;
+	return !signs->has_habit && (signs->waker_doing == DOING_WORK || signs->was_asked)
+		       ? HINDRANCE_WEAK
+		       : HINDRANCE_NONE;
 }
 
 /* Also for a sleep of which nothing is known but its waker. */
@@ -242,15 +248,33 @@ static enum hindrance (*const judges[N_MECHANISMS])(const struct step *, const s
 	[MECHANISM_TIMER] = judge_timer,
 };
 
+/* Whether the server answered only because another client had just brought it something. */
+static bool passed_on_a_request(struct timeline *timeline, const struct spell *spell)
+{
+	const struct track *server = timeline_track(timeline, spell->waker);
+	size_t at = server ? track_find(server, spell->range.to_ns - 1) : 0;
+	uint64_t since_ns = clock_minus(spell->range.to_ns, timeline->min_stall_ns / 2);
+	while (at-- > 0 && server->steps[at].interval.to_ns > since_ns) {
+		const struct step *step = &server->steps[at];
+		if (is_free_sleep(step) && step->sleep)
+			return step->nature == NATURE_IDLE &&
+			       step->waker != spell->last->interval.thread &&
+			       (step->waker || step->interval.waker.context == CONTEXT_SOFTIRQ) &&
+			       !limits_saw_retransmit(timeline, spell->range);
+	}
+	return false;
+}
+
 static struct signs signs_of(struct timeline *timeline, const struct track *track,
 			     const struct spell *spell)
 {
 	struct habit habit = habit_around(timeline, track, spell);
 	const struct step *last = spell->last;
 	/* A flurry of sleeps as a thread starts is no habit. */
-	bool is_older = track->thread->since_ns < timeline->range.from_ns;
+	bool may_learn_later = track->thread->since_ns < timeline->range.from_ns ||
+			       last->mechanism == MECHANISM_REPLY;
 	bool has_lasted =
-		habit.before_ns + (is_older ? habit.after_ns : 0) >= timeline->min_stall_ns;
+		habit.before_ns + (may_learn_later ? habit.after_ns : 0) >= timeline->min_stall_ns;
 	struct signs signs = {
 		.has_habit = has_lasted && habit.n_cycles >= HABIT_CYCLES_MIN,
 		.has_firm_habit = has_lasted && habit.n_cycles >= FIRM_CYCLES,
@@ -276,6 +300,12 @@ static struct signs signs_of(struct timeline *timeline, const struct track *trac
 			signs.odd_place = true;
 	if (spell->waker)
 		signs.waker_doing = doing_of(timeline, spell->waker, spell->range, track->thread);
+	if (spell->waker && last->mechanism == MECHANISM_REPLY) {
+		signs.was_asked = !signs.has_habit &&
+				  awaited_infer(timeline, last, spell->range) == spell->waker;
+		signs.was_long_poll =
+			signs.waker_doing != DOING_WORK && passed_on_a_request(timeline, spell);
+	}
 	return signs;
 }
 

@@ -161,7 +161,8 @@ const char *known_sleep_caller(const struct evidence *evidence, uint32_t stack)
 bool known_as_signal(const struct evidence *evidence, uint32_t waker_stack)
 {
 	return stack_has(evidence, waker_stack,
-			 "complete_signal *send_signal* do_send_sig_info zap_other_threads");
+			 "complete_signal signal_wake_up* zap_other_threads") &&
+	       !stack_has(evidence, waker_stack, "do_notify_parent");
 }
 
 bool known_as_routine(const char *function)

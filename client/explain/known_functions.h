@@ -36,7 +36,7 @@ const struct known_function *known_waker(const struct evidence *evidence, uint32
 /* The innermost kernel function that says where a thread slept, rather than how; or NULL. */
 const char *known_sleep_caller(const struct evidence *evidence, uint32_t stack);
 
-/* Whether a waker was sending a signal, or ending its whole process. */
+/* Whether a waker was interrupting it with a signal other than SIGCHLD, or ending its process. */
 bool known_as_signal(const struct evidence *evidence, uint32_t waker_stack);
 
 /* Whether nearly every stack has this frame. */

@@ -31,6 +31,16 @@ const struct reading *incidents_from(const struct timeline *timeline, uint64_t t
 	return all->n ? all->items + count_leading(i, all->n, all->items[i].ts_ns < ts_ns) : NULL;
 }
 
+bool limits_saw_retransmit(const struct timeline *timeline, struct time_range range)
+{
+	const struct reading *end = incidents_from(timeline, range.to_ns);
+	for (const struct reading *item = incidents_from(timeline, range.from_ns); item < end;
+	     item++)
+		if (*item->incident->peer)
+			return true;
+	return false;
+}
+
 struct bracket limits_find(const struct timeline *timeline, const struct thread *thread,
 			   struct time_range range,
 			   uint64_t (*score)(struct bracket bracket, const void *userdata),

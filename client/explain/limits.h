@@ -28,6 +28,9 @@ bool cgroup_contains(const char *cgroup, const char *path);
 /* The incidents from a time on, in order: for (item = from; item < end; item++). */
 const struct reading *incidents_from(const struct timeline *timeline, uint64_t ts_ns);
 
+/* Of any connection. */
+bool limits_saw_retransmit(const struct timeline *timeline, struct time_range range);
+
 struct cpu_throttling {
 	uint64_t throttled_ns; /* of the step */
 	const char *cgroup; /* NULL if it was not throttled */

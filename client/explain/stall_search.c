@@ -54,7 +54,8 @@ static struct sums add_up(struct stretch stretch)
 		sums.n_hindered++;
 		sums.longest_ns = MAX(sums.longest_ns, ns);
 		sums.weak_ns += step->hindrance == HINDRANCE_WEAK ? ns : 0;
-		if (mechanisms[step->mechanism].is_limit || step->nature == NATURE_AMBIGUOUS)
+		if (mechanisms[step->mechanism].is_limit || step->seems_throttled ||
+		    step->nature == NATURE_AMBIGUOUS)
 			sums.plain_ns += ns;
 	}
 	sums.score = (sums.hindered_ns - sums.weak_ns) / 100 * STRONG_WEIGHT +

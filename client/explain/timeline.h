@@ -23,6 +23,7 @@ struct step {
 	uint8_t spent; /* an enum spent */
 	uint8_t mechanism, nature, hindrance;
 	bool is_merged; /* a "run" that stands for many short steps of any kind */
+	bool seems_throttled; /* in a file without the kernel's word on that */
 	bool is_inferred; /* `waker` is who it seems to have been waiting for */
 	bool is_borrowed; /* `sleep` is another sleep's */
 };

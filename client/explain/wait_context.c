@@ -28,9 +28,7 @@ static void keep_text(char to[static PAIR_NAME_BYTES], struct fact_text text)
 
 static void follow_thread(struct wait_context *around, const struct fact *fact)
 {
-	if (FACT_BIT(fact->kind) & FACTS_SYSCALL)
-		around->syscall = fact->kind == FACT_SYSCALL_ENTER ? fact->syscall.number : -1;
-	else if (FACT_BIT(fact->kind) & FACTS_RECLAIM && fact->reclaim.who != RECLAIM_KSWAPD)
+	if (FACT_BIT(fact->kind) & FACTS_RECLAIM && fact->reclaim.who != RECLAIM_KSWAPD)
 		around->in_reclaim = fact->kind == FACT_RECLAIM_BEGIN;
 }
 
@@ -71,8 +69,6 @@ static void follow(struct gathering *gathering, const struct fact *fact)
 	around->kinds_seen |= FACT_BIT(fact->kind);
 	if (fact->tid == interval->thread->tid && fact->ts_ns <= from_ns)
 		follow_thread(around, fact);
-	if ((int)fact->cpu == cpu && fact->ts_ns >= from_ns && fact->tid != interval->thread->tid)
-		around->on_cpu_tid = fact->tid;
 	if ((int)fact->cpu == cpu && fact->kind == FACT_THROTTLE &&
 	    fact->tid == interval->thread->tid &&
 	    fact->ts_ns + THROTTLE_BEFORE_SWITCH_NS >= from_ns)
@@ -122,7 +118,7 @@ static bool finish_request(void *userdata, void *worker)
 int wait_context_gather(struct model *model, const struct interval *interval,
 			struct wait_context *around, struct error *err)
 {
-	*around = (struct wait_context){ .syscall = -1, .on_cpu_tid = -1, .softirq = -1 };
+	*around = (struct wait_context){ .softirq = -1 };
 	_cleanup_(fact_stream_freep) struct fact_stream *stream =
 		fact_stream_new(model, FACTS_FROM_TO(FACT_SWITCH, FACT_OOM_KILL));
 	if (!stream)

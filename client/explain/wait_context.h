@@ -1,14 +1,12 @@
-/* What the other events say about one wait or block: the call that it was in, and what ended it. */
+/* What the other events say about one wait or block: what its thread was in, and what ended it. */
 #pragma once
 
 #include "client/model/query.h"
 
 struct wait_context {
 	uint32_t kinds_seen;
-	int64_t syscall; /* that the thread was in; -1 if none is known */
 	bool in_reclaim;
 	bool throttled; /* the scheduler said so as the thread left its CPU, or since */
-	int32_t on_cpu_tid; /* someone seen on the interval's CPU meanwhile; -1 if nobody was */
 
 	/* What the waker's CPU was in the middle of, at the wake-up. */
 	char irq[PAIR_NAME_BYTES], timer[PAIR_NAME_BYTES]; /* "" if none */
