@@ -180,7 +180,7 @@ def configure(parser):
 
 def main():
     ensure_tracefs()
-    options = measure.options(__doc__, runs=9, configure=configure, spread="middle half")
+    options = measure.options(__doc__, runs=8, configure=configure, spread="middle half")
     Baseline.tree = options.baseline and options.baseline.resolve()
     kinds = []
     for kind in [Nothing, BareFtrace, Shipped] if options.switches_only else KINDS:
@@ -201,7 +201,7 @@ def main():
         print_server(runs)
     if not options.switches_only:
         measure.print_table(["At rest", "% of one CPU", "MB beyond the ring"],
-                            [at_rest(kind, 2 if options.quick else 20) for kind in kinds
+                            [at_rest(kind, 2 if options.quick else 15) for kind in kinds
                              if issubclass(kind, Narrowed) and kind is not Narrowed])
 
 
