@@ -239,6 +239,7 @@ static void add_disk_user(struct rows *rows, const struct reading *reading)
 	struct row *row = row_for(rows, key, reading);
 	if (!row)
 		return;
+	row->last = reading;
 	row->totals[0] += user->read_bytes;
 	row->totals[1] += user->written_bytes;
 	row->totals[2] += user->dirtied_bytes;
@@ -269,7 +270,7 @@ static void put_disk_users(const struct report_request *request, const struct ev
 			 &(struct section_layout){ "Who used them", "disk_users", columns }, &rows);
 	for (const struct row *row = rows.items; n-- > 0; row++) {
 		table_text(&section.table, row->first->disk_user->disk);
-		put_thread(&section.table, request, row->first->disk_user->pid, row->first->ts_ns);
+		put_thread(&section.table, request, row->last->disk_user->pid, row->last->ts_ns);
 		array_foreach(bytes, row->totals)
 			table_size(&section.table, *bytes);
 	}

@@ -54,6 +54,14 @@ static void run_round(struct stalls *stalls, uint64_t ts_ns, bool is_thorough)
 	_cleanup_buffer_ struct buffer disks = { 0 };
 	ts_ns = MAX(ts_ns, stalls->previous_ns);
 
+	/* First, or a process that starts during a slow round is dated before its own start. */
+	if (stalls->incidents) {
+		evidence_chunk_begin(&chunk, ts_ns);
+		wire_put_uint(&chunk.packets, EVIDENCE_PREVIOUS_NS, stalls->previous_ns);
+		incidents_put_disk_users(stalls->incidents, &chunk);
+		evidence_chunk_end(&chunk);
+	}
+
 	/* The disks give names to the cgroups' rows, and the cgroups to the incidents. */
 	disk_readings_put(&stalls->disks, &disks);
 	uint64_t n_skipped = stalls->cgroups ? cgroup_readings_put(stalls->cgroups, &stalls->disks,
@@ -69,8 +77,6 @@ static void run_round(struct stalls *stalls, uint64_t ts_ns, bool is_thorough)
 	wire_put_uint(&chunk.packets, EVIDENCE_PREVIOUS_NS, stalls->previous_ns);
 	buffer_put(&chunk.packets, disks.data, disks.size);
 	chunk.packets.failed |= disks.failed;
-	if (stalls->incidents)
-		incidents_put_disk_users(stalls->incidents, &chunk);
 	if (file_read(AT_FDCWD, "/proc/softirqs", SOFTIRQS_MAX_BYTES, &stalls->text, NULL) == 0)
 		softirq_readings_put(buffer_text(&stalls->text), &chunk.packets);
 	put_skipped(stalls, &before, n_skipped, &chunk.packets);
