@@ -173,16 +173,24 @@ def check_a_thousand_firings(guest, tracectl):
 def check_restart(guest, tracectl):
     guest.tracectl("trigger", "partial", "--reason", "before the restart")
     guest.systemctl("restart", "tracedd")
-    assert "cap of 3 a day" in guest.tracectl("trigger", "capped", check=False).stderr
-    assert "cooldown" in guest.tracectl("trigger", "cooling", check=False).stderr
+    guest.run([guest.workload("mischief"), "signals", 1])
+    guest.wait_for(lambda: status(guest)["cooling"]["counters"]["firings"] > 1000, "its next tick")
     check_storm_counts(guest, 1001)
+    assert "cap of 3 a day" in guest.tracectl("trigger", "capped").stderr
+
+    # Another kind of firing is not held back by the storm's cooldown, but by its own.
+    guest.tracectl("trigger", "cooling")
+    wait_for_traces(guest, "cooling", 2)
+    assert "cooldown" in guest.tracectl("trigger", "cooling").stderr
     [trace] = wait_for_traces(guest, "partial")
     assert tracectl.json("info", trace)["firings"][0]["detail"] == "before the restart"
 
 
 def check_calm(guest):
     rows = status(guest)
-    for name in [*RULES, "bystander", "flight"]:
+    # On an emulated CPU, the checks meanwhile can be real stalls to the shipped session.
+    assert rows["flight"]["counters"]["rules_unserved"] == 0, rows["flight"]["notes"]
+    for name in [*RULES, "bystander"]:
         assert rows[name]["counters"]["rules_unserved"] == 0, rows[name]["notes"]
         assert rows[name]["counters"]["firings"] == 0 and not saved(guest, name), name
     assert rows["partial"]["counters"]["rules_unserved"] == 1
@@ -220,8 +228,8 @@ def test_a_calm_minute_saves_nothing_and_after_a_restart_each_rule_saves_its_cau
 
     traces = {name: wait_for_traces(guest, name)[0] for names in provoke(guest) for name in names}
     assert not saved(guest, "bystander")
-    shipped = [tracectl.json("info", trace) for trace in wait_for_traces(guest, "flight", 2)]
-    assert "stall:1s" in {firing["rule"] for info in shipped for firing in info["firings"]}
+    guest.wait_for(lambda: all(rule in guest.tracectl("list", "flight", "--json").stdout
+                               for rule in ("stall:1s", RULES["oom"])), "both shipped rules")
 
     entries = guest.run("journalctl --sync; "
                         f"journalctl -o json MESSAGE_ID={SAVED_MESSAGE_ID}").json_lines()
