@@ -5,10 +5,13 @@
 #include "common/base/clock.h"
 #include "common/base/text.h"
 
+/* Two traces do not agree to the moment on where a stall ended. */
+#define GROWTH_MIN_NS (100 * NS_PER_MS)
+
 void known_stalls_deinit(struct known_stalls *known)
 {
-	for (size_t i = 0; i < MIN(known->n_added, KNOWN_STALLS_MAX); i++)
-		json_object_put(take_ptr(known->items[i].row));
+	array_foreach(row, known->rows)
+		json_object_put(take_ptr(*row));
 }
 
 struct known_stall *known_stalls_find(struct known_stalls *known, struct row_stall stall)
@@ -25,18 +28,24 @@ struct known_stall *known_stalls_find(struct known_stalls *known, struct row_sta
 struct known_stall *known_stalls_add(struct known_stalls *known, struct row_stall stall)
 {
 	struct known_stall *item = &known->items[known->n_added++ % KNOWN_STALLS_MAX];
-	json_object_put(item->row);
 	*item = (struct known_stall){ stall };
 	return item;
 }
 
 /* Gives it the earlier one's id and start: its own trace may not reach back that far. */
-static void continue_row(struct json_object *row, struct json_object *earlier, uint64_t length_ns)
+static void continue_row(struct json_object *row, struct json_object *earlier, uint64_t length_ns,
+			 const struct row_news *news)
 {
 	row_set_text(row, "id", row_text(earlier, "id"));
-	row_set_text(row, "start", row_text(earlier, "start"));
-	row_set_number(row, "duration_ns", length_ns);
-	row_set_number(row, "count", row_number(earlier, "count"));
+	if (row_number(row, "tid") == row_number(earlier, "tid")) {
+		row_set_text(row, "start", row_text(earlier, "start"));
+		row_set_number(row, "duration_ns", length_ns);
+	}
+	uint64_t count = row_number(earlier, "count") + news->n_stalls;
+	uint64_t total_ns = row_number(earlier, "total_ns") ?: row_number(earlier, "duration_ns");
+	row_set_number(row, "count", count);
+	if (count > 1)
+		row_set_number(row, "total_ns", total_ns + news->total_ns);
 	if (!*row_text(row, "trace") && *row_text(earlier, "trace")) {
 		row_set_text(row, "trace", row_text(earlier, "trace"));
 		json_object_object_del(row, "not_saved");
@@ -63,13 +72,34 @@ static void take_stall(struct known_stalls *known, struct row_stall stall, uint6
 	range->to_ns = MAX(range->to_ns, stall.range.to_ns);
 }
 
+static struct json_object *row_of(const struct known_stalls *known, const struct known_stall *item)
+{
+	bool is_kept =
+		item && item->row_number && item->row_number + KNOWN_ROWS_MAX > known->n_rows;
+	return is_kept ? known->rows[item->row_number % KNOWN_ROWS_MAX] : NULL;
+}
+
+static void keep_row(struct known_stalls *known, struct json_object *row)
+{
+	struct json_object **slot = &known->rows[++known->n_rows % KNOWN_ROWS_MAX];
+	json_object_put(*slot);
+	*slot = json_object_get(row);
+	for (size_t i = 0; i < row_count_listed(row); i++) {
+		struct known_stall *item = known_stalls_find(known, row_listed(row, i));
+		if (item)
+			item->row_number = known->n_rows;
+	}
+}
+
 bool known_stalls_take_row(struct known_stalls *known, struct json_object *row,
 			   struct row_news *ret)
 {
 	struct row_stall lead = row_lead(row);
 	struct known_stall *item = known_stalls_find(known, lead);
 	bool is_lead_known = item;
-	_cleanup_row_ struct json_object *earlier = item ? take_ptr(item->row) : NULL;
+	struct json_object *earlier = row_of(known, item);
+	/* A comb can seem to have ended, and then go on. */
+	bool has_grown = item && lead.range.to_ns > item->stall.range.to_ns + GROWTH_MIN_NS;
 	uint64_t since_ns = item ? item->stall.range.from_ns : 0;
 	uint64_t until_ns = item ? MAX(item->stall.range.to_ns, lead.range.to_ns) : 0;
 
@@ -89,9 +119,8 @@ bool known_stalls_take_row(struct known_stalls *known, struct json_object *row,
 		.total_ns = clock_minus(row_number(row, "total_ns") ?: listed_ns, known_ns),
 	};
 
-	if (earlier) {
-		continue_row(row, earlier, until_ns - since_ns);
-		row_set_number(row, "count", row_number(row, "count") + ret->n_stalls);
+	if (earlier && (has_grown || row_flag(earlier, "ongoing"))) {
+		continue_row(row, earlier, until_ns - since_ns, ret);
 	} else if (ret->n_stalls == 0) {
 		return false;
 	} else if (n_known > 0) {
@@ -104,8 +133,6 @@ bool known_stalls_take_row(struct known_stalls *known, struct json_object *row,
 		row_set_number(row, "total_ns", ret->total_ns);
 	}
 
-	item = known_stalls_find(known, lead);
-	if (item && row_flag(row, "ongoing"))
-		item->row = json_object_get(row);
+	keep_row(known, row);
 	return true;
 }

@@ -7,16 +7,19 @@
 #include "daemon/stall_log/row.h"
 
 #define KNOWN_STALLS_MAX 2048
+#define KNOWN_ROWS_MAX 128
 
 struct known_stall {
 	struct row_stall stall;
-	struct json_object *row; /* that names it, if it was still going on; or NULL */
+	size_t row_number; /* of the last row that stood for it, from 1; or 0 */
 };
 
 /* Zero it. */
 struct known_stalls {
 	struct known_stall items[KNOWN_STALLS_MAX];
 	size_t n_added;
+	struct json_object *rows[KNOWN_ROWS_MAX];
+	size_t n_rows;
 };
 
 void known_stalls_deinit(struct known_stalls *known);

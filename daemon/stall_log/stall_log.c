@@ -46,6 +46,7 @@ struct stall_log {
 	sd_event_source *tidy_timer;
 	struct job_queue *disk, *journal;
 	_Atomic uint64_t n_unwritten;
+	atomic_bool has_looked; /* for the files that an earlier daemon left */
 	uint64_t n_unjournalled;
 
 	/* The disk's thread's. */
@@ -75,6 +76,7 @@ static void run_disk_job(struct job *job, bool is_last)
 	size_t size = strlen(own->line);
 	int r = size ? log_files_append(&log->files, own->line, size, &own->limits, &err)
 		     : log_files_tidy(&log->files, &own->limits, &err);
+	log->has_looked = true;
 	log->n_unwritten += size && r < 0;
 	if (r == 0 && is_last)
 		r = log_files_sync(&log->files, &err);
@@ -161,6 +163,9 @@ int stall_log_open(struct daemon *daemon, size_t index, struct error *err)
 	struct stall_log *log = daemon_service_state(daemon, &stall_log_service);
 	if (!log)
 		return error_say(err, -ENOENT, "this tracedd keeps no stall log");
+	if (!log->has_looked)
+		return error_say(err, -EAGAIN,
+				 "tracedd has not opened its stall log yet; try again");
 	return log_files_open(&log->files, index, err);
 }
 

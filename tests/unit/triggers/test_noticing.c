@@ -73,6 +73,20 @@ static void a_stall_that_is_seen_again_counts_once(void **state)
 	known_stalls_deinit(&known);
 }
 
+static void a_comb_that_seemed_to_have_ended_can_go_on(void **state)
+{
+	static struct known_stalls known;
+	_cleanup_row_ struct json_object *first = make_row("a", MS(1000), MS(3000), false);
+	_cleanup_row_ struct json_object *later = make_row("b", MS(2000), MS(9000), false);
+	struct row_news news;
+	assert_true(known_stalls_take_row(&known, first, &news));
+	assert_true(known_stalls_take_row(&known, later, &news));
+	assert_true(news.n_stalls == 0 && news.total_ns == MS(6000));
+	assert_string_equal(row_text(later, "id"), "a");
+	assert_int_equal(row_number(later, "duration_ns"), MS(8000));
+	known_stalls_deinit(&known);
+}
+
 static void what_is_no_row_is_refused(void **state)
 {
 	static const char *const lines[] = { "", "[]", "null", "{\"id\":1}", "{\"id\":\"\xff\"}",
@@ -87,6 +101,7 @@ int main(void)
 		cmocka_unit_test(a_comb_is_suspected_until_it_has_twice_come_to_nothing),
 		cmocka_unit_test(an_endless_storm_stays_within_the_budget),
 		cmocka_unit_test(a_stall_that_is_seen_again_counts_once),
+		cmocka_unit_test(a_comb_that_seemed_to_have_ended_can_go_on),
 		cmocka_unit_test(what_is_no_row_is_refused),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
