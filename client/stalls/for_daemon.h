@@ -11,6 +11,6 @@
 #include "client/base/command.h"
 
 #define DAEMON_ROWS_MAX 64
-#define DAEMON_PLACES_MAX 256
+#define DAEMON_PLACES_MAX 1024
 
 _must_check_ int stalls_explain_for_daemon(const struct invocation *call, struct error *err);
