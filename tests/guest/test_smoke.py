@@ -16,25 +16,30 @@ def test_the_shipped_service_catches_a_cpu_hog_and_names_it(guest, tracectl):
     mischief = guest.workload("mischief")
     guest.start_daemon()
     assert session(guest.tracectl, "flight")["notes"] == []
-    checks = {check["name"]: check for check in guest.tracectl("doctor", "--json").json()["checks"]}
-    assert all(checks[name]["ok"] for name in ("drain", "bpf", "bpf incidents")), checks
     assert "with all its rules" in guest.systemctl("status", "--lines=0", "tracedd").stdout
 
     guest.run(["systemd-run", "-q", "--unit", "batch", mischief, "starve", 1, 2600])
 
-    # On a busy host, a rule may fire for the emulator's own delays too.
+    # On a busy host the emulator's own delays are stalls too, in this trace or in others.
     seen = set()
 
     def trace_that_blames_the_hog():
         for path in set(guest.glob(f"{SPOOL}/*.pftrace")) - seen:
             seen.add(path)
             trace = guest.fetch(path)
-            answer = tracectl.json("why", trace)
+            victims = {row["victim_unit"] for row in tracectl.json("info", trace)["firings"]}
+            if "batch.service" not in victims:
+                continue
+            answer = tracectl.json("why", trace, "--comm", "starved")
             if answer["found"] and (answer["culprit"] or {}).get("comm") == "hog":
                 return trace, answer
     trace, answer = guest.wait_for(trace_that_blames_the_hog, "a saved trace that blames the hog")
     assert (answer["mechanism"], answer["culprit"]["unit"]) == ("cpu", "batch.service")
     trace_processor.assert_clean(trace)
+
+    # Last, since under emulation the wait for this answer is a stall of its own.
+    checks = {check["name"]: check for check in guest.tracectl("doctor", "--json").json()["checks"]}
+    assert all(checks[name]["ok"] for name in ("drain", "bpf", "bpf incidents")), checks
 
 
 def test_a_restart_loses_nothing(guest, tracectl):
