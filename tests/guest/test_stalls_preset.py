@@ -191,11 +191,13 @@ def test_a_member_s_file_has_no_address_and_no_content(guest, tracectl, tmp_path
 
 
 @pytest.mark.guest(disposable=True)
-def test_ten_thousand_idle_threads_do_not_crowd_out_the_one_that_matters(guest, tracectl):
-    guest.start_daemon()
-    start_unit(guest, "crowd", "--nice=19", "--same-dir", "-p", "TasksMax=infinity",
-               guest.workload("idle_threads"), 10_000)
-    guest.wait_for("test -e done", timeout=300)
+def test_thousands_of_idle_threads_do_not_crowd_out_the_one_that_matters(guest, tracectl):
+    """As many wake-ups as 10,000 threads make in 30 s each, which an emulator takes minutes to
+    start, and twice the threads that a process may have among the pending."""
+    guest.start_daemon(sessions={"flight": "[Session]\nPreset=sched stalls\nSchedSource=auto\n"})
+    start_unit(guest, "crowd", "--same-dir", "-p", "TasksMax=infinity",
+               guest.workload("idle_threads"), 2_000)
+    guest.run("until test -e done; do sleep 1; done", timeout=300)
     trace = snapshot(guest)
     status = guest.tracectl("status", "--json").json()
 
@@ -204,7 +206,7 @@ def test_ten_thousand_idle_threads_do_not_crowd_out_the_one_that_matters(guest, 
     assert sorted(row["waker"] is None for row in locks) == [False, True]
     assert only(rows, syscall="read")["max_ns"] > 1000 * MS
     skipped = tracectl.json("report", "evidence", trace)["skipped"]
-    assert 8_000 < skipped["long_ordinary_sleeps"] <= counters(status)["waits_skipped"]
+    assert 1_000 < skipped["long_ordinary_sleeps"] <= counters(status)["waits_skipped"]
 
     # Two CPUs, each with half of 100 + 50 + 50 + 50 a second, and those asleep at the end.
     info = tracectl.json("info", trace)

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #define STACK_BYTES (128 << 10)
-#define IDLE_S 30
+#define IDLE_S 6
 #define BUSY_TURNS 500
 
 static int lock_fd, turns[2];
