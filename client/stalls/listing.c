@@ -19,7 +19,8 @@ void listing_deinit(struct listing *listing)
 
 static void widen(size_t *width, const char *text)
 {
-	*width = MAX(*width, strnlen(text ?: "", COLUMN_WIDTH_MAX));
+	size_t length = text ? strnlen(text, COLUMN_WIDTH_MAX) : 0;
+	*width = MAX(*width, length);
 }
 
 void listing_measure(struct listing *listing, const struct stall_row *row)
