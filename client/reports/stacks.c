@@ -414,6 +414,8 @@ static void put_wait_text(const struct view *view, const struct stack_row *row)
 
 	if (row->key.waker_group)
 		put_group_text(view, "  woken by ", row->key.waker_group);
+	else if (row->key.waker_kind == WAKER_UNKNOWN)
+		buffer_put_text(out, "  who woke it is unknown");
 	else
 		buffer_put_text(out, row->key.waker_kind == WAKER_INTERRUPT
 					     ? "  woken by an interrupt"

@@ -255,7 +255,7 @@ static bool read_sample(const struct stack_reader *reader, struct reader r,
 			sample->weight = field.value;
 			break;
 		case SAMPLE_WAKER:
-			sample->waker = field.value <= WAKER_PENDING ? field.value : WAKER_NONE;
+			sample->waker = field.value <= WAKER_UNKNOWN ? field.value : WAKER_NONE;
 			break;
 		case SAMPLE_WAKER_TID:
 			sample->waker_tid = (int32_t)field.value;

@@ -28,6 +28,7 @@ enum waker_kind {
 	WAKER_TASK = 1,
 	WAKER_INTERRUPT = 2,
 	WAKER_PENDING = 3, /* still waiting when the recording ended */
+	WAKER_UNKNOWN = 4, /* a task, or an interrupt that came upon it */
 };
 
 /* Where the waker's code ran. A send over loopback is WAKER_TASK in WAKER_IN_SOFTIRQ. */

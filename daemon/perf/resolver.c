@@ -301,7 +301,7 @@ static void add_waker(struct resolver *resolver, const struct perf_record *recor
 	if (raw.user.n > 0)
 		raw.process = view_of(resolver, sleep->waker_pid, sleep->waker_tid, record,
 				      sample->ts_ns);
-	if (sample->waker != WAKER_PENDING)
+	if (sample->waker != WAKER_PENDING && sample->waker != WAKER_UNKNOWN)
 		sample->waker_stack = open_chunk_add_stack(&resolver->waits, &raw);
 }
 

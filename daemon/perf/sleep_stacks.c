@@ -88,6 +88,12 @@ struct addresses waker_kernel_stack(const struct kallsyms *symbols,
 	}
 
 	struct addresses stack = without_tracing(symbols, record->wait.stacks[WAKER_KERNEL]);
+	bool has_names = symbols && stack.n > 0 && kallsyms_find(symbols, stack.items[0], NULL);
+	if ((sleep->flags & SLEEP_CONTEXT_IS_UNKNOWN) && !has_names && sleep->waker_tid != 0) {
+		sample->waker = WAKER_UNKNOWN;
+		return (struct addresses){ 0 };
+	}
+
 	size_t interrupt = depth_of_first(symbols, stack, interrupts);
 	size_t softirq = depth_of(symbols, stack, softirqs);
 	/* The names decide only where the program could not read the preempt count. */

@@ -68,8 +68,11 @@ def test_with_hidden_addresses_an_interrupt_is_not_taken_for_the_task_under_it(g
 
     waits = tracectl.json("report", "offcpu", guest.fetch("t"))["stacks"]
     wakers = [wait["waker"] for wait in waits if wait["comm"] == "sleep"]
-    assert len(wakers) >= 3 and not [waker for waker in wakers if waker.get("comm") == "mischief"]
-    assert "interrupt" in {waker["kind"] for waker in wakers}
+    assert len(wakers) >= 3
+    # 5.10 does not tell BPF its context either, so there the waker is unknown.
+    known = [waker for waker in wakers if waker]
+    assert not [waker for waker in known if waker.get("comm") == "mischief"]
+    assert guest.kernel == "5.10" or "interrupt" in {waker["kind"] for waker in known}
 
 
 @pytest.mark.guest(kernels=["6.1-rt"])
