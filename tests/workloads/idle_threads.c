@@ -15,7 +15,7 @@
 #define BUSY_TURNS 500
 
 static int lock_fd, turns[2];
-static pthread_barrier_t all_started;
+static pthread_barrier_t all_started, work_done;
 
 static void *idle(void *unused)
 {
@@ -34,6 +34,7 @@ static void *victim(void *unused)
 	flock(fd, LOCK_UN);
 	for (int i = 0; i < BUSY_TURNS; i++)
 		usleep(100);
+	pthread_barrier_wait(&work_done);
 	if (read(turns[0], &byte, 1) == 1)
 		flock(fd, LOCK_EX);
 	return NULL;
@@ -46,6 +47,7 @@ int main(int argc, char **argv)
 	pthread_attr_init(&small);
 	pthread_attr_setstacksize(&small, STACK_BYTES);
 	pthread_barrier_init(&all_started, NULL, n_threads + 1);
+	pthread_barrier_init(&work_done, NULL, 2);
 	lock_fd = open("busy.lock", O_RDWR | O_CREAT, 0600);
 	if (flock(lock_fd, LOCK_EX) < 0 || pipe(turns) < 0)
 		return 1;
@@ -61,6 +63,7 @@ int main(int argc, char **argv)
 		return 1;
 	sleep(3);
 	flock(lock_fd, LOCK_UN);
+	pthread_barrier_wait(&work_done);
 	sleep(4);
 	if (flock(lock_fd, LOCK_EX) < 0 || write(turns[1], "", 1) != 1)
 		return 1;
