@@ -59,12 +59,12 @@ def recorder_seconds(recorder):
 
 
 def ping_pong(shell, recorder, program, n_batches):
-    """The workload's CPU time for a switch, which includes the kernel's tracing, and the
-    recorder's. What else runs only ever slows a batch, so the lower quartile stands for them."""
+    """The workload's CPU time for a switch in each batch, which includes the kernel's tracing, and
+    the recorder's."""
     began_s = recorder_seconds(recorder)
     batches = [list(map(int, line.split())) for line in shell.run(SERVER_CPU, program, n_batches)]
     recorder_ns = (recorder_seconds(recorder) - began_s) * 1e9
-    return {"kernel_ns": statistics.quantiles([ns / n for n, ns in batches], n=4)[0],
+    return {"batches_ns": [ns / n for n, ns in batches],
             "recorder_ns": recorder_ns / sum(n for n, _ in batches)}
 
 
@@ -105,9 +105,9 @@ def recording(kind):
 
 def one_run(kind, options, program, server, count):
     with recording(kind) as (shell, recorder):
-        result = ping_pong(shell, recorder, program, 20 if options.quick else 250)
-        if server:
-            result |= redis(shell, server, 5_000 if options.quick else 100_000)
+        # In this order, since a stall: rule takes the ping-pong for a stall and has it explained.
+        result = redis(shell, server, 5_000 if options.quick else 100_000) if server else {}
+        result |= ping_pong(shell, recorder, program, 20 if options.quick else 250)
         recorder.stop()
         if count and recorder.meters:
             events, lost = recorder.count()
@@ -136,20 +136,23 @@ def quartiles(values, digits=0):
 
 
 def print_switches(runs):
-    def added(kind):
-        return [run["kernel_ns"] - plain["kernel_ns"] + run["recorder_ns"]
-                for run, plain in zip(runs[kind], runs[Nothing])]
+    def workload_ns(kind):
+        """What else runs, on this machine or its host, only ever slows a batch."""
+        return statistics.quantiles([ns for run in runs[kind] for ns in run["batches_ns"]], n=20)[0]
 
-    print(f"\nA switch takes {quartiles(run['kernel_ns'] for run in runs[Nothing])} ns untraced.")
-    measure.print_table(
-        ["Ping-pong", "Adds to a switch, ns", "Of that, the recorder", "Against bare ftrace",
-         "Bytes an event", "Lost"],
-        [[kind.name, quartiles(added(kind)),
-          f"{statistics.median(run['recorder_ns'] for run in runs[kind]):.0f}",
-          f"{statistics.median(added(kind)) / statistics.median(added(BareFtrace)):.2f}",
-          f"{runs[kind][0]['bytes']:.2f}" if "bytes" in runs[kind][0] else "",
-          runs[kind][0].get("lost", "")]
-         for kind in runs if kind is not Nothing])
+    def row(kind):
+        kernel_ns = workload_ns(kind) - workload_ns(Nothing)
+        recorder_ns = statistics.median(run["recorder_ns"] for run in runs[kind])
+        bare_ns = workload_ns(BareFtrace) - workload_ns(Nothing)
+        first = runs[kind][0]
+        return [kind.name, f"{kernel_ns + recorder_ns:,.0f}", f"{recorder_ns:.0f}",
+                f"{(kernel_ns + recorder_ns) / bare_ns:.2f}",
+                f"{first['bytes']:.2f}" if "bytes" in first else "", first.get("lost", "")]
+
+    print(f"\nA switch takes {workload_ns(Nothing):,.0f} ns untraced.")
+    measure.print_table(["Ping-pong", "Adds to a switch, ns", "Of that, the recorder",
+                         "Against bare ftrace", "Bytes an event", "Lost"],
+                        [row(kind) for kind in runs if kind is not Nothing])
 
 
 def print_server(runs):
