@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/resource.h>
@@ -96,6 +97,9 @@ static int explain(struct explanation *run, struct error *err)
 	int r = spawn(run, (int[]){ run->trace_fd, their_rows_fd, their_errors_fd }, &pid, err);
 	if (r < 0)
 		return r;
+	/* A server that has merely become busy must not have to share its CPU with us. */
+	if (run->is_doubtful)
+		sched_setscheduler(pid, SCHED_IDLE, &(struct sched_param){ 0 });
 	closep(&their_rows_fd);
 	r = read_rows(run, rows_fd, err);
 

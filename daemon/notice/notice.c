@@ -13,6 +13,7 @@ bool notice_take_turn(struct notice *notice, const struct config *config, const 
 	    !explain_budget_allows(&notice->budget, grade, is_member, clock_boot_ns()))
 		return false;
 	notice->user = user;
+	notice->explanation.is_doubtful = grade == SIGN_DOUBTFUL;
 	return true;
 }
 
