@@ -215,6 +215,9 @@ static __always_inline void compare_counts(struct task_struct *task,
 
 	sign.kind = SIGN_CPU_WAIT;
 	sign.lost_ns = new->waited_ns > old->waited_ns ? new->waited_ns - old->waited_ns : 0;
+	/* Some wait was at least as long as their mean. */
+	__u64 n_waits = new->n_turns > old->n_turns ? new->n_turns - old->n_turns : 1;
+	__u64 mean_ns = sign.lost_ns / n_waits;
 	if (new->waiting_ns >= min_ns) {
 		sign.from_ns = sign.to_ns - new->waiting_ns;
 		sign.lost_ns = new->waiting_ns;
@@ -222,9 +225,9 @@ static __always_inline void compare_counts(struct task_struct *task,
 		sign.grade = SIGN_CERTAIN;
 	} else if (sign.lost_ns < piece_ns) {
 		return;
-	} else if (sign.lost_ns >= min_ns && new->n_turns - old->n_turns <= 1) {
+	} else if (mean_ns >= min_ns) {
 		sign.grade = SIGN_CERTAIN;
-	} else if (is_throttled(task) ||
+	} else if (mean_ns >= min_ns / 8 || is_throttled(task) ||
 		   has_jumped(&sign, new->born_ns, sign.lost_ns, old->waited_ns)) {
 		sign.grade = SIGN_FIRM;
 	}
