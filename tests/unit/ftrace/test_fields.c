@@ -356,6 +356,7 @@ static void lifetime_events_leave_notes(void **state)
 		.ts_ns = 2001,
 		.kind = TASK_NOTE_RENAME,
 		.tid = 8,
+		.other_tid = 8, /* without a pid, it may have renamed another thread */
 		.text = "a\xc3",
 	};
 	assert_memory_equal(&chunk->notes[0], &born, sizeof(born));
