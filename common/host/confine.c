@@ -63,6 +63,7 @@ static int filter_system_calls(void)
 		ALLOW(fcntl),
 		ALLOW(futex),
 		ALLOW(rt_sigreturn),
+		ALLOW(sigaltstack), /* AddressSanitizer asks before _exit() */
 		ALLOW(exit_group),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
 	};
