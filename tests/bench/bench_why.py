@@ -1,6 +1,7 @@
 """How long `why` takes on a full ring, beside one plain pass over it by `report sched`."""
 
 import json
+import os
 import subprocess
 import tempfile
 import time
@@ -25,12 +26,12 @@ def full_ring(folder, ring_mib):
             daemon.tracectl("snapshot", "bench", "-o", trace)
             return trace.stat().st_size
 
-        fill = b"; ".join([b"perf bench sched pipe -l %d >/dev/null" % (ring_mib * 6000),
-                           NOISE % (ring_mib * 40)])
+        fill = b"".join(b"taskset -c %d perf bench sched pipe -l %d >/dev/null & "
+                        % (cpu, ring_mib * 12_000) for cpu in os.sched_getaffinity(0)) + b"wait"
         sizes = [-1, 0]
         while sizes[-1] > 1.005 * sizes[-2]:
             sizes.append(snapshot_after(fill))
-        snapshot_after(STALL % (lock, lock, 1000))
+        snapshot_after(STALL % (lock, lock, 300))
     return trace
 
 
