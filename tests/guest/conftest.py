@@ -66,6 +66,8 @@ def is_chosen(config, item):
         return False
     if named and not config.getoption("brief"):
         return True
+    if item.get_closest_marker("slow"):
+        return False
     return kernel == MAIN_KERNEL or "kernels" in wishes(item) or item.get_closest_marker("smoke")
 
 
