@@ -3,6 +3,5 @@ daemon_sources += files(
   'exposition.c',
   'fd_store.c',
   'hotplug.c',
-  'job_queue.c',
   'services.c',
 )

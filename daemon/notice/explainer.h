@@ -5,7 +5,7 @@
 
 #include "common/base/buffer.h"
 #include "common/control/rule.h"
-#include "daemon/core/job_queue.h"
+#include "daemon/jobs/jobs.h"
 
 struct explanation {
 	struct job job;

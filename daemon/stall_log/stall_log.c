@@ -6,7 +6,7 @@
 #include "common/base/quantity.h"
 #include "common/base/text.h"
 #include "daemon/core/exposition.h"
-#include "daemon/core/job_queue.h"
+#include "daemon/jobs/jobs.h"
 #include "daemon/stall_log/known_stalls.h"
 #include "daemon/stall_log/log_files.h"
 #include "daemon/stall_log/stall_totals.h"

@@ -1,4 +1,4 @@
-#include "daemon/core/job_queue.h"
+#include "daemon/jobs/jobs.h"
 
 #include <pthread.h>
 
