@@ -16,6 +16,7 @@
 #include "daemon/core/services.h"
 #include "daemon/drain/drain.h"
 #include "daemon/ftrace/tracefs.h"
+#include "daemon/jobs/jobs.h"
 #include "daemon/metrics/metrics.h"
 #include "daemon/notice/notice.h"
 #include "daemon/perf/binary_store.h"
@@ -174,6 +175,8 @@ static int start_machinery(struct daemon *daemon, int private_fd, struct error *
 	if (r == 0)
 		r = start_loop(daemon, err);
 	if (r == 0)
+		r = jobs_new(daemon->loop, &daemon->jobs, err);
+	if (r == 0)
 		r = daemon->is_private ? control_serve_one(daemon, private_fd, err)
 				       : control_listen(daemon, err);
 	if (r < 0)
@@ -263,6 +266,7 @@ static void free_all(struct daemon *daemon, enum teardown how)
 	sched_object_free(daemon->sched);
 	budget_free(daemon->budget);
 	tracefs_free(daemon->tracefs);
+	jobs_free(daemon->jobs);
 	sd_event_source_disable_unref(daemon->tick);
 	sd_event_unref(daemon->loop);
 	config_free(daemon->config);

@@ -26,6 +26,7 @@ struct daemon {
 	struct cpu_set possible_cpus, online_cpus;
 	uint64_t cpus_checked_ns;
 	uint64_t n_uevents, cpu_incarnations; /* hotplug.c's; the latter is a sum */
+	struct jobs *jobs;
 	struct budget *budget;
 	struct drain *drain;
 	struct tracefs *tracefs;

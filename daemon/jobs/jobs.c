@@ -1,95 +1,447 @@
 #include "daemon/jobs/jobs.h"
 
 #include <pthread.h>
+#include <sys/eventfd.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
 
-struct job_queue {
-	const char *name;
-	pthread_t thread;
-	size_t max_jobs;
+/* A queue whose threads have all been in their jobs for this long starts another. */
+#define SLOW_NS (20 * NS_PER_MS)
+#define START_AGAIN_NS NS_PER_S /* after the host has refused a thread */
+#define TIMER_ACCURACY_US 1000
+#define NEVER UINT64_MAX
 
-	pthread_mutex_t lock; /* over the rest */
-	pthread_cond_t changed;
-	struct job *first, *last;
-	size_t n_jobs;
-	bool is_closed, has_ended;
+struct jobs {
+	int wake_fd;
+	sd_event_source *woken, *timer;
+	struct job_queue *queues;
 };
 
-static void *run_jobs(void *userdata)
+struct worker {
+	struct job_queue *queue;
+	bool exists;
+	uint64_t started_ns, key; /* of its job; zeros without one */
+};
+
+struct job_queue {
+	struct job_queue_setup setup;
+	struct job_queue *next;
+
+	pthread_mutex_t lock; /* over the rest, and the jobs' own part */
+	pthread_cond_t changed;
+	struct jobs *jobs; /* NULL once it is finished */
+	struct job *first, *last; /* those that wait */
+	struct job *first_awaited, *last_awaited; /* those whose `done` is still to be called */
+	size_t n_jobs, n_threads;
+	uint64_t n_refused, n_timed_out, refused_thread_ns;
+	bool is_abandoned; /* its last thread frees it */
+	struct worker workers[];
+};
+
+static uint64_t now_ns(void)
 {
-	struct job_queue *queue = userdata;
-	pthread_setname_np(pthread_self(), queue->name);
+	return clock_read_ns(CLOCK_MONOTONIC);
+}
+
+void job_free(struct job *job)
+{
+	free(job);
+}
+
+static void release(struct job *job)
+{
+	if (--job->n_holders == 0 && job->free)
+		job->free(job);
+}
+
+static bool key_is_busy(const struct job_queue *queue, uint64_t key)
+{
+	for (size_t i = 0; key && i < queue->setup.max_threads; i++)
+		if (queue->workers[i].key == key)
+			return true;
+	return false;
+}
+
+static struct job *first_runnable(const struct job_queue *queue)
+{
+	struct job *job = queue->first;
+	while (job && key_is_busy(queue, job->key))
+		job = job->next;
+	return job;
+}
+
+static void stop_waiting(struct job_queue *queue, struct job *job)
+{
+	struct job *before = NULL;
+	for (struct job *at = queue->first; at != job; at = at->next)
+		before = at;
+	*(before ? &before->next : &queue->first) = job->next;
+	if (queue->last == job)
+		queue->last = before;
+	queue->n_jobs--;
+}
+
+static void stop_awaiting(struct job_queue *queue, struct job *job)
+{
+	struct job *before = NULL;
+	for (struct job *at = queue->first_awaited; at != job; at = at->next_awaited)
+		before = at;
+	*(before ? &before->next_awaited : &queue->first_awaited) = job->next_awaited;
+	if (queue->last_awaited == job)
+		queue->last_awaited = before;
+	job->is_awaited = false;
+}
+
+static void wake_loop(const struct job_queue *queue)
+{
+	if (queue->jobs)
+		eventfd_write(queue->jobs->wake_fd, 1);
+}
+
+/* With the lock, which it lets go of meanwhile. */
+static void run_job(struct worker *worker, struct job *job)
+{
+	struct job_queue *queue = worker->queue;
+	stop_waiting(queue, job);
+	job->state = JOB_RUNNING;
+	job->is_last = queue->n_jobs == 0;
+	worker->started_ns = now_ns();
+	worker->key = job->key;
+	bool is_kept = job->done || job->free;
+
+	pthread_mutex_unlock(&queue->lock);
+	job->run(job);
 	pthread_mutex_lock(&queue->lock);
-	while (queue->first || !queue->is_closed) {
-		struct job *job = queue->first;
-		if (!job) {
-			pthread_cond_wait(&queue->changed, &queue->lock);
-			continue;
-		}
-		queue->first = job->next;
-		bool is_last = --queue->n_jobs == 0;
+
+	if (is_kept && job->is_awaited) {
+		job->state = JOB_RAN;
+		wake_loop(queue);
+	} else if (is_kept) {
 		pthread_mutex_unlock(&queue->lock);
-		job->run(job, is_last);
+		release(job);
 		pthread_mutex_lock(&queue->lock);
 	}
-	queue->has_ended = true;
+	worker->started_ns = worker->key = 0;
+}
+
+/* Whether the queue has its reserve of free threads without this one. */
+static bool is_spare(const struct worker *worker)
+{
+	const struct job_queue *queue = worker->queue;
+	size_t n_free = 0;
+	for (size_t i = 0; i < queue->setup.max_threads; i++)
+		n_free += queue->workers[i].exists && !queue->workers[i].started_ns;
+	return n_free > queue->setup.n_reserved;
+}
+
+static void *work(void *userdata)
+{
+	struct worker *worker = userdata;
+	struct job_queue *queue = worker->queue;
+	pthread_setname_np(pthread_self(), queue->setup.name);
+
+	pthread_mutex_lock(&queue->lock);
+	for (;;) {
+		struct job *job = first_runnable(queue);
+		if (job)
+			run_job(worker, job);
+		else if (!queue->jobs || is_spare(worker))
+			break;
+		else
+			pthread_cond_wait(&queue->changed, &queue->lock);
+	}
+	worker->exists = false;
+	bool frees_queue = --queue->n_threads == 0 && queue->is_abandoned;
 	pthread_cond_broadcast(&queue->changed);
 	pthread_mutex_unlock(&queue->lock);
+	if (frees_queue)
+		free(queue);
 	return NULL;
 }
 
-int job_queue_new(const char *name, size_t max_jobs, struct job_queue **ret, struct error *err)
+static int start_worker(struct job_queue *queue)
 {
-	_cleanup_free_ struct job_queue *queue = malloc(sizeof(*queue));
+	struct worker *worker = queue->workers;
+	while (worker->exists)
+		worker++;
+	worker->queue = queue;
+	pthread_t thread;
+	int r = pthread_create(&thread, NULL, work, worker);
+	if (r != 0)
+		return -r;
+	pthread_detach(thread);
+	worker->exists = true;
+	queue->n_threads++;
+	return 0;
+}
+
+/* When the job that began last did so. A free thread counts as one that begins now. */
+static uint64_t latest_start_ns(const struct job_queue *queue)
+{
+	uint64_t latest_ns = 0;
+	for (size_t i = 0; i < queue->setup.max_threads; i++)
+		if (queue->workers[i].exists)
+			latest_ns = MAX(latest_ns, queue->workers[i].started_ns ?: now_ns());
+	return latest_ns;
+}
+
+/* Starts a thread if one is due, and returns when to look again. */
+static uint64_t grow(struct job_queue *queue)
+{
+	if (queue->n_threads == queue->setup.max_threads || !first_runnable(queue))
+		return NEVER;
+	uint64_t due_ns = latest_start_ns(queue) + SLOW_NS;
+	if (queue->refused_thread_ns)
+		due_ns = MAX(due_ns, queue->refused_thread_ns + START_AGAIN_NS);
+	if (now_ns() < due_ns)
+		return due_ns;
+	queue->refused_thread_ns = start_worker(queue) < 0 ? now_ns() : 0;
+	return now_ns() + SLOW_NS;
+}
+
+/* A job whose `done` is due, if there is one. Otherwise it lowers *next_ns. */
+static struct job *find_due(struct job_queue *queue, uint64_t *next_ns)
+{
+	uint64_t at_ns = now_ns();
+	for (struct job *job = queue->first_awaited; job; job = job->next_awaited) {
+		if (job->state == JOB_RAN || job->deadline_ns <= at_ns)
+			return job;
+		*next_ns = MIN(*next_ns, job->deadline_ns);
+	}
+	*next_ns = MIN(*next_ns, grow(queue));
+	return NULL;
+}
+
+/* Calls one `done`, if one is due. That may finish any queue, this one too. */
+static bool deliver_one(struct job_queue *queue, uint64_t *next_ns)
+{
+	pthread_mutex_lock(&queue->lock);
+	struct job *job = find_due(queue, next_ns);
+	if (!job) {
+		pthread_mutex_unlock(&queue->lock);
+		return false;
+	}
+
+	stop_awaiting(queue, job);
+	int code = job->state == JOB_RAN ? 0 : -ETIMEDOUT;
+	queue->n_timed_out += code < 0;
+	if (job->state == JOB_WAITING)
+		stop_waiting(queue, job);
+	if (job->state != JOB_RUNNING) {
+		pthread_mutex_unlock(&queue->lock);
+		void (*free_job)(struct job *) = job->free;
+		job->done(job, code);
+		if (free_job)
+			free_job(job);
+		return true;
+	}
+
+	/* Its thread must not free it under `done`: whichever of the two ends last does that. */
+	job->n_holders++;
+	pthread_mutex_unlock(&queue->lock);
+	job->done(job, code);
+	release(job);
+	return true;
+}
+
+static void attend(struct jobs *jobs)
+{
+	eventfd_t n_wakes;
+	eventfd_read(jobs->wake_fd, &n_wakes);
+
+	uint64_t next_ns = NEVER, until_ns = now_ns() + SLOW_NS;
+	for (struct job_queue *queue = jobs->queues; queue;) {
+		if (!deliver_one(queue, &next_ns)) {
+			queue = queue->next;
+		} else if (now_ns() < until_ns) {
+			queue = jobs->queues;
+		} else {
+			/* The loop's other sources get a turn. */
+			eventfd_write(jobs->wake_fd, 1);
+			return;
+		}
+	}
+	if (next_ns != NEVER)
+		sd_event_source_set_time(jobs->timer, next_ns / NS_PER_US + 1);
+	sd_event_source_set_enabled(jobs->timer,
+				    next_ns == NEVER ? SD_EVENT_OFF : SD_EVENT_ONESHOT);
+}
+
+static int on_woken(sd_event_source *source, int fd, uint32_t events, void *userdata)
+{
+	attend(userdata);
+	return 0;
+}
+
+static int on_timer(sd_event_source *source, uint64_t due_us, void *userdata)
+{
+	attend(userdata);
+	return 0;
+}
+
+void jobs_free(struct jobs *jobs)
+{
+	if (!jobs)
+		return;
+	while (jobs->queues)
+		job_queue_finish(jobs->queues, 0);
+	sd_event_source_disable_unref(jobs->woken);
+	sd_event_source_disable_unref(jobs->timer);
+	closep(&jobs->wake_fd);
+	free(jobs);
+}
+DEFINE_CLEANUP(struct jobs *, jobs_free);
+
+int jobs_new(sd_event *loop, struct jobs **ret, struct error *err)
+{
+	_cleanup_(jobs_freep) struct jobs *jobs = calloc(1, sizeof(*jobs));
+	if (!jobs)
+		return error_no_memory(err);
+	jobs->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	int r = jobs->wake_fd < 0 ? -errno
+				  : sd_event_add_io(loop, &jobs->woken, jobs->wake_fd, EPOLLIN,
+						    on_woken, jobs);
+	if (r >= 0)
+		r = sd_event_add_time(loop, &jobs->timer, CLOCK_MONOTONIC, NEVER, TIMER_ACCURACY_US,
+				      on_timer, jobs);
+	if (r < 0)
+		return error_set(err, r, "adding the jobs to the event loop");
+	*ret = take_ptr(jobs);
+	return 0;
+}
+
+int job_queue_new(struct jobs *jobs, const struct job_queue_setup *setup, struct job_queue **ret,
+		  struct error *err)
+{
+	size_t n_reserved = MAX(setup->n_reserved, 1);
+	size_t max_threads = MAX(setup->max_threads, n_reserved);
+	struct job_queue *queue = calloc(1, sizeof(*queue) + max_threads * sizeof(struct worker));
 	if (!queue)
 		return error_no_memory(err);
 	*queue = (struct job_queue){
-		.name = name,
-		.max_jobs = max_jobs,
+		.setup = { setup->name, setup->max_jobs, n_reserved, max_threads },
+		.next = jobs->queues,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.changed = PTHREAD_COND_INITIALIZER,
+		.jobs = jobs,
 	};
-	int r = pthread_create(&queue->thread, NULL, run_jobs, queue);
-	if (r != 0)
-		return error_set(err, -r, "starting the thread %s", name);
-	*ret = take_ptr(queue);
+	jobs->queues = queue;
+
+	int r = 0;
+	pthread_mutex_lock(&queue->lock);
+	while (r == 0 && queue->n_threads < n_reserved)
+		r = start_worker(queue);
+	pthread_mutex_unlock(&queue->lock);
+	if (r < 0) {
+		job_queue_finish(queue, NS_PER_S);
+		return error_set(err, r, "starting the thread %s", setup->name);
+	}
+	*ret = queue;
 	return 0;
 }
 
 bool job_queue_add(struct job_queue *queue, struct job *job)
 {
 	pthread_mutex_lock(&queue->lock);
-	bool has_room = queue->n_jobs < queue->max_jobs;
-	if (has_room) {
-		job->next = NULL;
-		*(queue->first ? &queue->last->next : &queue->first) = job;
-		queue->last = job;
-		queue->n_jobs++;
-		pthread_cond_signal(&queue->changed);
+	if (queue->n_jobs >= queue->setup.max_jobs) {
+		queue->n_refused++;
+		pthread_mutex_unlock(&queue->lock);
+		return false;
 	}
+
+	job->queue = queue;
+	job->next = job->next_awaited = NULL;
+	job->deadline_ns = job->patience_ns ? now_ns() + job->patience_ns : NEVER;
+	job->state = JOB_WAITING;
+	job->n_holders = 1;
+	job->is_awaited = job->done && queue->jobs;
+	*(queue->last ? &queue->last->next : &queue->first) = job;
+	queue->last = job;
+	queue->n_jobs++;
+	if (job->is_awaited) {
+		*(queue->last_awaited ? &queue->last_awaited->next_awaited
+				      : &queue->first_awaited) = job;
+		queue->last_awaited = job;
+	}
+	if ((job->is_awaited && job->patience_ns) || queue->n_threads < queue->setup.max_threads)
+		wake_loop(queue);
+	pthread_cond_signal(&queue->changed);
 	pthread_mutex_unlock(&queue->lock);
-	return has_room;
+	return true;
+}
+
+void job_cancel(struct job *job)
+{
+	if (!job)
+		return;
+	struct job_queue *queue = job->queue;
+	pthread_mutex_lock(&queue->lock);
+	assert(job->is_awaited);
+	stop_awaiting(queue, job);
+	if (job->state == JOB_WAITING)
+		stop_waiting(queue, job);
+	bool is_running = job->state == JOB_RUNNING;
+	pthread_mutex_unlock(&queue->lock);
+	if (!is_running)
+		release(job);
+}
+
+static void disconnect(struct job_queue *queue)
+{
+	struct job_queue **link = &queue->jobs->queues;
+	while (*link != queue)
+		link = &(*link)->next;
+	*link = queue->next;
+	queue->jobs = NULL;
+
+	while (queue->first_awaited) {
+		struct job *job = queue->first_awaited;
+		stop_awaiting(queue, job);
+		if (job->state == JOB_RAN)
+			release(job);
+	}
+	pthread_cond_broadcast(&queue->changed);
 }
 
 bool job_queue_finish(struct job_queue *queue, uint64_t patience_ns)
 {
 	if (!queue)
 		return true;
-	uint64_t at_ns = clock_read_ns(CLOCK_MONOTONIC) + patience_ns;
-	struct timespec deadline = { (time_t)(at_ns / NS_PER_S), (long)(at_ns % NS_PER_S) };
 	pthread_mutex_lock(&queue->lock);
-	queue->is_closed = true;
-	pthread_cond_broadcast(&queue->changed);
-	while (!queue->has_ended && pthread_cond_clockwait(&queue->changed, &queue->lock,
-							   CLOCK_MONOTONIC, &deadline) == 0)
-		continue;
-	bool has_ended = queue->has_ended;
+	disconnect(queue);
+
+	uint64_t limit_ns = now_ns() + patience_ns;
+	while (queue->n_threads > 0) {
+		uint64_t at_ns = MIN(limit_ns, latest_start_ns(queue) + patience_ns);
+		if (now_ns() >= at_ns)
+			break;
+		struct timespec deadline = { (time_t)(at_ns / NS_PER_S), (long)(at_ns % NS_PER_S) };
+		pthread_cond_clockwait(&queue->changed, &queue->lock, CLOCK_MONOTONIC, &deadline);
+	}
+	bool has_ended = queue->n_threads == 0;
+	queue->is_abandoned = !has_ended;
 	pthread_mutex_unlock(&queue->lock);
-	if (!has_ended)
+
+	if (has_ended)
+		free(queue);
+	return has_ended;
+}
+
+bool jobs_count(const struct jobs *jobs, size_t index, struct job_queue_counts *ret)
+{
+	struct job_queue *queue = jobs->queues;
+	for (; queue && index > 0; index--)
+		queue = queue->next;
+	if (!queue)
 		return false;
-	pthread_join(queue->thread, NULL);
-	free(queue);
+
+	pthread_mutex_lock(&queue->lock);
+	*ret = (struct job_queue_counts){ queue->setup.name, queue->n_refused, queue->n_timed_out };
+	for (size_t i = 0; i < queue->setup.max_threads; i++)
+		if (queue->workers[i].started_ns)
+			ret->longest_ns =
+				MAX(ret->longest_ns, now_ns() - queue->workers[i].started_ns);
+	pthread_mutex_unlock(&queue->lock);
 	return true;
 }

@@ -113,7 +113,7 @@ static int explain(struct explanation *run, struct error *err)
 	return r < 0 || status == 0 ? r : describe_exit(status, errors_fd, err);
 }
 
-void explanation_run(struct job *job, bool is_last)
+void explanation_run(struct job *job)
 {
 	struct explanation *run = container_of(job, struct explanation, job);
 	buffer_clear(&run->rows);

@@ -24,4 +24,4 @@ struct explanation {
 };
 
 /* The `run` of its job. */
-void explanation_run(struct job *job, bool is_last);
+void explanation_run(struct job *job);

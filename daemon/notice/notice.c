@@ -56,7 +56,8 @@ static int notice_start(struct daemon *daemon, void **ret_state, struct error *e
 		return error_no_memory(err);
 	notice->signs.object = daemon->sched;
 	notice->explanation.is_done = true;
-	int r = job_queue_new("tracedd-explain", 1, &notice->queue, err);
+	static const struct job_queue_setup setup = { "tracedd-explain", .max_jobs = 1 };
+	int r = job_queue_new(daemon->jobs, &setup, &notice->queue, err);
 	if (r == 0)
 		*ret_state = take_ptr(notice);
 	return r;

@@ -68,7 +68,7 @@ struct journal_job {
 	char texts[];
 };
 
-static void run_disk_job(struct job *job, bool is_last)
+static void run_disk_job(struct job *job)
 {
 	_cleanup_free_ struct disk_job *own = container_of(job, struct disk_job, job);
 	struct stall_log *log = own->log;
@@ -78,7 +78,7 @@ static void run_disk_job(struct job *job, bool is_last)
 		     : log_files_tidy(&log->files, &own->limits, &err);
 	log->has_looked = true;
 	log->n_unwritten += size && r < 0;
-	if (r == 0 && is_last)
+	if (r == 0 && job->is_last)
 		r = log_files_sync(&log->files, &err);
 	if (r < 0)
 		log_limited(&log->warnings, "the stall log: %s", err.text);
@@ -101,7 +101,7 @@ static bool queue_for_disk(struct stall_log *log, const char *row)
 	return false;
 }
 
-static void run_journal_job(struct job *job, bool is_last)
+static void run_journal_job(struct job *job)
 {
 	_cleanup_free_ struct journal_job *own = container_of(job, struct journal_job, job);
 	const char *fields[ARRAY_SIZE(journal_fields) + 2] = { "MESSAGE_ID=" STALL_MESSAGE_ID };
@@ -134,7 +134,7 @@ static bool queue_for_journal(struct stall_log *log, struct json_object *row)
 	struct journal_job *job = fits ? malloc(sizeof(*job) + texts.size) : NULL;
 	if (!job)
 		return false;
-	job->job.run = run_journal_job;
+	job->job = (struct job){ run_journal_job };
 	memcpy(job->texts, texts.data, texts.size);
 	if (job_queue_add(log->journal, &job->job))
 		return true;
@@ -213,11 +213,13 @@ static int stall_log_start(struct daemon *daemon, void **ret_state, struct error
 	if (!log)
 		return error_no_memory(err);
 	log->daemon = daemon;
+	static const struct job_queue_setup disk = { "tracedd-log", QUEUED_MAX };
+	static const struct job_queue_setup journal = { "tracedd-journal", QUEUED_MAX };
 	int r = log_files_init(&log->files, daemon->state_dir, err);
 	if (r == 0)
-		r = job_queue_new("tracedd-log", QUEUED_MAX, &log->disk, err);
+		r = job_queue_new(daemon->jobs, &disk, &log->disk, err);
 	if (r == 0)
-		r = job_queue_new("tracedd-journal", QUEUED_MAX, &log->journal, err);
+		r = job_queue_new(daemon->jobs, &journal, &log->journal, err);
 	if (r == 0) {
 		r = sd_event_add_time_relative(daemon->loop, &log->tidy_timer, CLOCK_BOOTTIME,
 					       TIDY_INTERVAL_US, 0, on_tidy_due, log);
