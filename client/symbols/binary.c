@@ -3,6 +3,8 @@
 void binary_deinit(struct binary *binary)
 {
 	debug_info_free(binary->info);
+	free(binary->go);
+	mini_debug_info_deinit(&binary->mini);
 	symbol_table_deinit(&binary->symbols);
 	if (binary->debug != binary->code)
 		elf_end(binary->debug);
@@ -83,13 +85,17 @@ void binary_index(struct binary *binary)
 	if (binary->indexed)
 		return;
 	binary->indexed = true;
+	if (binary->code && !binary->debug)
+		mini_debug_info_init(&binary->mini, binary->code);
+	Elf *more = binary->debug ? binary->debug : binary->mini.elf;
 	if ((binary->code && !symbol_table_add_elf(&binary->symbols, binary->code)) ||
-	    (binary->debug && binary->debug != binary->code &&
-	     !symbol_table_add_elf(&binary->symbols, binary->debug)))
+	    (more && more != binary->code && !symbol_table_add_elf(&binary->symbols, more)))
 		symbol_table_deinit(&binary->symbols);
 	symbol_table_sort(&binary->symbols);
 	if (detail_of(binary->debug) == 2)
 		binary->info = debug_info_new(binary->debug);
+	if (binary->code)
+		binary->go = go_table_new(binary->code);
 }
 
 void binary_find(struct binary *binary, const struct module *module, uint64_t offset,
@@ -105,6 +111,8 @@ void binary_find(struct binary *binary, const struct module *module, uint64_t of
 	binary_index(binary);
 	if (binary->info)
 		debug_info_find(binary->info, address, ret);
+	if (binary->go && ret->n_items == 0)
+		go_table_find(binary->go, address, ret);
 
 	const struct symbol *symbol = symbol_table_find(&binary->symbols, address);
 	if (symbol && ret->n_items == 0)

@@ -5,6 +5,8 @@
 #pragma once
 
 #include "client/symbols/debug_info.h"
+#include "client/symbols/go_table.h"
+#include "client/symbols/mini_debug_info.h"
 #include "common/elf/symbol_table.h"
 #include "common/stacks/stack_set.h"
 
@@ -12,6 +14,8 @@ struct binary {
 	Elf *code, *debug; /* may be the same, and either may be NULL */
 	struct symbol_table symbols;
 	struct debug_info *info;
+	struct go_table *go;
+	struct mini_debug_info mini;
 	bool indexed;
 };
 

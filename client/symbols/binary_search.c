@@ -50,9 +50,12 @@ void binary_search_deinit(struct binary_search *search)
 static bool matches(const struct module *module, const struct build_id *id,
 		    const struct stat *status)
 {
-	return build_id_equal(&module->id, id) &&
-	       (id->size > 0 || ((uint64_t)status->st_size == module->file_bytes &&
-				 elf_file_mtime_ns(status) == module->file_mtime_ns));
+	if (module->id.size > 0)
+		return build_id_equal(&module->id, id);
+	/* Older recorders did not note Go's build ids. */
+	return (id->size == 0 || id->size == BUILD_ID_GO_BYTES) &&
+	       (uint64_t)status->st_size == module->file_bytes &&
+	       elf_file_mtime_ns(status) == module->file_mtime_ns;
 }
 
 /* Gives a negative errno if the file cannot be opened. */

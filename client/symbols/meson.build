@@ -2,11 +2,15 @@ client_sources += files(
   'binary.c',
   'binary_search.c',
   'debug_info.c',
+  'go_module.c',
+  'go_table.c',
   'jit_map.c',
+  'mini_debug_info.c',
   'symbolizer.c',
 )
 client_libraries += [
   dependency('libdw'),
+  dependency('liblzma'),
   # It brings libcurl with it, so it is loaded only when --debuginfod is given.
   dependency('libdebuginfod').partial_dependency(compile_args: true, includes: true),
   dependency('dl'),

@@ -1,11 +1,18 @@
 #include "common/elf/build_id.h"
 
-#include <elf.h>
-
 #include "common/base/file.h"
+#include "common/elf/segments.h"
 
-#define SEGMENTS_MAX 128
 #define NOTES_MAX_BYTES (8 * KIB)
+
+/* A Go build id is four hashes in base64, with slashes between. The last is of the linked file. */
+#define NT_GO_ID 4
+#define GO_HASH_DIGITS 20
+#define GO_ID_TEXT_BYTES (4 * GO_HASH_DIGITS + 3)
+
+struct noted_ids {
+	struct build_id gnu, go;
+};
 
 struct build_id build_id_from(const void *bytes, size_t size)
 {
@@ -23,13 +30,37 @@ static void skip_padding(struct reader *r, size_t alignment)
 	reader_bytes(r, MIN(padding, reader_left(r)));
 }
 
-static struct build_id find_in_notes(int fd, const Elf64_Phdr *segment)
+/* None for an id that somebody chose: Bazel gives every program the id "redacted". */
+static struct build_id from_go_id(const uint8_t *text, size_t size)
+{
+	static const char digits[] =
+		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+	if (size != GO_ID_TEXT_BYTES || text[size - GO_HASH_DIGITS - 1] != '/')
+		return (struct build_id){ 0 };
+
+	struct build_id id = { 0 };
+	unsigned bits = 0, n_bits = 0;
+	for (size_t i = size - GO_HASH_DIGITS; i < size; i++) {
+		const char *digit = memchr(digits, text[i], sizeof(digits) - 1);
+		if (!digit)
+			return (struct build_id){ 0 };
+		bits = bits << 6 | (unsigned)(digit - digits);
+		n_bits += 6;
+		if (n_bits >= 8) {
+			n_bits -= 8;
+			id.bytes[id.size++] = (uint8_t)(bits >> n_bits);
+		}
+	}
+	return id;
+}
+
+static void read_notes(int fd, const Elf64_Phdr *segment, struct noted_ids *ids)
 {
 	uint8_t bytes[NOTES_MAX_BYTES];
 	size_t size = MIN(segment->p_filesz, sizeof(bytes));
 	if (segment->p_offset > INT64_MAX - size ||
 	    fd_read_at(fd, bytes, size, segment->p_offset) < 0)
-		return (struct build_id){ 0 };
+		return;
 
 	size_t alignment = segment->p_align == 8 ? 8 : 4;
 	for (struct reader r = reader_over(bytes, size); reader_left(&r) > 0;) {
@@ -40,56 +71,24 @@ static struct build_id find_in_notes(int fd, const Elf64_Phdr *segment)
 		skip_padding(&r, alignment);
 		const uint8_t *value = reader_bytes(&r, value_bytes);
 		skip_padding(&r, alignment);
-		if (!reader_failed(&r) && type == NT_GNU_BUILD_ID && name_bytes == 4 &&
-		    memcmp(name, "GNU", 4) == 0)
-			return build_id_from(value, value_bytes);
+		if (reader_failed(&r) || name_bytes != 4)
+			continue;
+		if (type == NT_GNU_BUILD_ID && memcmp(name, "GNU", 4) == 0 && ids->gnu.size == 0)
+			ids->gnu = build_id_from(value, value_bytes);
+		else if (type == NT_GO_ID && memcmp(name, "Go\0", 4) == 0)
+			ids->go = from_go_id(value, value_bytes);
 	}
-	return (struct build_id){ 0 };
-}
-
-static Elf64_Phdr segment_at(const void *table, size_t index, bool is_wide)
-{
-	if (is_wide)
-		return ((const Elf64_Phdr *)table)[index];
-	const Elf32_Phdr *narrow = (const Elf32_Phdr *)table + index;
-	return (Elf64_Phdr){
-		.p_type = narrow->p_type,
-		.p_offset = narrow->p_offset,
-		.p_filesz = narrow->p_filesz,
-		.p_align = narrow->p_align,
-	};
 }
 
 struct build_id build_id_read(int fd)
 {
-	struct build_id id = { 0 };
-	union {
-		Elf64_Ehdr wide;
-		Elf32_Ehdr narrow;
-	} header;
-	const unsigned char *ident = header.wide.e_ident;
-	if (fd_read_at(fd, &header, sizeof(header), 0) < 0 || memcmp(ident, ELFMAG, SELFMAG) != 0 ||
-	    ident[EI_DATA] != ELFDATA2LSB)
-		return id;
-
-	union {
-		Elf64_Phdr wide[SEGMENTS_MAX];
-		Elf32_Phdr narrow[SEGMENTS_MAX];
-	} table;
-	bool is_wide = ident[EI_CLASS] == ELFCLASS64;
-	uint64_t offset = is_wide ? header.wide.e_phoff : header.narrow.e_phoff;
-	size_t n_segments = is_wide ? header.wide.e_phnum : header.narrow.e_phnum;
-	n_segments = MIN(n_segments, SEGMENTS_MAX);
-	size_t size = n_segments * (is_wide ? sizeof(Elf64_Phdr) : sizeof(Elf32_Phdr));
-	if (offset > INT64_MAX - size || fd_read_at(fd, &table, size, offset) < 0)
-		return id;
-
-	for (size_t i = 0; i < n_segments && id.size == 0; i++) {
-		Elf64_Phdr segment = segment_at(&table, i, is_wide);
-		if (segment.p_type == PT_NOTE)
-			id = find_in_notes(fd, &segment);
-	}
-	return id;
+	struct segments segments;
+	segments_read(fd, &segments);
+	struct noted_ids ids = { 0 };
+	for (size_t i = 0; i < segments.n_items && ids.gnu.size == 0; i++)
+		if (segments.items[i].p_type == PT_NOTE)
+			read_notes(fd, &segments.items[i], &ids);
+	return ids.gnu.size > 0 ? ids.gnu : ids.go;
 }
 
 struct build_id_text build_id_format(const struct build_id *id)

@@ -1,12 +1,14 @@
 /*
- * The GNU build id of an ELF file. The daemon reads it from any user's binaries while it is
- * privileged, so this uses no ELF library: only a few bounded reads of the headers and notes.
+ * The GNU build id of an ELF file or, for a Go program that has none, the hash of its content from
+ * its Go build id. The daemon reads it from any user's binaries while it is privileged, so this
+ * uses no ELF library: only a few bounded reads of the headers and notes.
  */
 #pragma once
 
 #include "common/base/reader.h"
 
 #define BUILD_ID_MAX_BYTES 63
+#define BUILD_ID_GO_BYTES 15
 
 /* Bytes past `size` are zero, so that ids compare and hash as plain memory. */
 struct build_id {
