@@ -29,6 +29,26 @@ static uint64_t get_number(const json_object *object, const char *key, uint64_t 
 	return value > 0 && (uint64_t)value <= max ? (uint64_t)value : 0;
 }
 
+/* Keys mostly come in the table's order, so each search begins where the last one ended. */
+static void take_texts(const json_object *object, struct stall_row *ret)
+{
+	size_t next = 0;
+	json_object_object_foreach(object, key, value)
+	{
+		if (!json_object_is_type(value, json_type_string))
+			continue;
+		for (size_t n_tried = 0; n_tried < N_STALL_ROW_TEXTS; n_tried++) {
+			size_t i = (next + n_tried) % N_STALL_ROW_TEXTS;
+			if (key[0] == stall_row_texts[i].key[0] &&
+			    text_equal(key, stall_row_texts[i].key)) {
+				stall_row_set_text(ret, i, json_object_get_string(value));
+				next = i + 1;
+				break;
+			}
+		}
+	}
+}
+
 static int take_members(const json_object *object, struct stall_row *ret)
 {
 	if (!json_object_is_type(object, json_type_object))
@@ -50,8 +70,7 @@ static int take_members(const json_object *object, struct stall_row *ret)
 		.pid = (int32_t)get_number(object, "pid", INT32_MAX),
 		.is_ongoing = json_object_get_boolean(json_object_object_get(object, "ongoing")),
 	};
-	for (size_t i = 0; i < N_STALL_ROW_TEXTS; i++)
-		stall_row_set_text(ret, i, get_text(object, stall_row_texts[i].key));
+	take_texts(object, ret);
 	return !text_is_empty(ret->id) && ret->mechanism ? 1 : -EBADMSG;
 }
 

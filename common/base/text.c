@@ -107,9 +107,16 @@ static size_t escape_one(char piece[static 8], const uint8_t *at, size_t size)
 
 void text_put_escaped(struct buffer *out, const void *bytes, size_t size)
 {
+	const uint8_t *text = bytes;
 	for (size_t i = 0; i < size;) {
+		size_t plain_from = i;
+		while (i < size && text[i] >= 0x20 && text[i] < 0x7f)
+			i++;
+		buffer_put(out, text + plain_from, i - plain_from);
+		if (i == size)
+			break;
 		char piece[8];
-		i += escape_one(piece, (const uint8_t *)bytes + i, size - i);
+		i += escape_one(piece, text + i, size - i);
 		buffer_put_text(out, piece);
 	}
 }
