@@ -214,6 +214,14 @@ enum syscall_abi abi_history_classify(struct abi_history *history,
 	return abi;
 }
 
+uint64_t abi_history_all_native_since(const struct abi_history *history)
+{
+	array_foreach(shard, history->shards)
+		if (shard->n_changes[true] > 0)
+			return UINT64_MAX;
+	return history->lost_from_ns == UINT64_MAX ? history->witness_since_ns : UINT64_MAX;
+}
+
 void abi_history_set_witness(struct abi_history *history, uint64_t since_ns, bool is_late)
 {
 	history->witness_since_ns = since_ns;

@@ -31,6 +31,9 @@ DEFINE_CLEANUP(struct abi_history *, abi_history_free);
 enum syscall_abi abi_history_classify(struct abi_history *history,
 				      const struct syscall_record *call);
 
+/* From when every call that has been made so far is native, or UINT64_MAX. It spares asking. */
+uint64_t abi_history_all_native_since(const struct abi_history *history);
+
 /*
  * From that time on, every thread is native until abi_history_tell() says otherwise. `is_late` says
  * that the witness runs after the tracepoint has written its event, not before. Call this before

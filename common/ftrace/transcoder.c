@@ -18,6 +18,7 @@ struct transcoder {
 	uint64_t n_flushed_records, n_timed_records; /* the latter since the last flush */
 	uint64_t merged_floor_ns; /* the time of the last record from a page, or the end of a gap */
 	uint64_t merged_due_ns; /* when to call feed_merged() again */
+	uint64_t all_native_ns; /* system calls from this time on need no look at their numbering */
 	uint64_t known_ns; /* all is accounted for up to here */
 	bool follows_damage; /* the gap lasts until the next good page */
 
@@ -283,7 +284,8 @@ static _hot_inline_ bool take_short_cut(struct transcoder *transcoder, const str
 	if (plan->path == PATH_WAKING && take_waking(bundle, plan, record.bytes, ts_ns))
 		return true;
 	return plan->path != PATH_VALUES &&
-	       entry_of(transcoder, plan, record.bytes, ts_ns) == plan->entry &&
+	       (ts_ns >= transcoder->all_native_ns ||
+		entry_of(transcoder, plan, record.bytes, ts_ns) == plan->entry) &&
 	       take_steps(transcoder, plan, record, ts_ns);
 }
 
@@ -372,6 +374,8 @@ void transcoder_feed(struct transcoder *transcoder, struct chunk_codec *codec, c
 {
 	size_t page_bytes =
 		transcoder->setup.page_bytes ?: plan_set_page_bytes(transcoder->setup.plans);
+	const struct abi_history *abis = transcoder->setup.plans->abis;
+	transcoder->all_native_ns = abis ? abi_history_all_native_since(abis) : 0;
 	transcoder->merged_due_ns = 0;
 	for (size_t offset = 0; offset < size; offset += page_bytes)
 		take_page(transcoder, codec, pages + offset, MIN(page_bytes, size - offset));

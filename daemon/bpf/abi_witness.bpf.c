@@ -58,10 +58,16 @@ static __always_inline bool is_covered(__u32 tid)
 /* A task begins with its thread_info. */
 static __always_inline bool in_compat_call(void)
 {
-	struct thread_info___abi *info = (void *)bpf_get_current_task();
-	if (bpf_core_field_exists(info->status))
-		return KERNEL_INT_PROBED(info, status) & X86_TS_COMPAT;
-	return KERNEL_INT_PROBED(info, flags) & ARM64_TIF_32BIT;
+	struct thread_info___abi *info = 0;
+	bool is_x86 = bpf_core_field_exists(info->status);
+	if (HAS_TYPED_CURRENT_TASK) {
+		info = (void *)bpf_get_current_task_btf();
+		return is_x86 ? KERNEL_INT(info, status) & X86_TS_COMPAT
+			      : KERNEL_INT(info, flags) & ARM64_TIF_32BIT;
+	}
+	info = (void *)bpf_get_current_task();
+	return is_x86 ? KERNEL_INT_PROBED(info, status) & X86_TS_COMPAT
+		      : KERNEL_INT_PROBED(info, flags) & ARM64_TIF_32BIT;
 }
 
 static __always_inline void witness(__u32 tid, __s32 number, bool is_compat)
@@ -87,7 +93,7 @@ static __always_inline void witness(__u32 tid, __s32 number, bool is_compat)
 SEC("tp_btf/sys_enter")
 int on_enter(__u64 *arguments)
 {
-	__u32 tid = bpf_get_current_pid_tgid();
+	__u32 tid = current_tid();
 	if (is_covered(tid))
 		witness(tid, arguments[1], in_compat_call());
 	return 0;
@@ -98,7 +104,7 @@ SEC("tp_btf/sys_exit")
 int on_exit_from_call(__u64 *arguments)
 {
 	struct pt_regs___abi *registers = (void *)arguments[0];
-	__u32 tid = bpf_get_current_pid_tgid();
+	__u32 tid = current_tid();
 	if (!is_covered(tid))
 		return 0;
 
@@ -116,6 +122,6 @@ int on_exit_from_call(__u64 *arguments)
 SEC("tp_btf/sched_process_exit")
 int on_thread_end(__u64 *arguments)
 {
-	witness(bpf_get_current_pid_tgid(), -1, false);
+	witness(current_tid(), -1, false);
 	return 0;
 }

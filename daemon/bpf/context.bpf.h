@@ -74,15 +74,6 @@ static __always_inline __u32 read_preempt_count(__u32 cpu, bool can_cast, bool *
 	return count;
 }
 
-/* Newer kernels inline the first helper, which Linux 5.10 lacks. */
-static __always_inline __u32 current_tid(void)
-{
-	if (!bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_get_current_task_btf))
-		return bpf_get_current_pid_tgid();
-	struct task_struct *task = bpf_get_current_task_btf();
-	return KERNEL_INT(task, pid);
-}
-
 static __always_inline __u32 interrupts_in(__u32 preempt_count)
 {
 	__u32 interrupts = preempt_count >> kernel.hardirq_shift;

@@ -114,6 +114,18 @@ static __always_inline unsigned int task_state(struct task_struct *task)
 	return KERNEL_INT(old, state);
 }
 
+/* Linux 5.10 lacks this helper. Newer kernels inline it, and read through it with no call. */
+#define HAS_TYPED_CURRENT_TASK \
+	bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_get_current_task_btf)
+
+static __always_inline __u32 current_tid(void)
+{
+	if (!HAS_TYPED_CURRENT_TASK)
+		return bpf_get_current_pid_tgid();
+	struct task_struct *task = bpf_get_current_task_btf();
+	return KERNEL_INT(task, pid);
+}
+
 /* The CPU on whose run queue it is, or last was. */
 static __always_inline __u32 task_cpu(struct task_struct *task)
 {
