@@ -5,34 +5,9 @@
 #include "common/base/search.h"
 #include "common/base/text.h"
 #include "common/chunk/packet.h"
+#include "common/chunk/sys_stats.h"
 #include "common/control/session_options.h"
 #include "common/stacks/stack_reader.h"
-
-/* Perfetto's field numbers, in SysStats. */
-enum {
-	STATS_MEMINFO = 1,
-	STATS_CPU = 3,
-	STATS_PSI = 14,
-	PAIR_KEY = 1,
-	PAIR_VALUE = 2,
-	MEMINFO_TOTAL = 1,
-	MEMINFO_AVAILABLE = 3,
-	MEMINFO_DIRTY = 17,
-	MEMINFO_WRITEBACK = 18,
-};
-
-enum {
-	CPU_ID = 1,
-	CPU_USER,
-	CPU_NICE,
-	CPU_SYSTEM,
-	CPU_IDLE,
-	CPU_IOWAIT,
-	CPU_IRQ,
-	CPU_SOFTIRQ,
-	CPU_STEAL,
-	CPU_FIELDS,
-};
 
 struct loading {
 	struct evidence *evidence;

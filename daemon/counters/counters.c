@@ -6,22 +6,11 @@
 #include "common/base/file.h"
 #include "common/base/text.h"
 #include "common/chunk/packet.h"
+#include "common/chunk/sys_stats.h"
 #include "daemon/source/source.h"
 
 #define INTERVAL_NS NS_PER_S
 #define FILE_MAX_BYTES (1 * MIB)
-
-/* Perfetto's field numbers. */
-enum {
-	STATS_MEMINFO = 1,
-	STATS_CPU = 3,
-	STATS_PSI = 14,
-	PAIR_KEY = 1,
-	PAIR_VALUE = 2,
-	CPU_ID = 1,
-	CPU_USER_NS = 2, /* the columns of /proc/stat follow in their order */
-	CPU_STEAL_NS = 9,
-};
 
 struct keyed {
 	const char *name;
@@ -29,9 +18,10 @@ struct keyed {
 };
 
 static const struct keyed meminfo_rows[] = {
-	{ "MemTotal:", 1 },	{ "\nMemFree:", 2 },	{ "\nMemAvailable:", 3 },
-	{ "\nCached:", 5 },	{ "\nSwapFree:", 16 },	{ "\nDirty:", 17 },
-	{ "\nWriteback:", 18 }, { "\nAnonPages:", 19 },
+	{ "MemTotal:", MEMINFO_TOTAL },		  { "\nMemFree:", MEMINFO_FREE },
+	{ "\nMemAvailable:", MEMINFO_AVAILABLE }, { "\nCached:", MEMINFO_CACHED },
+	{ "\nSwapFree:", MEMINFO_SWAP_FREE },	  { "\nDirty:", MEMINFO_DIRTY },
+	{ "\nWriteback:", MEMINFO_WRITEBACK },	  { "\nAnonPages:", MEMINFO_ANON_PAGES },
 };
 
 /* The key of each file's "some" line; its "full" line has the next. */
@@ -89,7 +79,7 @@ static void put_cpus(struct buffer *out, const char *text)
 	while ((text = strstr(text, "\ncpu"))) {
 		size_t begun = wire_begin(out, STATS_CPU);
 		wire_put_uint(out, CPU_ID, strtoull(text + strlen("\ncpu"), (char **)&text, 10));
-		for (uint32_t tag = CPU_USER_NS; tag <= CPU_STEAL_NS; tag++)
+		for (uint32_t tag = CPU_USER; tag <= CPU_STEAL; tag++)
 			wire_put_uint(out, tag, strtoull(text, (char **)&text, 10) * tick_ns);
 		wire_end(out, begun);
 	}
