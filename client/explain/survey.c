@@ -40,13 +40,13 @@ static bool lies_mostly_in(struct time_range range, struct time_range other)
 	return 2 * range_ns(range_overlap(range, other)) >= range_ns(range);
 }
 
-/* Marks the lesser stalls that are this one seen again. Gives the number of threads in it. */
-static size_t cover(const struct explanation *why, struct entry *rest, const struct entry *end)
+/* Marks the lesser stalls that are this one seen again, and gathers their other threads. */
+static bool cover(const struct explanation *why, struct entry *rest, const struct entry *end,
+		  struct id_map *siblings)
 {
-	const struct thread *victim = why->stall.thread, *last = victim;
+	const struct thread *victim = why->stall.thread;
 	const struct finding *verdict = why->verdict;
 	bool is_for_task = mechanisms[verdict->mechanism].role;
-	size_t n_threads = 1;
 	for (struct entry *entry = rest; entry < end; entry++) {
 		const struct thread *thread = entry->candidate.thread;
 		if (entry->is_covered || !lies_mostly_in(entry->candidate.range, why->stall.range))
@@ -59,11 +59,11 @@ static size_t cover(const struct explanation *why, struct entry *rest, const str
 			entry->is_covered = true;
 		} else if (thread == victim || threads_are_siblings(thread, victim)) {
 			entry->is_covered = true;
-			n_threads += thread != victim && thread != last;
-			last = thread;
+			if (thread != victim && !id_map_put(siblings, thread->index, entry))
+				return false;
 		}
 	}
-	return n_threads;
+	return true;
 }
 
 int survey_stalls(const struct report_request *request, uint64_t min_ns,
@@ -93,9 +93,12 @@ int survey_stalls(const struct report_request *request, uint64_t min_ns,
 			.chain = { request, &timeline,
 				   .is_shallow = n_explained++ >= SURVEY_EXPLAINED_MAX },
 		};
+		_cleanup_(id_map_deinit) struct id_map siblings = { 0 };
 		r = explanation_conclude(&why, err);
+		if (r >= 0 && !cover(&why, entry + 1, end, &siblings))
+			r = error_no_memory(err);
 		if (r >= 0)
-			r = visit(&why, cover(&why, entry + 1, end), userdata);
+			r = visit(&why, 1 + siblings.n_used, userdata);
 	}
 	return r;
 }
