@@ -5,6 +5,8 @@
 #include "common/base/text.h"
 #include "common/control/frame.h"
 #include "daemon/config/config.h"
+#include "daemon/core/container.h"
+#include "daemon/metrics/listener.h"
 #include "daemon/run.h"
 
 #define STATE_DIR "/var/lib/tracedd"
@@ -18,7 +20,12 @@ static const char usage[] =
 	"  --state-dir DIR   Save traces here (" STATE_DIR ")\n"
 	"  --check-config    Check the configuration and exit\n"
 	"  --private FD      Serve only this connected socket, as tracectl does it\n"
-	"  --version, --help\n";
+	"  --version, --help\n\n"
+	"Without systemd, as in a container:\n"
+	"  --metrics [IP]:PORT  Serve /metrics, /healthz and /readyz here\n"
+	"  --ring-dir DIR       Keep the rings on this tmpfs, to save them after a crash\n"
+	"  --host-cgroups       Leave the container's cgroup namespace for the host's\n"
+	"  --host-name NAME     Call the host this in traces and in the stall log\n";
 
 static const struct option options[] = {
 	{ "socket", required_argument, NULL, 's' },
@@ -26,10 +33,30 @@ static const struct option options[] = {
 	{ "state-dir", required_argument, NULL, 'd' },
 	{ "check-config", no_argument, NULL, 'k' },
 	{ "private", required_argument, NULL, 'p' },
+	{ "metrics", required_argument, NULL, 'm' },
+	{ "ring-dir", required_argument, NULL, 'r' },
+	{ "host-cgroups", no_argument, NULL, 'g' },
+	{ "host-name", required_argument, NULL, 'n' },
 	{ "version", no_argument, NULL, 'V' },
 	{ "help", no_argument, NULL, 'h' },
 	{ 0 },
 };
+
+/* What a service manager would have set up. */
+struct surroundings {
+	const char *metrics_address, *host_name;
+	bool joins_host_cgroups;
+};
+
+static int set_up(const struct surroundings *wanted, struct daemon *daemon, struct error *err)
+{
+	int r = wanted->joins_host_cgroups ? container_join_host_cgroups(err) : 0;
+	if (r >= 0 && wanted->host_name)
+		r = container_take_host_name(wanted->host_name, err);
+	if (r >= 0 && wanted->metrics_address)
+		r = daemon->metrics_fd = listener_open(wanted->metrics_address, err);
+	return MIN(r, 0);
+}
 
 static int check_config(const char *path)
 {
@@ -49,7 +76,9 @@ int main(int argc, char **argv)
 		.config_path = CONFIG_PATH,
 		.socket_path = CONTROL_SOCKET_PATH,
 		.state_dir = STATE_DIR,
+		.metrics_fd = -1,
 	};
+	struct surroundings surroundings = { 0 };
 	bool only_check = false, well_formed = true;
 	uint64_t private_fd = 0;
 
@@ -65,6 +94,18 @@ int main(int argc, char **argv)
 			break;
 		case 'd':
 			daemon.state_dir = optarg;
+			break;
+		case 'r':
+			daemon.ring_dir = optarg;
+			break;
+		case 'm':
+			surroundings.metrics_address = optarg;
+			break;
+		case 'g':
+			surroundings.joins_host_cgroups = true;
+			break;
+		case 'n':
+			surroundings.host_name = optarg;
 			break;
 		case 'k':
 			only_check = true;
@@ -94,6 +135,13 @@ int main(int argc, char **argv)
 		unsetenv("LISTEN_FDS");
 		daemon.config_path = NULL;
 		log_hide_below(LOG_WARNING);
+	}
+
+	struct error err;
+	int r = set_up(&surroundings, &daemon, &err);
+	if (r < 0) {
+		log_error("%s", err.text);
+		return r == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
 	}
 	return daemon_run(&daemon, (int)private_fd);
 }

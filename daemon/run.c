@@ -7,6 +7,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "common/host/pid_namespace.h"
 #include "daemon/bpf/sched_object.h"
 #include "daemon/config/config.h"
 #include "daemon/control/server.h"
@@ -149,7 +150,7 @@ static int start_loop(struct daemon *daemon, struct error *err)
 static int load_config(struct daemon *daemon, struct error *err)
 {
 	int r = config_load(daemon->config_path, &daemon->config, err);
-	if (r == 0 || !fd_store_find(daemon->store, "state."))
+	if (r == 0 || !fd_store_exists() || !fd_store_find(daemon->store, "state."))
 		return r;
 
 	log_error("%s; the sessions go on as they were, and only root may start more", err->text);
@@ -199,7 +200,7 @@ static int start_machinery(struct daemon *daemon, int private_fd, struct error *
 /* Returns an exit status. */
 static int start(struct daemon *daemon, int private_fd, struct error *err)
 {
-	if (fd_store_new(&daemon->store, err) < 0)
+	if (fd_store_new(daemon->ring_dir, &daemon->store, err) < 0)
 		return EXIT_FAILURE;
 	int use_defaults = load_config(daemon, err);
 	if (use_defaults < 0 || tracefs_new(&daemon->tracefs, err) < 0)
@@ -207,6 +208,9 @@ static int start(struct daemon *daemon, int private_fd, struct error *err)
 	if (start_machinery(daemon, private_fd, err) < 0)
 		return EXIT_FAILURE;
 
+	if (proc_shows_host_pids() && !proc_shows_host_cgroups())
+		log_warning("tracedd runs in a cgroup namespace, so units, containers and pods may "
+			    "be misnamed; start it with --host-cgroups");
 	if (!daemon->is_private)
 		spool_tidy(daemon->spool);
 	sessions_adopt(daemon);

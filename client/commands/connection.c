@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <sys/wait.h>
+#include <systemd/sd-daemon.h>
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
@@ -105,7 +106,9 @@ int connection_open(struct connection *connection, const struct invocation *call
 		return open_private(connection, err);
 	if (absent)
 		return error_say(err, -ECONNREFUSED, "no daemon is listening at %s%s", path,
-				 call->socket_path ? "" : "; run 'systemctl start tracedd'");
+				 call->socket_path ? ""
+				 : sd_booted() > 0 ? "; run 'systemctl start tracedd'"
+						   : "; start tracedd");
 	if (fd == -EACCES)
 		return error_say(err, fd,
 				 "permission denied: only root and the group 'tracedd' may use %s; "
@@ -160,7 +163,9 @@ int connection_receive(struct connection *connection, Tracedd__Response **ret, i
 	int r = frame_receive(&frame, connection->fd, CONTROL_RESPONSE_MAX_BYTES, err);
 	if (r == -ECONNRESET)
 		return error_say(err, r, "the daemon closed the connection%s",
-				 connection->private_pid ? "" : "; see 'journalctl -u tracedd'");
+				 connection->private_pid ? ""
+				 : sd_booted() > 0	 ? "; see 'journalctl -u tracedd'"
+							 : "; see its log");
 	if (r < 0)
 		return error_prefix(err, r, "reading the daemon's answer");
 

@@ -239,6 +239,11 @@ static struct finding check_psi(const struct host *host)
 static struct finding check_cgroups(const struct host *host)
 {
 	static const char *const paths[] = { "/sys/fs/cgroup", "/sys/fs/cgroup/unified" };
+	if (!proc_shows_host_cgroups())
+		return found(
+			"run on the host, or start tracedd with --host-cgroups",
+			"seen through a cgroup namespace, so units, containers and pods may be "
+			"misnamed");
 	array_foreach(path, paths) {
 		struct statfs info;
 		if (statfs(*path, &info) == 0 && info.f_type == CGROUP2_SUPER_MAGIC)

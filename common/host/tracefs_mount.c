@@ -62,7 +62,7 @@ static int explain(int code, const char *path, struct error *err)
 		return error_say(
 			err, code,
 			"permission denied: tracefs is out of reach, and mounting it needs "
-			"CAP_SYS_ADMIN; run on the host or in a privileged container");
+			"CAP_SYS_ADMIN; run on the host, or in a container that has it");
 	error_describe(err, code, true, "mounting tracefs");
 	return error_cure(err, code, "try 'mount -t tracefs nodev /sys/kernel/tracing'");
 }

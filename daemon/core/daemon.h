@@ -21,6 +21,8 @@ struct daemon {
 	const char *config_path;
 	const char *socket_path; /* other sockets go in the same folder */
 	const char *state_dir;
+	const char *ring_dir; /* or NULL */
+	int metrics_fd; /* the socket of --metrics, until the endpoint takes it; or -1 */
 	bool is_private; /* started by tracectl for one command */
 
 	struct cpu_set possible_cpus, online_cpus;
@@ -39,6 +41,7 @@ struct daemon {
 
 	sd_event_source *tick;
 	uint64_t trimmed_ns; /* when free heap last went back to the kernel */
+	char degraded[1024]; /* what could not be started of the configuration; or empty */
 	bool is_stopping;
 	enum teardown teardown;
 

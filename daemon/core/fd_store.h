@@ -1,6 +1,7 @@
 /*
  * Descriptors that systemd passed to us, from a socket unit or from the store in which it keeps
- * them across restarts. Without systemd nothing is passed and nothing is kept.
+ * them across restarts. Without systemd, a folder on a tmpfs can keep memory, which is enough to
+ * save what a killed daemon had recorded. No other kind of descriptor is kept then.
  */
 #pragma once
 
@@ -8,7 +9,8 @@
 
 struct fd_store;
 
-_must_check_ int fd_store_new(struct fd_store **ret, struct error *err);
+/* `folder` may be NULL. Its files count as passed. */
+_must_check_ int fd_store_new(const char *folder, struct fd_store **ret, struct error *err);
 void fd_store_free(struct fd_store *store);
 
 /* The passed descriptor with this name, now the caller's; or -1. */
@@ -25,3 +27,9 @@ bool fd_store_exists(void);
 /* Has systemd keep a duplicate, until it is forgotten or the service stops for good. */
 void fd_store_keep(const char *name, int fd);
 void fd_store_forget(const char *name);
+
+/* The same for a memfd, which a folder can keep too. `fd` then stands for the file in it. */
+bool fd_store_keeps_memory(const struct fd_store *store);
+_must_check_ int fd_store_keep_memory(const struct fd_store *store, const char *name, int fd,
+				      struct error *err);
+void fd_store_forget_memory(const struct fd_store *store, const char *name);

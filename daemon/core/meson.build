@@ -1,5 +1,6 @@
 daemon_sources += files(
   'budget.c', 'daemon.c',
+  'container.c',
   'exposition.c',
   'fd_store.c',
   'hotplug.c',

@@ -40,6 +40,7 @@ struct endpoint {
 
 	endpoint_render *render;
 	void *userdata;
+	const char *fault;
 	struct MHD_Response *page;
 	uint64_t page_ns;
 };
@@ -69,7 +70,7 @@ static struct MHD_Response *text_response(const struct library *mhd, const char 
 	return response;
 }
 
-static enum MHD_Result refuse(const struct library *mhd, struct MHD_Connection *connection,
+static enum MHD_Result answer(const struct library *mhd, struct MHD_Connection *connection,
 			      unsigned status, const char *text)
 {
 	struct MHD_Response *response = text_response(mhd, text);
@@ -99,14 +100,21 @@ static enum MHD_Result on_request(void *userdata, struct MHD_Connection *connect
 {
 	struct endpoint *endpoint = userdata;
 	const struct library *mhd = &endpoint->mhd;
-	if (!text_equal(path, "/metrics"))
-		return refuse(mhd, connection, MHD_HTTP_NOT_FOUND, "Only /metrics is here.\n");
+	bool asks_ready = text_equal(path, "/readyz");
+	bool is_probe = asks_ready || text_equal(path, "/healthz");
+	if (!is_probe && !text_equal(path, "/metrics"))
+		return answer(mhd, connection, MHD_HTTP_NOT_FOUND,
+			      "Only /metrics, /healthz and /readyz are here.\n");
 	if (!text_equal(method, MHD_HTTP_METHOD_GET) && !text_equal(method, MHD_HTTP_METHOD_HEAD))
-		return refuse(mhd, connection, MHD_HTTP_METHOD_NOT_ALLOWED, "Use GET.\n");
+		return answer(mhd, connection, MHD_HTTP_METHOD_NOT_ALLOWED, "Use GET.\n");
+	if (asks_ready && *endpoint->fault)
+		return answer(mhd, connection, MHD_HTTP_SERVICE_UNAVAILABLE, endpoint->fault);
+	if (is_probe)
+		return answer(mhd, connection, MHD_HTTP_OK, "ok\n");
 
 	refresh_page(endpoint);
 	if (!endpoint->page)
-		return refuse(mhd, connection, MHD_HTTP_SERVICE_UNAVAILABLE, "Out of memory.\n");
+		return answer(mhd, connection, MHD_HTTP_SERVICE_UNAVAILABLE, "Out of memory.\n");
 	return mhd->queue_response(connection, MHD_HTTP_OK, endpoint->page);
 }
 
@@ -167,15 +175,16 @@ static int start_server(struct endpoint *endpoint, sd_event *loop, struct error 
 }
 
 int endpoint_new(sd_event *loop, int listener, endpoint_render *render, void *userdata,
-		 struct endpoint **ret, struct error *err)
+		 const char *fault, struct endpoint **ret, struct error *err)
 {
 	_cleanup_(endpoint_freep) struct endpoint *endpoint = calloc(1, sizeof(*endpoint));
 	if (!endpoint) {
 		close(listener);
 		return error_no_memory(err);
 	}
-	*endpoint =
-		(struct endpoint){ .listener = listener, .render = render, .userdata = userdata };
+	*endpoint = (struct endpoint){
+		.listener = listener, .render = render, .userdata = userdata, .fault = fault
+	};
 	int r = load_library(&endpoint->mhd, err);
 	if (r >= 0)
 		r = start_server(endpoint, loop, err);

@@ -1,6 +1,7 @@
 daemon_sources += files(
   'endpoint.c',
   'health.c',
+  'listener.c',
   'metrics.c',
   'unit_table.c',
   'unit_waits.c',

@@ -60,9 +60,10 @@ static int metrics_start(struct daemon *daemon, void **ret_state, struct error *
 	metrics->daemon = daemon;
 	metrics->start_realtime_ns = clock_read_ns(CLOCK_REALTIME);
 
-	int listener = fd_store_take(daemon->store, "metrics");
-	if (listener >= 0 &&
-	    endpoint_new(daemon->loop, listener, render_page, metrics, &metrics->endpoint, err) < 0)
+	int listener = daemon->metrics_fd >= 0 ? take_fd(daemon->metrics_fd)
+					       : fd_store_take(daemon->store, "metrics");
+	if (listener >= 0 && endpoint_new(daemon->loop, listener, render_page, metrics,
+					  daemon->degraded, &metrics->endpoint, err) < 0)
 		log_warning("Running without the metrics endpoint: %s", err->text);
 	metrics_reloaded(metrics);
 	*ret_state = metrics;

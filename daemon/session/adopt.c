@@ -88,7 +88,7 @@ static int load_progress(struct session *session, const Tracedd__StoredEntry *en
 	if (!entry->totals || entry->settled_ns < session->clock.start_ns)
 		return error_say(err, -EBADMSG, "its times make no sense");
 	if (ring_fd < 0)
-		return error_say(err, -ENOENT, "systemd did not keep its ring");
+		return error_say(err, -ENOENT, "its ring was not kept");
 	int r = ring_adopt(ring_fd, &session->ring, err);
 	if (r < 0)
 		return error_prefix(err, r, "its ring");
@@ -166,6 +166,12 @@ static int adopt(struct daemon *daemon, int state_fd, int ring_fd, struct error 
 	r = session_load(daemon, &log, ring_fd, &session, &last, err);
 	if (r == 0 && session->clock.settled_ns > clock_boot_ns())
 		r = error_say(err, -EBADMSG, "it is from the future");
+	/* Only systemd keeps the descriptors that a session needs to go on recording. */
+	if (r == 0 && !fd_store_exists()) {
+		session->retired = true;
+		if (session->state != SESSION_HALTED)
+			session_state_change(&session->state, SESSION_HALTED);
+	}
 	if (r == 0)
 		r = resume(session, last, err);
 	if (r < 0) {
@@ -179,7 +185,8 @@ static int adopt(struct daemon *daemon, int state_fd, int ring_fd, struct error 
 	session->stored.log.n_attempts = 0;
 	memlog_commit(&session->stored.log);
 
-	log_info("took over the session %s", session->name);
+	log_info("took over the session %s%s", session->name,
+		 session->retired ? ", to save its history" : "");
 	if (session->retired)
 		session_retire(session, TO_SPOOL);
 	return 0;
@@ -220,8 +227,8 @@ static void adopt_or_set_aside(struct daemon *daemon, const char *id)
 	set_aside(folder, "ring", ring_fd);
 	log_error("the stored state of a session is damaged, and was set aside in %s: %s", folder,
 		  err.text);
-	fd_store_forget(state.text);
-	fd_store_forget(ring.text);
+	fd_store_forget_memory(daemon->store, state.text);
+	fd_store_forget_memory(daemon->store, ring.text);
 }
 
 /* Copies the name of a descriptor that is left, since taking it frees the store's. */
@@ -236,7 +243,7 @@ static bool find_left(const struct daemon *daemon, const char *prefix, char ret[
 static void drop_left(struct daemon *daemon, const char *name)
 {
 	close(fd_store_take(daemon->store, name));
-	fd_store_forget(name);
+	fd_store_forget_memory(daemon->store, name);
 }
 
 void sessions_adopt(struct daemon *daemon)

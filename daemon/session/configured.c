@@ -9,8 +9,6 @@
 #include "daemon/session/internal.h"
 #include "daemon/triggers/triggers.h"
 
-#define STATUS_LINE_MAX_BYTES 1024
-
 static bool same_spec(const Tracedd__SessionSpec *a, const Tracedd__SessionSpec *b)
 {
 	_cleanup_buffer_ struct buffer x = { 0 }, y = { 0 };
@@ -63,17 +61,18 @@ static void put_unserved_rules(const Tracedd__SessionStatus *session, struct buf
 			buffer_printf(out, "session %s: %s ", session->name, session->notes[i]);
 }
 
-/* The line that `systemctl status` shows. */
-static void tell_systemd(struct daemon *daemon, struct buffer *faults)
+/* The line that `systemctl status` shows, and the answer to a readiness probe. */
+static void publish_outcome(struct daemon *daemon, struct buffer *faults)
 {
 	_cleanup_message_ Tracedd__Status *status = sessions_status(daemon, "", 0);
 	for (size_t i = 0; status && i < status->n_sessions; i++)
 		put_unserved_rules(status->sessions[i], faults);
 
-	char line[STATUS_LINE_MAX_BYTES];
+	*daemon->degraded = '\0';
 	if (faults->size > 0)
 		sd_notifyf(false, "STATUS=Degraded: %s",
-			   text_escape_into(line, sizeof(line), faults->data, faults->size - 1));
+			   text_escape_into(daemon->degraded, sizeof(daemon->degraded),
+					    faults->data, faults->size - 1));
 	else if (daemon->config->n_sessions == 0)
 		sd_notify(false, "STATUS=No session is configured.");
 	else
@@ -99,5 +98,5 @@ void configured_apply(struct daemon *daemon)
 			buffer_printf(&faults, "%s. ", err.text);
 		}
 	}
-	tell_systemd(daemon, &faults);
+	publish_outcome(daemon, &faults);
 }

@@ -193,7 +193,7 @@ void ending_advance(struct session *session, const struct output_result *last);
 /* stored_state.c */
 _must_check_ int stored_state_create(struct session *session, struct error *err);
 void stored_state_write(struct session *session);
-void stored_state_forget(const uint8_t id[static SESSION_ID_BYTES]);
+void stored_state_forget(const struct session *session);
 /* A descriptor's name in systemd's store. */
 struct stored_name {
 	char text[48];

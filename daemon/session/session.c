@@ -92,7 +92,7 @@ void session_free(struct session *session, enum teardown how)
 
 	sources_free(session, how);
 	if (how == TEARDOWN_STOP && session->stored.log.fd >= 0)
-		stored_state_forget(session->id);
+		stored_state_forget(session);
 
 	sd_event_source_disable_unref(session->deadline);
 	closep(&session->ending.fd);

@@ -17,10 +17,10 @@ static struct stored_name state_name(const char *what, const uint8_t id[static S
 	return name;
 }
 
-void stored_state_forget(const uint8_t id[static SESSION_ID_BYTES])
+void stored_state_forget(const struct session *session)
 {
-	fd_store_forget(state_name("state", id).text);
-	fd_store_forget(state_name("ring", id).text);
+	fd_store_forget_memory(session->daemon->store, state_name("state", session->id).text);
+	fd_store_forget_memory(session->daemon->store, state_name("ring", session->id).text);
 }
 
 static Tracedd__StoredCursor stored_cursor(const struct rotation_cursor *cursor)
@@ -121,15 +121,18 @@ void stored_state_write(struct session *session)
 
 int stored_state_create(struct session *session, struct error *err)
 {
-	if (!fd_store_exists())
+	const struct fd_store *kept = session->daemon->store;
+	if (!fd_store_keeps_memory(kept))
 		return 0;
 
 	int r = memlog_init(&session->stored.log, "tracedd-state", err);
 	if (r == 0)
 		r = store(session, err);
-	if (r < 0)
-		return r;
-	fd_store_keep(state_name("ring", session->id).text, session->ring->log.fd);
-	fd_store_keep(state_name("state", session->id).text, session->stored.log.fd);
-	return 0;
+	if (r == 0)
+		r = fd_store_keep_memory(kept, state_name("ring", session->id).text,
+					 session->ring->log.fd, err);
+	if (r == 0)
+		r = fd_store_keep_memory(kept, state_name("state", session->id).text,
+					 session->stored.log.fd, err);
+	return r;
 }

@@ -72,12 +72,12 @@ class Daemon:
         for name, text in (sessions or {}).items():
             (self.folder / "sessions.d" / f"{name}.conf").write_text(text)
 
-    def start(self, env=None, wrapper=(), program=TRACEDD):
+    def start(self, env=None, wrapper=(), program=TRACEDD, options=()):
         """Returns once the daemon listens. `wrapper` is a command that execs the daemon."""
         with open(self.folder / "log", "ab") as log:
             self.process = subprocess.Popen(
                 [*wrapper, program, "--socket", self.socket, "--state-dir", self.state_dir,
-                 "--config", self.config],
+                 "--config", self.config, *options],
                 stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=os.environ | (env or {}))
         wait_for(self._listens, "the daemon's socket", interval=0.01)
         return self
