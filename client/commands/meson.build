@@ -32,6 +32,7 @@ client_sources += files(
   'status.c',
   'symbolize.c',
   'tail.c',
+  'upload.c',
   'uprobe_binaries.c',
 )
 

@@ -1,5 +1,6 @@
 #include "client/commands/stall_sources.h"
 
+#include <fnmatch.h>
 #include <fts.h>
 #include <sys/stat.h>
 
@@ -11,6 +12,8 @@
 #include "common/trace/converted_input.h"
 
 #define TRACE_SUFFIX ".pftrace"
+/* These stand beside the stall log, in a state directory and in a store. */
+#define USAGE_LOG_PATTERN "usage[.-]*jsonl*"
 #define DAEMON_LOG_NAME "the stall log"
 
 DEFINE_CLEANUP(FTS *, fts_close);
@@ -131,6 +134,8 @@ static int read_found(struct stall_sources *sources, const FTSENT *entry, struct
 {
 	const char *name = entry->fts_name, *path = entry->fts_path;
 	bool is_trace = text_ends_with(name, TRACE_SUFFIX), is_log = strstr(name, ".jsonl");
+	if (fnmatch(USAGE_LOG_PATTERN, name, 0) == 0)
+		return 0;
 	_cleanup_close_ int fd = open_seekable(path, err);
 	if (fd < 0)
 		return is_trace || is_log ? fd : 0;

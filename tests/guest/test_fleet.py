@@ -8,6 +8,7 @@ import pytest
 
 from lib.paths import SOURCE
 from lib.process import wait_for
+from lib.stall_rows import lines, row
 
 GUIDE = (SOURCE / "docs/fleet.md").read_text()
 ENDPOINT = "http://127.0.0.1:9654"
@@ -76,7 +77,7 @@ def test_the_metrics_name_the_bully_and_agree_with_the_trace(guest, tracectl):
     behind = {series.split('"')[3]: value for series, value in grown.items()
               if series.startswith('tracedd_runq_behind_seconds_total{unit="victim.service"')}
     threads = tracectl("report", "sched", guest.fetch("contest.pftrace"), "--json").json()
-    [traced_s] = [row["wait_ns"] / 1e9 for row in threads["threads"] if row["tid"] == pid]
+    [traced_s] = [one["wait_ns"] / 1e9 for one in threads["threads"] if one["tid"] == pid]
     print(f"waited {waited_s:.4f} s by the metrics, {traced_s:.4f} s by the trace, behind {behind}")
     assert max(behind, key=behind.get) == "bully.service"
     assert sum(behind.values()) == pytest.approx(waited_s, rel=0.05)
@@ -112,7 +113,7 @@ def check_prometheus(guest):
     [events] = query('tracedd_events_total{job="tracedd", session="flight"}')
     assert float(events["value"][1]) > 0
 
-    exported = {row["metric"]["__name__"] for row in query('{job="tracedd"}')}
+    exported = {one["metric"]["__name__"] for one in query('{job="tracedd"}')}
     alerts = guest.read("/usr/share/tracedd/alerts.yml")
     assert set(re.findall(r"\btracedd_\w+", alerts)) <= exported
 
@@ -122,13 +123,17 @@ def check_upload(guest, start_server):
     host = guest.read("/proc/sys/kernel/hostname").strip()
     copy = path.replace("/var/lib/tracedd", f"/var/tmp/traces/{host}")
 
-    def refusals():
-        entries = map(json.loads, guest.journal("tracedd-upload@*", "json").splitlines())
+    def refusals(unit):
+        entries = map(json.loads, guest.journal(unit, "json").splitlines())
         return [entry for entry in entries if "connection refused" in entry["MESSAGE"]]
 
-    assert wait_slowly(refusals, "a failed upload")[0]["_UID"] != "0"
+    for unit in "tracedd-upload@*", "tracedd-upload.service":
+        assert wait_slowly(lambda: refusals(unit), "a failed upload")[0]["_UID"] != "0"
     follow(guest, start_server)
     wait_slowly(lambda: guest.glob(copy) and guest.get(copy) == guest.get(path), "the upload")
+    wait_slowly(lambda: guest.glob("/var/tmp/traces/stalls/date=2026-03-01/host=alpha/*.zst"),
+                "the stall log")
+    guest.systemctl("stop", "tracedd-upload")
 
 
 # Enabling a unit outlasts the harness's reset.
@@ -136,8 +141,11 @@ def check_upload(guest, start_server):
 def test_the_guide_works_as_written(guest):
     guest.put("/run/systemd/system/tracedd-upload@.service.d/soon.conf",
               "[Service]\nRestartSec=8s\n")
+    guest.run("systemctl cat tracedd-upload | sed 's/--every 1min/--every 15s/' "
+              ">/tmp/unit && mv /tmp/unit /run/systemd/system/tracedd-upload.service")
     # No rules: the tools' starts can keep an emulated CPU busy for long enough to fire them.
-    guest.start_daemon(sessions={"flight": "[Session]\n"})
+    guest.start_daemon(config="[Daemon]\nOnSave=tracedd-upload@.service\n",
+                       sessions={"flight": "[Session]\n"})
     check_endpoint(guest)
 
     # The slow starts overlap.
@@ -145,7 +153,8 @@ def test_the_guide_works_as_written(guest):
     guest.put("prometheus.yml", "global: {scrape_interval: 3s}\n" + scrape)
     prometheus = guest.spawn(["prometheus", "--config.file=prometheus.yml",
                               "--storage.tsdb.path=tsdb", f"--web.listen-address={PROMETHEUS}"])
-    set_up_upload, start_server = blocks("Upload saved traces", "sh")
+    set_up_upload, start_server = blocks("Upload logs and traces", "sh")
+    guest.put("/var/lib/tracedd/stalls.d/stalls.jsonl", lines(row(0)))
     follow(guest, set_up_upload)
     check_prometheus(guest)
     prometheus.kill()

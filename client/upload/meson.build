@@ -1,0 +1,1 @@
+client_sources += files('batch.c', 'log_pieces.c', 'progress.c', 'saved_traces.c')
