@@ -27,6 +27,7 @@
 #include "daemon/spans/spans.h"
 #include "daemon/stall_log/stall_log.h"
 #include "daemon/triggers/on_save.h"
+#include "daemon/usage/usage_log.h"
 
 /* Above the workload, or a busy machine is the one that loses events. */
 #define NICE (-10)
@@ -40,8 +41,8 @@
 
 /* They start in this order, before any session, and are freed in the opposite one. */
 static const struct daemon_service *const services[] = {
-	&binary_store_service, &spans_service,	&on_save_service,
-	&stall_log_service,    &notice_service, &metrics_service,
+	&binary_store_service, &spans_service,	   &on_save_service, &stall_log_service,
+	&notice_service,       &usage_log_service, &metrics_service,
 };
 
 static Tracedd__Status *read_status(struct daemon *daemon)

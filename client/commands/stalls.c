@@ -121,6 +121,7 @@ static const struct option_row stalls_options[] = {
 	{ "by", 0, "GROUP", "Add up by mechanism, unit, culprit or host" },
 	{ "follow", 'f', NULL, "Go on printing rows as they are logged" },
 	{ "for-daemon" },
+	{ "usage-rows" },
 	{ 0 },
 };
 

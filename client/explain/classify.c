@@ -213,6 +213,24 @@ static void classify_sleep(struct timeline *timeline, struct step *step)
 		step->hindrance = HINDRANCE_STRONG;
 }
 
+struct step classify_record(struct timeline *timeline, const struct stack_sample *sleep)
+{
+	struct step step = {
+		.interval = { threads_find(&timeline->model->threads, sleep->tid, sleep->ts_ns),
+			      sleep_start_ns(sleep), sleep->ts_ns, .kind = INTERVAL_BLOCK,
+			      .state = STATE_UNKNOWN, .open_end = sleep->waker == WAKER_PENDING,
+			      .waker.context = CONTEXT_UNKNOWN },
+		.sleep = sleep,
+		.spent = SPENT_BLOCKED,
+	};
+	timeline->failed |= !step.interval.thread;
+	if (step.interval.thread) {
+		find_waker(timeline, &step);
+		classify_sleep(timeline, &step);
+	}
+	return step;
+}
+
 /* The signal that stops a service ends its sleeps, and says nothing of what they were for. */
 static void forget_last_waker(struct timeline *timeline, struct track *track)
 {

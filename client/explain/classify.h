@@ -5,6 +5,9 @@
 
 void classify_track(struct timeline *timeline, struct track *track);
 
+/* The same for a sleep of which only the record is known. It has no thread if memory is out. */
+struct step classify_record(struct timeline *timeline, const struct stack_sample *sleep);
+
 /* The row for where a step slept, or NULL. */
 const struct known_function *classify_place(struct timeline *timeline, const struct step *step);
 

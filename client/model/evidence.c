@@ -50,6 +50,7 @@ void evidence_free(struct evidence *evidence)
 	free((void *)evidence->samples.items);
 	free(evidence->incidents.items);
 	free(evidence->skips.items);
+	free(evidence->usage.items);
 	free(evidence->host.items);
 	series_list_deinit(&evidence->cgroups);
 	series_list_deinit(&evidence->disks);
@@ -195,6 +196,8 @@ static bool add_evidence(struct loading *loading, uint64_t ts_ns, struct reader 
 		add_reading(loading, &to->incidents, READING(from->incident));
 	if (from->skipped)
 		add_reading(loading, &to->skips, READING(from->skipped));
+	if (from->usage)
+		add_reading(loading, &to->usage, READING(from->usage));
 	for (size_t i = 0; i < from->n_cgroups; i++)
 		add_reading(loading, named(&to->cgroups, from->cgroups[i]->path),
 			    READING(from->cgroups[i]));
@@ -309,6 +312,7 @@ static int load_readings(struct evidence *evidence, struct chunk_work work, stru
 		sort_series((*list)->items, (*list)->n);
 	sort_series(&evidence->incidents, 1);
 	sort_series(&evidence->skips, 1);
+	sort_series(&evidence->usage, 1);
 	sort_series(&evidence->host, 1);
 	return r;
 }

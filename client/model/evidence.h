@@ -47,7 +47,7 @@ struct host_reading {
 /* The messages are described in protos/stalls.proto. */
 struct reading {
 	uint64_t ts_ns;
-	uint64_t previous_ns; /* of a disk's user, or of skips: it covers the time since */
+	uint64_t previous_ns; /* of a disk's user, skips or usage: it covers the time since */
 	union {
 		const void *any;
 		const Tracedd__Incident *incident;
@@ -56,6 +56,7 @@ struct reading {
 		const Tracedd__DiskUser *disk_user;
 		const Tracedd__SoftirqReading *softirqs;
 		const Tracedd__Skipped *skipped;
+		const Tracedd__Usage *usage;
 		const struct cpu_reading *cpu;
 		const struct host_reading *host;
 	};
@@ -81,7 +82,7 @@ struct evidence {
 	struct sample_run sleeps; /* all that overlap the range */
 	struct sample_run samples;
 
-	struct series incidents, skips, host;
+	struct series incidents, skips, usage, host;
 	struct series_list cgroups, disks, disk_users, cpus, softirqs; /* the users by disk */
 
 	/* Private: what the readings point into. */

@@ -2,6 +2,7 @@
 
 #include "client/stalls/row_filter.h"
 #include "client/stalls/trace_rows.h"
+#include "client/stalls/usage_rows.h"
 #include "common/base/json.h"
 
 struct answer {
@@ -57,6 +58,9 @@ int stalls_explain_for_daemon(const struct invocation *call, struct error *err)
 
 	_cleanup_buffer_ struct buffer out = { 0 };
 	request.min_ns = filter.min_ns;
-	r = trace_rows_visit(file, &request, put_row, &(struct answer){ .json.out = &out }, err);
+	struct answer answer = { .json.out = &out };
+	r = invocation_option(call, "usage-rows")
+		    ? usage_rows_put(file, &out, err)
+		    : trace_rows_visit(file, &request, put_row, &answer, err);
 	return r < 0 ? r : command_print(&out, err);
 }

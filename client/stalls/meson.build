@@ -5,10 +5,12 @@ client_sources += files(
   'log_reader.c',
   'row.c',
   'row_filter.c',
+  'row_identity.c',
   'row_parser.c',
   'row_set.c',
   'sorter.c',
   'totals.c',
   'trace_rows.c',
+  'usage_rows.c',
 )
 client_libraries += json_dep

@@ -3,6 +3,7 @@
 
 #include <bpf/bpf.h>
 
+#include "daemon/bpf/cgroup_times.h"
 #include "daemon/bpf/long_wait_report.h"
 #include "daemon/bpf/sched_control.h"
 #include "daemon/bpf/stall_sign.h"

@@ -5,10 +5,12 @@
  */
 #pragma once
 
+#include "daemon/bpf/cgroup_times.bpf.h"
 #include "daemon/bpf/stall_sign.h"
 #include "daemon/bpf/stalls.bpf.h"
 
 #define NICE_0_PRIO 120
+#define PF_EXITING 0x4
 /* A share of a thread's time has jumped when it is this many times that of its life before. */
 #define JUMP_FACTOR 3
 /* Each worker that runs out of work begins an unusual sleep, so those are given longer to end. */
@@ -234,6 +236,20 @@ static __always_inline void compare_counts(struct task_struct *task,
 	send_sign(task, &sign);
 }
 
+/* Counts from before the timing began are stale, unless the scan kept them for the signs. */
+static __always_inline void time_counts(struct task_struct *task, const struct thread_counts *old,
+					const struct thread_counts *new, bool is_scan)
+{
+	if (!is_timed(task) || (is_scan && (task->flags & PF_EXITING)) ||
+	    (old->at_ns < times_control.since_ns && !may_be_victim(task)))
+		return;
+	if (new->n_turns)
+		times_control.sees_waits = true;
+	cgroup_times_add(task, new->ran_ns - old->ran_ns,
+			 new->waited_ns > old->waited_ns ? new->waited_ns - old->waited_ns : 0,
+			 is_scan);
+}
+
 static __always_inline void sign_of_counts(struct task_struct *task, __u64 now_ns, bool lives_on)
 {
 	__u32 tid = task->pid;
@@ -244,8 +260,11 @@ static __always_inline void sign_of_counts(struct task_struct *task, __u64 now_n
 		old = *kept;
 	else if (new.born_ns >= sign_control.previous_scan_ns)
 		old.at_ns = new.born_ns;
-	if (old.at_ns && sign_control.previous_scan_ns)
-		compare_counts(task, &old, &new);
+	if (old.at_ns && sign_control.previous_scan_ns) {
+		time_counts(task, &old, &new, lives_on);
+		if (may_be_victim(task))
+			compare_counts(task, &old, &new);
+	}
 
 	if (!lives_on)
 		bpf_map_delete_elem(&sign_counts, &tid);
@@ -257,11 +276,11 @@ SEC("iter/task")
 int scan_signs(struct bpf_iter__task *ctx)
 {
 	struct task_struct *task = ctx->task;
-	if (!task || !may_be_victim(task) || (task_state(task) & TASK_DEAD) ||
+	if (!task || !(may_be_victim(task) || is_timed(task)) || (task_state(task) & TASK_DEAD) ||
 	    !(sessions_of(task) & sleep_control.stalls_slots))
 		return 0;
 	__u64 since_ns = task_state(task) == TASK_RUNNING ? 0 : sleep_start(task);
-	if (since_ns && since_ns < sign_control.scan_ns)
+	if (since_ns && since_ns < sign_control.scan_ns && may_be_victim(task))
 		sign_of_open_sleep(task, since_ns);
 	/* The counts of a thread that has slept since before the last scan cannot have changed. */
 	if (!since_ns || since_ns >= sign_control.previous_scan_ns)
@@ -273,7 +292,8 @@ SEC("tp_btf/sched_process_exit")
 int on_exit_signs(__u64 *arguments)
 {
 	struct task_struct *task = (void *)arguments[0];
-	if (may_be_victim(task) && (sessions_of(task) & sleep_control.stalls_slots))
+	if ((may_be_victim(task) || is_timed(task)) &&
+	    (sessions_of(task) & sleep_control.stalls_slots))
 		sign_of_counts(task, bpf_ktime_get_boot_ns(), false);
 	return 0;
 }

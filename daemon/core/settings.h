@@ -20,6 +20,8 @@ struct config {
 	uint64_t stall_log_bytes, stall_log_ns; /* StallLogSize=64M, StallLogTime=90d */
 	uint64_t stall_log_min_ns; /* StallLogMin=500ms, the shortest stall that gets a row */
 	uint64_t stall_cpu_percent; /* StallCpuPercent=2, for the explainer */
+	bool usage_log; /* UsageLog=no */
+	uint64_t usage_log_every_ns; /* UsageLogEvery=1min */
 	bool use_io_uring; /* IoUring=yes */
 	bool unit_metrics; /* UnitMetrics=no: run-queue histograms through BPF */
 	char *on_save; /* OnSave=tracedd-upload@.service; NULL is none */

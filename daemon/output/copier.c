@@ -91,6 +91,9 @@ static int copy_entry(struct copier *copier, const struct memlog_entry *entry, s
 		r = chunk_parse(copier->chunk.data, copier->chunk.size, &info, &size, err);
 	if (r < 0)
 		return r;
+	if (plan->lacks_events && info.kind != CHUNK_META && info.kind != CHUNK_OFF_CPU &&
+	    info.kind != CHUNK_STALLS)
+		return 0;
 	return trace_writer_add_range(copier->writer, copier->catalog, &info, copier->chunk.data,
 				      size, range, err);
 }

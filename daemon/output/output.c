@@ -171,6 +171,7 @@ static int on_ended(sd_event_source *source, int fd, uint32_t events, void *user
 
 	struct output_result *result = &output->result;
 	result->spool_id = output->plan.spool_id;
+	result->lacks_events = output->plan.lacks_events;
 	if (result->code < 0 && output->abort_reason.code < 0) {
 		result->error = output->abort_reason;
 		result->code = output->abort_reason.code;
@@ -292,7 +293,7 @@ static void fail(struct output *output)
 	if (!output->handler || output->plan.spool_id[0])
 		return;
 	struct output_result result = { output->abort_reason.code, output->abort_reason,
-					.spool_id = "" };
+					.lacks_events = output->plan.lacks_events, .spool_id = "" };
 	take_ptr(output->handler)(&result, output->userdata);
 }
 

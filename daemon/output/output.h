@@ -31,6 +31,7 @@ struct output_plan {
 	struct time_range earlier;
 	struct gap gap; /* written first, if it has a reason */
 	struct chunk *extra; /* a list for this file alone; the output takes it */
+	bool lacks_events; /* of the ring, it takes only sleeps and the stalls preset's readings */
 
 	int fd; /* duplicated; or -1 for the spool */
 	char spool_id[SPOOL_ID_BYTES];
@@ -44,6 +45,7 @@ struct output_result {
 	struct trace_totals totals;
 	struct time_range range;
 	uint64_t cpu_ns; /* of its thread */
+	bool lacks_events; /* as in the plan */
 	bool has_holes; /* the saved traces did not cover all of `earlier` */
 	const char *spool_id; /* "" if it went to a descriptor */
 };

@@ -117,6 +117,7 @@ int session_cut(struct session *session, const struct cut *cut, struct output **
 		.rotated_ns = session->rotation.cursor.from_ns,
 		.unseen_offset = session->rotation.cursor.unseen_offset,
 		.earlier = { cut->range.from_ns, split_ns },
+		.lacks_events = cut->lacks_events,
 		.fd = cut->fd,
 	};
 	catalog_put_packets(session->catalog, &plan.catalog);

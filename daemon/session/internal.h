@@ -39,6 +39,7 @@ struct pending_save {
 	Tracedd__Header *firings; /* a header that holds nothing else */
 	struct time_range range;
 	int fd; /* of a copy, which has no firings; or -1 */
+	bool lacks_events;
 };
 
 struct saves {
@@ -164,6 +165,7 @@ struct cut {
 	const struct rotation *rotation;
 	output_handler handler;
 	void *userdata;
+	bool lacks_events;
 };
 /* An open-ended range starts a stream. */
 _must_check_ int session_cut(struct session *session, const struct cut *cut, struct output **ret,
@@ -173,7 +175,7 @@ _must_check_ int session_cut(struct session *session, const struct cut *cut, str
 _must_check_ int saves_add(struct session *session, struct time_range range,
 			   Tracedd__Firing **firings, size_t n_firings, struct error *err);
 _must_check_ int saves_add_copy(struct session *session, uint64_t from_ns, int fd,
-				struct error *err);
+				bool lacks_events, struct error *err);
 /* After a flush that was made for cutting. */
 void saves_start(struct session *session);
 void saves_deinit(struct saves *saves);

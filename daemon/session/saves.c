@@ -44,7 +44,8 @@ int saves_add(struct session *session, struct time_range range, Tracedd__Firing 
 	return 0;
 }
 
-int saves_add_copy(struct session *session, uint64_t from_ns, int fd, struct error *err)
+int saves_add_copy(struct session *session, uint64_t from_ns, int fd, bool lacks_events,
+		   struct error *err)
 {
 	int r = ask_for_flush(session, err);
 	if (r < 0)
@@ -53,7 +54,7 @@ int saves_add_copy(struct session *session, uint64_t from_ns, int fd, struct err
 	if (own_fd < 0)
 		return error_set(err, -errno, "keeping the copy's descriptor");
 	session->saves.pending[session->saves.n_pending++] =
-		(struct pending_save){ NULL, { from_ns, UINT64_MAX }, own_fd };
+		(struct pending_save){ NULL, { from_ns, UINT64_MAX }, own_fd, lacks_events };
 	return 0;
 }
 
@@ -62,7 +63,8 @@ static void tell_sources(struct session *session, const struct output_result *re
 	session->saves.n_failed += !is_copy && result->code < 0;
 	sources_saved(session,
 		      &(struct save_result){ is_copy, result->code < 0 ? &result->error : NULL,
-					     result->spool_id, result->range, result->cpu_ns });
+					     result->spool_id, result->range, result->cpu_ns,
+					     result->lacks_events });
 }
 
 static void on_saved(const struct output_result *result, void *userdata)
@@ -82,6 +84,7 @@ static int start_save(struct session *session, const struct pending_save *save, 
 	if (!save->firings)
 		cut.range.from_ns = MAX(cut.range.from_ns, session_history_start_ns(session));
 	cut.userdata = session;
+	cut.lacks_events = save->lacks_events;
 	cut.range.to_ns =
 		MIN(MAX(cut.range.to_ns, session->clock.start_ns), session->clock.settled_ns);
 	cut.range.from_ns = MIN(MAX(cut.range.from_ns, session->clock.start_ns), cut.range.to_ns);
@@ -98,7 +101,7 @@ void saves_start(struct session *session)
 {
 	for (size_t i = 0; i < session->saves.n_pending; i++) {
 		struct pending_save *save = &session->saves.pending[i];
-		struct output_result result = { 0 };
+		struct output_result result = { .lacks_events = save->lacks_events };
 		result.code = start_save(session, save, &result.error);
 		if (result.code < 0 && save->firings)
 			log_error("could not save a trace of %s: %s", session->name,

@@ -10,11 +10,12 @@
 #include "daemon/spans/spans.h"
 #include "daemon/stalls/stalls_source.h"
 #include "daemon/triggers/triggers.h"
+#include "daemon/usage/usage_source.h"
 
 /* They start in this order, and are freed in the opposite one. */
 static const struct source_type *const types[] = {
-	&scheduler_source, &ftrace_source, &counters_source, &perf_source,
-	&stalls_source,	   &spans_source,  &cgroup_follower, &triggers_source,
+	&scheduler_source, &ftrace_source,   &counters_source, &perf_source,  &stalls_source,
+	&spans_source,	   &cgroup_follower, &triggers_source, &usage_source,
 };
 static_assert(ARRAY_SIZE(types) <= SOURCES_MAX, "a session has a slot for each source");
 
@@ -63,9 +64,9 @@ static int save(void *userdata, struct time_range range, Tracedd__Firing **firin
 	return saves_add(userdata, range, firings, n_firings, err);
 }
 
-static int copy(void *userdata, uint64_t from_ns, int fd, struct error *err)
+static int copy(void *userdata, uint64_t from_ns, int fd, bool lacks_events, struct error *err)
 {
-	return saves_add_copy(userdata, from_ns, fd, err);
+	return saves_add_copy(userdata, from_ns, fd, lacks_events, err);
 }
 
 const struct source_context_ops session_context_ops = { note, add_gap, add_tasks, save, copy };

@@ -50,5 +50,11 @@ int source_save(const struct source_context *context, struct time_range range,
 
 int source_copy(const struct source_context *context, uint64_t from_ns, int fd, struct error *err)
 {
-	return context->ops->copy(context->userdata, from_ns, fd, err);
+	return context->ops->copy(context->userdata, from_ns, fd, false, err);
+}
+
+int source_copy_evidence(const struct source_context *context, uint64_t from_ns, int fd,
+			 struct error *err)
+{
+	return context->ops->copy(context->userdata, from_ns, fd, true, err);
 }

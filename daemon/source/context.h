@@ -69,7 +69,7 @@ struct source_context_ops {
 	int (*add_tasks)(void *userdata, const int32_t *tids, size_t n_tids, struct error *err);
 	int (*save)(void *userdata, struct time_range range, Tracedd__Firing **firings,
 		    size_t n_firings, struct error *err);
-	int (*copy)(void *userdata, uint64_t from_ns, int fd, struct error *err);
+	int (*copy)(void *userdata, uint64_t from_ns, int fd, bool lacks_events, struct error *err);
 };
 
 /* While an adopted session starts: what this source's `store` hook last wrote. Otherwise empty. */
@@ -103,3 +103,6 @@ _must_check_ int source_save(const struct source_context *context, struct time_r
 /* Likewise, but all that the ring has from that time on goes to a duplicate of `fd`. */
 _must_check_ int source_copy(const struct source_context *context, uint64_t from_ns, int fd,
 			     struct error *err);
+/* The same with only the sleeps and the readings of the stalls preset. */
+_must_check_ int source_copy_evidence(const struct source_context *context, uint64_t from_ns,
+				      int fd, struct error *err);

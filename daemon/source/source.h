@@ -19,6 +19,7 @@ struct save_result {
 	const char *id;
 	struct time_range range;
 	uint64_t cpu_ns; /* that writing it took */
+	bool lacks_events; /* it is a copy by source_copy_evidence() */
 };
 
 struct source_type {

@@ -8,9 +8,6 @@
 #include "common/base/file.h"
 #include "common/base/text.h"
 
-#define FOLDER "stalls.d"
-#define CURRENT "stalls.jsonl"
-#define ROTATED_PREFIX "stalls-"
 #define ROTATED_SUFFIX ".jsonl.zst"
 #define UNFINISHED ".unfinished"
 #define FOLDER_MODE 0750
@@ -21,7 +18,8 @@
 #define CURRENT_MAX_BYTES (8 * MIB)
 #define ZSTD_LEVEL 3
 
-int log_files_init(struct log_files *files, const char *state_dir, struct error *err)
+int log_files_init(struct log_files *files, const char *state_dir, const char *name,
+		   struct error *err)
 {
 	*files = (struct log_files){
 		.state_dir = strdup(state_dir),
@@ -29,6 +27,9 @@ int log_files_init(struct log_files *files, const char *state_dir, struct error 
 		.current_fd = -1,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
+	snprintf(files->folder, sizeof(files->folder), "%s.d", name);
+	snprintf(files->current, sizeof(files->current), "%s.jsonl", name);
+	snprintf(files->prefix, sizeof(files->prefix), "%s-", name);
 	return files->state_dir ? 0 : error_no_memory(err);
 }
 
@@ -78,11 +79,12 @@ static int open_folder(struct log_files *files, bool may_make, struct error *err
 	if (may_make)
 		mkdir(files->state_dir, FOLDER_MODE);
 	_cleanup_close_ int state_fd = open(files->state_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (state_fd >= 0 && may_make && mkdirat(state_fd, FOLDER, FOLDER_MODE) == 0)
+	if (state_fd >= 0 && may_make && mkdirat(state_fd, files->folder, FOLDER_MODE) == 0)
 		fsync(state_fd);
-	int fd = state_fd < 0 ? -1 : openat(state_fd, FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int fd = state_fd < 0 ? -1
+			      : openat(state_fd, files->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (fd < 0)
-		return error_set(err, -errno, "opening %s/" FOLDER, files->state_dir);
+		return error_set(err, -errno, "opening %s/%s", files->state_dir, files->folder);
 	closep(&files->folder_fd);
 	files->folder_fd = fd;
 	return 0;
@@ -116,7 +118,7 @@ static int open_current(struct log_files *files, struct error *err)
 {
 	closep(&files->current_fd);
 	_cleanup_close_ int fd =
-		openat(files->folder_fd, CURRENT,
+		openat(files->folder_fd, files->current,
 		       O_RDWR | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC, FILE_MODE);
 	struct statx status = { 0 };
 	int r = fd < 0 || statx(fd, "", AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_BTIME, &status) < 0
@@ -128,7 +130,8 @@ static int open_current(struct log_files *files, struct error *err)
 	if (r == 0 && size_bytes < status.stx_size && ftruncate(fd, (off_t)size_bytes) < 0)
 		r = -errno;
 	if (r < 0)
-		return error_set(err, r, "opening %s/" FOLDER "/" CURRENT, files->state_dir);
+		return error_set(err, r, "opening %s/%s/%s", files->state_dir, files->folder,
+				 files->current);
 
 	fsync(files->folder_fd);
 	files->current_since_ns = stamp_ns(status.stx_mtime);
@@ -141,8 +144,7 @@ static int open_current(struct log_files *files, struct error *err)
 
 static int is_rotated(const struct dirent *entry)
 {
-	return text_after(entry->d_name, ROTATED_PREFIX) &&
-	       text_ends_with(entry->d_name, ROTATED_SUFFIX);
+	return text_ends_with(entry->d_name, ROTATED_SUFFIX);
 }
 
 /* The rotated files, the oldest first. */
@@ -161,7 +163,13 @@ static void listing_deinit(struct listing *listing)
 static struct listing list_rotated(const struct log_files *files)
 {
 	struct listing listing = { 0 };
-	listing.n = scandirat(files->folder_fd, ".", &listing.entries, is_rotated, alphasort);
+	int n = scandirat(files->folder_fd, ".", &listing.entries, is_rotated, alphasort);
+	for (int i = 0; i < n; i++) {
+		if (text_after(listing.entries[i]->d_name, files->prefix))
+			listing.entries[listing.n++] = listing.entries[i];
+		else
+			free(listing.entries[i]);
+	}
 	return listing;
 }
 
@@ -183,10 +191,10 @@ static int write_rotated(const struct log_files *files, const void *bytes, size_
 	_cleanup_(listing_deinit) struct listing listing = list_rotated(files);
 	if (listing.n > 0) {
 		const char *newest = listing.entries[listing.n - 1]->d_name;
-		us = MAX(us, strtoull(text_after(newest, ROTATED_PREFIX), NULL, 16) + 1);
+		us = MAX(us, strtoull(newest + strlen(files->prefix), NULL, 16) + 1);
 	}
 	char name[64];
-	snprintf(name, sizeof(name), ROTATED_PREFIX "%016" PRIx64 ROTATED_SUFFIX, us);
+	snprintf(name, sizeof(name), "%s%016" PRIx64 ROTATED_SUFFIX, files->prefix, us);
 	bool is_done = futimens(fd, (struct timespec[]){ status.st_mtim, status.st_mtim }) == 0 &&
 		       fsync(fd) == 0 &&
 		       renameat(files->folder_fd, UNFINISHED, files->folder_fd, name) == 0 &&
@@ -204,10 +212,11 @@ static int rotate(struct log_files *files, struct error *err)
 		size_t packed = ZSTD_compress(plain + size, bound, plain, size, ZSTD_LEVEL);
 		r = ZSTD_isError(packed) ? -ENOMEM : write_rotated(files, plain + size, packed);
 	}
-	if (r == 0 && unlinkat(files->folder_fd, CURRENT, 0) < 0)
+	if (r == 0 && unlinkat(files->folder_fd, files->current, 0) < 0)
 		r = -errno;
 	if (r < 0)
-		return error_set(err, r, "rotating %s/" FOLDER "/" CURRENT, files->state_dir);
+		return error_set(err, r, "rotating %s/%s/%s", files->state_dir, files->folder,
+				 files->current);
 	return open_current(files, err);
 }
 
@@ -215,7 +224,7 @@ static void remove_old(struct log_files *files, const struct log_file_limits *li
 {
 	int handles[ARRAY_SIZE(files->handles)];
 	size_t n_handles = 0;
-	handles[0] = openat(files->folder_fd, CURRENT, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	handles[0] = openat(files->folder_fd, files->current, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 	n_handles += handles[0] >= 0;
 
 	/* There must be room for the current file, and for its copy while it is rotated. */
@@ -287,7 +296,8 @@ int log_files_append(struct log_files *files, const void *lines, size_t size,
 	if (r < 0) {
 		if (ftruncate(files->current_fd, (off_t)files->current_bytes) < 0)
 			closep(&files->current_fd); /* opening it again mends it */
-		return error_set(err, r, "writing %s/" FOLDER "/" CURRENT, files->state_dir);
+		return error_set(err, r, "writing %s/%s/%s", files->state_dir, files->folder,
+				 files->current);
 	}
 	if (files->current_bytes == 0)
 		files->current_since_ns = clock_read_ns(CLOCK_REALTIME);
@@ -298,6 +308,7 @@ int log_files_append(struct log_files *files, const void *lines, size_t size,
 int log_files_sync(struct log_files *files, struct error *err)
 {
 	if (files->current_fd >= 0 && fdatasync(files->current_fd) < 0)
-		return error_set(err, -errno, "syncing %s/" FOLDER "/" CURRENT, files->state_dir);
+		return error_set(err, -errno, "syncing %s/%s/%s", files->state_dir, files->folder,
+				 files->current);
 	return 0;
 }

@@ -1,7 +1,7 @@
 /*
- * The stall log's files, in STATE_DIR/stalls.d: stalls.jsonl, and the rotated ones, which are named
- * by the time of their last row. All but log_files_open() is for one thread, and waits for the
- * disk.
+ * The files of the stall log or the usage log, in STATE_DIR/NAME.d: NAME.jsonl, and the rotated
+ * ones, which are named by the time of their last row. All but log_files_open() is for one thread,
+ * and waits for the disk.
  */
 #pragma once
 
@@ -17,6 +17,7 @@ struct log_file_limits {
 
 struct log_files {
 	char *state_dir;
+	char folder[16], current[16], prefix[16];
 	int folder_fd, current_fd; /* -1 until there is a row */
 	uint64_t current_bytes, current_since_ns;
 
@@ -25,7 +26,8 @@ struct log_files {
 	size_t n_handles;
 };
 
-_must_check_ int log_files_init(struct log_files *files, const char *state_dir, struct error *err);
+_must_check_ int log_files_init(struct log_files *files, const char *state_dir, const char *name,
+				struct error *err);
 void log_files_deinit(struct log_files *files);
 
 /* Appends whole lines, or nothing. */

@@ -215,7 +215,7 @@ static int stall_log_start(struct daemon *daemon, void **ret_state, struct error
 	log->daemon = daemon;
 	static const struct job_queue_setup disk = { "tracedd-log", QUEUED_MAX };
 	static const struct job_queue_setup journal = { "tracedd-journal", QUEUED_MAX };
-	int r = log_files_init(&log->files, daemon->state_dir, err);
+	int r = log_files_init(&log->files, daemon->state_dir, "stalls", err);
 	if (r == 0)
 		r = job_queue_new(daemon->jobs, &disk, &log->disk, err);
 	if (r == 0)

@@ -15,6 +15,7 @@ enum evidence_field {
 	EVIDENCE_SOFTIRQS = 5,
 	EVIDENCE_PREVIOUS_NS = 6,
 	EVIDENCE_SKIPPED = 7,
+	EVIDENCE_USAGE = 8,
 };
 
 struct evidence_chunk {

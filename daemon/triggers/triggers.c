@@ -132,7 +132,7 @@ static int save_pending(struct triggers *triggers, struct error *err)
 static void triggers_saved(void *state, const struct save_result *result)
 {
 	struct triggers *triggers = state;
-	for (size_t i = 0; i < triggers->n_watchers; i++)
+	for (size_t i = 0; i < triggers->n_watchers && !result->lacks_events; i++)
 		if (triggers->watchers[i].type->saved)
 			triggers->watchers[i].type->saved(triggers->watchers[i].state, result);
 }
