@@ -102,17 +102,14 @@ static bool read_call(const struct go_module *module, struct reader func_data,
 	size_t call_bytes = module->is_since_1_20 ? 16 : 20;
 	size_t name_at = module->is_since_1_20 ? 4 : 12;
 	struct reader r = skip(func_data, function->inline_tree + index * call_bytes + name_at);
-	uint32_t name = reader_u32(&r);
-	ret->name = text_at(module->names, name);
+	ret->name = text_at(module->names, reader_u32(&r));
 	ret->caller_pc = reader_u32(&r);
-	/* The first name is never that of an inlined function, and zeros are everywhere. */
-	return !reader_failed(&r) && name != 0 && ret->name &&
-	       ret->caller_pc < function->size_bytes;
+	return !reader_failed(&r) && ret->name && ret->caller_pc < function->size_bytes;
 }
 
 static bool holds_inline_trees(const struct go_module *module, struct reader func_data)
 {
-	unsigned n_witnesses = 0;
+	unsigned n_witnesses = 0, n_blank = 0;
 	for (uint32_t i = 0; i < module->n_functions && n_witnesses < GUESS_WITNESSES; i++) {
 		struct function function;
 		struct inlined_call call;
@@ -121,8 +118,10 @@ static bool holds_inline_trees(const struct go_module *module, struct reader fun
 		if (!read_call(module, func_data, &function, 0, &call))
 			return false;
 		n_witnesses++;
+		/* A run of zeros reads as a call of the first function. */
+		n_blank += call.name == (const char *)module->names.at;
 	}
-	return n_witnesses > 0;
+	return n_witnesses > 2 * n_blank;
 }
 
 struct go_table *go_table_new(Elf *elf)
