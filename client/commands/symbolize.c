@@ -47,7 +47,11 @@ static uint32_t name_stack(struct rewrite *rewrite, uint32_t id)
 	 * many. */
 	uint32_t frames[STACK_DEPTH_MAX], *end = frames + STACK_DEPTH_MAX, *first = end;
 	struct stack stack = stack_set_stack(&rewrite->recorded, id);
-	for (size_t i = stack.n_frames; i-- > 0 && first - frames >= INLINE_DEPTH_MAX;) {
+	for (size_t i = stack.n_frames; i-- > 0;) {
+		if (first - frames <= INLINE_DEPTH_MAX) {
+			*--first = stack_set_add_cut_frame(&rewrite->writer.set);
+			break;
+		}
 		struct named_frames *named = &rewrite->frames[stack.frames[i]];
 		if (named->n == 0)
 			named->n = (uint32_t)symbolizer_expand(rewrite->symbolizer,

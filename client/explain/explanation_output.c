@@ -82,6 +82,15 @@ static bool is_routine(struct fact_text frame)
 	return known_as_routine(name);
 }
 
+/* What stands for the frames from `at` on. */
+static struct fact_text rest_of(const struct buffer *stack, size_t at)
+{
+	bool is_cut =
+		memmem(stack->data + at, stack->size - at, STACK_CUT_NAME, strlen(STACK_CUT_NAME));
+	const char *text = is_cut ? "... " STACK_CUT_NAME : "...";
+	return (struct fact_text){ text, strlen(text) };
+}
+
 static void put_stack(const char *name, const char *doing, const struct buffer *stack,
 		      struct buffer *out)
 {
@@ -96,7 +105,7 @@ static void put_stack(const char *name, const char *doing, const struct buffer *
 			buffer_printf(out, " %s:\n", doing);
 		}
 		if (n++ == STACK_FRAMES_SHOWN)
-			frame = (struct fact_text){ "...", 3 };
+			frame = rest_of(stack, at - frame.size - 1);
 		buffer_put_text(out, "    ");
 		text_put_escaped(out, frame.bytes, frame.size);
 		buffer_put_text(out, "\n");

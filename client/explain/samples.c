@@ -111,7 +111,7 @@ static unsigned merit_of(const struct stack_set *set, const struct frame *frame)
 static void count_frame(const char *name, const struct frame *frame, void *userdata)
 {
 	struct counting *counting = userdata;
-	if (known_as_routine(name))
+	if (known_as_routine(name) || text_equal(name, STACK_CUT_NAME))
 		return;
 	bool is_new;
 	const struct interned *item = interner_add(&counting->names, name, strlen(name), &is_new);

@@ -192,6 +192,7 @@ static bool expand_frame(struct stack_totals *totals, uint32_t id)
 /* Only the frames that a row uses, so that no warning is about a binary outside the scope. */
 static int expand_frames(struct stack_totals *totals, unsigned n_threads, struct error *err)
 {
+	totals->cut_frame = stack_set_add_cut_frame(&totals->set);
 	size_t n_recorded = totals->set.frames.n_items;
 	_cleanup_free_ bool *used = calloc(n_recorded + 1, sizeof(bool));
 	_cleanup_free_ bool *wanted = calloc(totals->set.modules.n_items + 1, sizeof(bool));
@@ -199,6 +200,7 @@ static int expand_frames(struct stack_totals *totals, unsigned n_threads, struct
 	if (!used || !wanted || !totals->expansions || totals->set.failed)
 		return error_no_memory(err);
 
+	used[totals->cut_frame] = true;
 	for (size_t i = 0; i < totals->n_rows; i++) {
 		mark_frames(totals, totals->rows[i].key.stack, used);
 		mark_frames(totals, totals->rows[i].key.waker_stack, used);
@@ -300,9 +302,13 @@ size_t stack_totals_frames(const struct stack_totals *totals, uint32_t id,
 	struct stack stack = stack_set_stack(&totals->set, id);
 	size_t first = stack.n_frames, n_frames = 0;
 	while (first > 0 &&
-	       n_frames + stack_totals_expand(totals, stack.frames[first - 1]).n_frames <=
+	       n_frames + stack_totals_expand(totals, stack.frames[first - 1]).n_frames <
 		       STACK_DEPTH_MAX)
 		n_frames += stack_totals_expand(totals, stack.frames[--first]).n_frames;
+	if (first > 0) {
+		*ret++ = totals->cut_frame;
+		n_frames++;
+	}
 
 	for (size_t i = first; i < stack.n_frames; i++) {
 		struct stack named = stack_totals_expand(totals, stack.frames[i]);

@@ -44,6 +44,7 @@ struct stack_totals {
 	uint32_t *expanded;
 	size_t n_expanded, expanded_capacity;
 	uint32_t *labels;
+	uint32_t cut_frame;
 	struct symbolizer *symbolizer;
 };
 

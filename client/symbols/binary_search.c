@@ -8,6 +8,7 @@
 #include "common/base/file.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
+#include "common/elf/segments.h"
 
 #define DEBUG_FOLDER "/usr/lib/debug"
 #define DEFAULT_STORE "/var/lib/tracedd/.binaries"
@@ -47,6 +48,36 @@ void binary_search_deinit(struct binary_search *search)
 	free(search->debuginfod);
 }
 
+/*
+ * Whether a mapping could be of this file's code. It may be a part of a segment, since mprotect()
+ * splits mappings, and one that begins at the file's start may cover all of it.
+ */
+static bool could_be_mapped(const struct module *module, const struct segments *segments)
+{
+	uint64_t end = module->map_offset + module->map_bytes;
+	/* The page size is not known here, but it divides both. */
+	uint64_t page_bytes = (module->map_offset | end) & -(module->map_offset | end);
+	for (size_t i = 0; i < segments->n_items; i++) {
+		const Elf64_Phdr *segment = &segments->items[i];
+		/* A debug file has no offsets, and a program may make its data executable. */
+		if (segment->p_type == PT_LOAD && (segment->p_flags & (PF_X | PF_W)) &&
+		    ((segment_is_code(segment) && segment->p_filesz < segment->p_memsz) ||
+		     (segment->p_offset < module->map_offset + page_bytes &&
+		      end < segment->p_offset + segment->p_memsz + page_bytes)))
+			return true;
+	}
+	return module->map_offset == 0;
+}
+
+/* A build id may be one that somebody chose, and that every build has. */
+static bool code_agrees(const struct module *module, int fd)
+{
+	struct segments segments;
+	segments_read(fd, &segments);
+	return module->code_bytes ? module->code_bytes == segments_code_bytes(&segments)
+				  : could_be_mapped(module, &segments);
+}
+
 static bool matches(const struct module *module, const struct build_id *id,
 		    const struct stat *status)
 {
@@ -77,7 +108,7 @@ _printf_(2, 3) static int try_path(struct attempt *attempt, const char *format, 
 		return fd;
 
 	struct build_id id = build_id_read(fd);
-	if (matches(attempt->module, &id, &status))
+	if (matches(attempt->module, &id, &status) && code_agrees(attempt->module, fd))
 		return binary_add_file(attempt->binary, fd) ? 0 : -ENOEXEC;
 	if (!attempt->rejected_path[0]) {
 		text_copy(attempt->rejected_path, sizeof(attempt->rejected_path), path);
@@ -217,7 +248,12 @@ static void explain(const struct attempt *attempt, struct buffer *warning)
 	}
 
 	const struct build_id *found = &attempt->rejected_id;
-	if (attempt->rejected_path[0] && hex[0])
+	if (attempt->rejected_path[0] && hex[0] && build_id_equal(found, &attempt->module->id))
+		buffer_printf(warning,
+			      "%s is not the binary that was recorded: it has the same build id, "
+			      "%s, but code of another size",
+			      attempt->rejected_path, hex);
+	else if (attempt->rejected_path[0] && hex[0])
 		buffer_printf(warning,
 			      "%s is not the binary that was recorded: its build id is %s, and the "
 			      "trace has %s",

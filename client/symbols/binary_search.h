@@ -1,6 +1,7 @@
 /*
  * Finds the files of a recorded module. Wherever a candidate comes from, it is used only if its
- * build id is the recorded one; for a module without an id, if its size and mtime are.
+ * build id is the recorded one, and the size of its code does not contradict that; for a module
+ * without an id, if its size and mtime are.
  * Zero-initialise to start.
  */
 #pragma once

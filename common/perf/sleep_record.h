@@ -5,6 +5,7 @@
 
 #define SLEEP_KERNEL_DEPTH 48
 #define SLEEP_USER_DEPTH 80
+#define SLEEP_SHARED_USER_DEPTH 32 /* callers of a sleeper that its waker can follow */
 #define SLEEP_PATH_MAX_BYTES 768
 #define SLEEP_NAME_BYTES 32
 

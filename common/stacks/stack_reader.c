@@ -110,6 +110,8 @@ static bool read_module(struct stack_reader *reader, struct reader item,
 			module.file_bytes = field.value;
 		else if (field.tag == MAPPING_FILE_MTIME)
 			module.file_mtime_ns = field.value;
+		else if (field.tag == MAPPING_CODE_BYTES)
+			module.code_bytes = field.value;
 		else if (field.tag == MAPPING_PID)
 			module.pid = (int32_t)field.value;
 		else if (field.tag == MAPPING_ALIVE)

@@ -44,6 +44,14 @@ uint32_t stack_set_add_frame(struct stack_set *set, const struct frame *frame)
 	return add(set, &set->frames, frame, sizeof(*frame));
 }
 
+uint32_t stack_set_add_cut_frame(struct stack_set *set)
+{
+	const struct module module = { .kind = MODULE_UNKNOWN };
+	struct frame frame = { .module = stack_set_add_module(set, &module, STACK_CUT_NAME),
+			       .name = stack_set_add_text(set, STACK_CUT_NAME) };
+	return stack_set_add_frame(set, &frame);
+}
+
 uint32_t stack_set_add_stack(struct stack_set *set, const uint32_t *frames, size_t n_frames)
 {
 	assert(n_frames <= STACK_DEPTH_MAX);

@@ -12,6 +12,8 @@
 
 /* With inlined frames. */
 #define STACK_DEPTH_MAX 2048
+/* The name of the frame that stands where a limit has cut frames off. */
+#define STACK_CUT_NAME "[truncated]"
 #define MODULE_PATH_MAX_BYTES 4096
 
 /* The numbers of these enums are part of the file format. */
@@ -64,6 +66,7 @@ enum stack_fault {
 struct module {
 	uint64_t map_offset, map_bytes;
 	uint64_t file_bytes, file_mtime_ns; /* only of a file without a build id */
+	uint64_t code_bytes; /* segments_code_bytes(), if the recorder opened the file */
 	uint64_t alive_ns; /* of MODULE_JIT: a time at which `pid` was this process */
 	int32_t pid;
 	uint32_t kind;
@@ -78,7 +81,7 @@ struct frame {
 	uint32_t line : 31, inlined : 1;
 };
 
-static_assert(sizeof(struct module) == 112 && sizeof(struct frame) == 24, "padding");
+static_assert(sizeof(struct module) == 120 && sizeof(struct frame) == 24, "padding");
 
 struct stack {
 	const uint32_t *frames;
@@ -123,6 +126,7 @@ size_t stack_set_size_bytes(const struct stack_set *set);
 uint32_t stack_set_add_text(struct stack_set *set, const char *text);
 uint32_t stack_set_add_module(struct stack_set *set, const struct module *module, const char *path);
 uint32_t stack_set_add_frame(struct stack_set *set, const struct frame *frame);
+uint32_t stack_set_add_cut_frame(struct stack_set *set);
 uint32_t stack_set_add_stack(struct stack_set *set, const uint32_t *frames, size_t n_frames);
 uint32_t stack_set_add_object(struct stack_set *set, const struct wait_object *object);
 

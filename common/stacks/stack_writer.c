@@ -104,6 +104,7 @@ static void put_module(struct buffer *out, uint32_t iid, const struct module *mo
 	at = store_unless_zero(at, MAPPING_BYTES, module->map_bytes);
 	at = store_unless_zero(at, MAPPING_FILE_BYTES, module->file_bytes);
 	at = store_unless_zero(at, MAPPING_FILE_MTIME, module->file_mtime_ns);
+	at = store_unless_zero(at, MAPPING_CODE_BYTES, module->code_bytes);
 	at = store_unless_zero(at, MAPPING_PID, (uint32_t)module->pid);
 	at = store_unless_zero(at, MAPPING_ALIVE, module->alive_ns);
 	wire_put_bytes(out, INTERNED_MAPPING, body, (size_t)(at - body));

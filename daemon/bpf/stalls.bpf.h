@@ -14,7 +14,6 @@
 #include "daemon/bpf/task_set.bpf.h"
 
 #define TASK_NEW 0x800
-#define SHARED_USER_DEPTH 32
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -153,7 +152,7 @@ __noinline int use_notes(__u32 which, __u32 slots, __u64 since_ns)
 __noinline int follow_frame_pointers(__u64 frame)
 {
 	struct sleep_draft *draft = draft_of(DRAFT_OF_WAKING);
-	for (int depth = 0; draft && depth < SHARED_USER_DEPTH; depth++) {
+	for (int depth = 0; draft && depth < SLEEP_SHARED_USER_DEPTH; depth++) {
 		__u64 *end = draft_end(draft, 8), pair[2];
 		if (!end || frame % 8 || bpf_probe_read_user(pair, sizeof(pair), (void *)frame) < 0)
 			break;

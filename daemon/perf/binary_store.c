@@ -1,5 +1,6 @@
 #include "daemon/perf/binary_store.h"
 
+#include <limits.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/resource.h>
@@ -127,10 +128,23 @@ static int copy_content(struct binary_store *store, int from, int to, off_t size
 }
 
 /* Gives 1 if it made a copy. */
+static int make_folders(const char *path)
+{
+	if (mkdir(path, 0750) == 0 || errno == EEXIST)
+		return 0;
+	const char *slash = strrchr(path, '/');
+	if (errno != ENOENT || !slash || slash == path)
+		return -errno;
+	_cleanup_free_ char *parent = strndup(path, (size_t)(slash - path));
+	int r = parent ? make_folders(parent) : -ENOMEM;
+	return r < 0 || mkdir(path, 0750) == 0 ? r : -errno;
+}
+
 static int keep(struct binary_store *store, const struct offer *offer, struct error *err)
 {
-	if (mkdir(store->path, 0750) < 0 && errno != EEXIST)
-		return error_set(err, -errno, "making the store");
+	int r = make_folders(store->path);
+	if (r < 0)
+		return error_set(err, r, "making the store");
 	_cleanup_close_ int dir_fd = open(store->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	struct stat before, after;
 	if (dir_fd < 0 || fstat(offer->fd, &before) < 0)
@@ -140,7 +154,7 @@ static int keep(struct binary_store *store, const struct offer *offer, struct er
 		return 0;
 
 	unlinkat(dir_fd, PARTIAL_NAME, 0);
-	int r = make_room(store, dir_fd, (uint64_t)before.st_size, err);
+	r = make_room(store, dir_fd, (uint64_t)before.st_size, err);
 	if (r < 0)
 		return r;
 	/* The daemon's group may read the copy only if everybody may read the original. */
@@ -274,9 +288,24 @@ static void service_reloaded(void *state)
 	pthread_mutex_unlock(&store->lock);
 }
 
+/* The state directory is the service's: it may not exist, and its limits are not known here. */
+static void find_private_folder(char ret[static PATH_MAX])
+{
+	const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+	if (cache && cache[0] == '/')
+		snprintf(ret, PATH_MAX, "%s/tracedd", cache);
+	else if (home && home[0] == '/')
+		snprintf(ret, PATH_MAX, "%s/.cache/tracedd", home);
+	else
+		snprintf(ret, PATH_MAX, "/var/cache/tracedd");
+}
+
 static int service_start(struct daemon *daemon, void **ret_state, struct error *err)
 {
-	struct binary_store *store = binary_store_new(daemon->state_dir, 0);
+	char private_folder[PATH_MAX];
+	find_private_folder(private_folder);
+	struct binary_store *store =
+		binary_store_new(daemon->is_private ? private_folder : daemon->state_dir, 0);
 	if (!store)
 		return error_no_memory(err);
 	store->daemon = daemon;

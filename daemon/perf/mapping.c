@@ -7,10 +7,9 @@
 
 #include "common/base/text.h"
 #include "common/elf/elf_file.h"
+#include "common/elf/segments.h"
 
-#define DELETED " (deleted)"
-
-static enum module_kind kind_of(const char *path)
+enum module_kind mapping_kind_of(const char *path)
 {
 	static const char *const anonymous[] = { "//anon",    "[anon",		"[heap]", "[stack",
 						 "/dev/zero", "/anon_hugepage", "/SYSV" };
@@ -25,8 +24,8 @@ static enum module_kind kind_of(const char *path)
 struct mapping *mapping_new(const struct mapping_origin *origin)
 {
 	size_t path_bytes = strlen(origin->path);
-	if (text_ends_with(origin->path, DELETED))
-		path_bytes -= strlen(DELETED);
+	if (text_ends_with(origin->path, MAPPING_DELETED))
+		path_bytes -= strlen(MAPPING_DELETED);
 	struct mapping *mapping = calloc(1, sizeof(*mapping) + path_bytes + 1);
 	if (!mapping)
 		return NULL;
@@ -34,9 +33,10 @@ struct mapping *mapping_new(const struct mapping_origin *origin)
 	memcpy(mapping->path, origin->path, path_bytes);
 	mapping->n_references = 1;
 	mapping->start = origin->start;
+	mapping->size = origin->size;
 	mapping->inode = origin->inode;
 	mapping->realtime_ns = origin->realtime_ns;
-	mapping->module.kind = kind_of(mapping->path);
+	mapping->module.kind = mapping_kind_of(mapping->path);
 	mapping->is_identified = mapping->module.kind != MODULE_FILE || origin->id.size > 0;
 	if (mapping->module.kind == MODULE_FILE) {
 		mapping->module.id = origin->id;
@@ -54,8 +54,12 @@ struct mapping *mapping_ref(struct mapping *mapping)
 
 void mapping_unref(struct mapping *mapping)
 {
-	if (mapping && --mapping->n_references == 0)
-		free(mapping);
+	if (!mapping || --mapping->n_references > 0)
+		return;
+	array_foreach(suspect, mapping->suspects)
+		mapping_unref(*suspect);
+	mapping_unref(mapping->original);
+	free(mapping);
 }
 
 static bool is_on_overlay(int fd)
@@ -64,12 +68,21 @@ static bool is_on_overlay(int fd)
 	return fstatfs(fd, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
 }
 
+static uint64_t read_code_bytes(int fd)
+{
+	struct segments segments;
+	segments_read(fd, &segments);
+	return segments_code_bytes(&segments);
+}
+
 static bool is_the_file(const struct mapping *mapping, int fd, const struct stat *status,
 			bool is_mapped_now)
 {
 	if (mapping->module.id.size > 0) {
 		struct build_id id = build_id_read(fd);
-		return build_id_equal(&id, &mapping->module.id);
+		uint64_t code_bytes = mapping->module.code_bytes;
+		return build_id_equal(&id, &mapping->module.id) &&
+		       (code_bytes == 0 || code_bytes == read_code_bytes(fd));
 	}
 	if (mapping->is_identified && (elf_file_mtime_ns(status) != mapping->module.file_mtime_ns ||
 				       (uint64_t)status->st_size != mapping->module.file_bytes))
@@ -99,8 +112,8 @@ static bool leads_to(const char *link, const struct mapping *mapping)
 	char target[PATH_MAX] = "";
 	if (readlink(link, target, sizeof(target) - 1) < 0)
 		return false;
-	if (text_ends_with(target, DELETED))
-		target[strlen(target) - strlen(DELETED)] = '\0';
+	if (text_ends_with(target, MAPPING_DELETED))
+		target[strlen(target) - strlen(MAPPING_DELETED)] = '\0';
 	return text_ends_with(target, mapping->path);
 }
 
@@ -137,13 +150,15 @@ void mapping_identify(struct mapping *mapping, int32_t pid)
 		return;
 	struct stat status;
 	_cleanup_close_ int fd = open_file(mapping, pid, &status);
-	mapping->is_identified = true;
+	mapping->is_identified = mapping->is_measured = true;
 
 	struct module *module = &mapping->module;
 	if (fd >= 0)
 		module->id = build_id_read(fd);
-	if (module->id.size > 0)
+	if (module->id.size > 0) {
+		module->code_bytes = read_code_bytes(fd);
 		return;
+	}
 	if (text_after(mapping->path, "/memfd:")) {
 		/* Some runtimes map their generated code twice: to write it, and to run it. */
 		*module = (struct module){ .kind = MODULE_JIT };
@@ -151,4 +166,13 @@ void mapping_identify(struct mapping *mapping, int32_t pid)
 		module->file_bytes = (uint64_t)status.st_size;
 		module->file_mtime_ns = elf_file_mtime_ns(&status);
 	}
+}
+
+void mapping_measure(struct mapping *mapping, int32_t pid)
+{
+	if (mapping->is_measured || mapping->module.id.size == 0)
+		return;
+	_cleanup_close_ int fd = mapping_open(mapping, pid);
+	mapping->module.code_bytes = read_code_bytes(fd);
+	mapping->is_measured = true;
 }

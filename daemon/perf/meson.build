@@ -3,6 +3,7 @@ daemon_sources += files(
   'binary_store.c',
   'mapping.c',
   'module_watch.c',
+  'moved_code.c',
   'off_cpu.c',
   'open_chunk.c',
   'perf.c',

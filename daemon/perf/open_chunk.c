@@ -1,6 +1,7 @@
 #include "daemon/perf/open_chunk.h"
 
 #include "common/base/text.h"
+#include "daemon/perf/moved_code.h"
 
 /* Of each part of a stack. */
 #define PART_DEPTH_MAX 512
@@ -64,6 +65,9 @@ static uint32_t module_of(struct open_chunk *chunk, struct mapping *mapping,
 	if (memo->number && memo->generation == chunk->n_sealed)
 		return memo->number;
 
+	/* The always-on session opens no file that it need not: any of them may hang. */
+	if (!chunk->is_preset_alone)
+		mapping_measure(mapping, process->pid);
 	if (chunk->store)
 		keep_binary(chunk->store, mapping, process->pid);
 
@@ -88,6 +92,7 @@ static uint32_t module_of(struct open_chunk *chunk, struct mapping *mapping,
 static uint32_t user_frame(struct open_chunk *chunk, struct mapping *mapping,
 			   const struct process_view *process, uint64_t address)
 {
+	mapping = moved_code_origin(mapping, process->pid, address);
 	mapping_identify(mapping, process->pid);
 	if (mapping->module.kind == MODULE_JIT && chunk->is_preset_alone)
 		return add_plain_frame(&chunk->writer.set, MODULE_UNKNOWN, "[jit]", "[jit]");
@@ -101,24 +106,36 @@ static uint32_t user_frame(struct open_chunk *chunk, struct mapping *mapping,
 	return stack_set_add_frame(&chunk->writer.set, &frame);
 }
 
-uint32_t open_chunk_add_stack(struct open_chunk *chunk, const struct raw_stack *raw)
+uint32_t open_chunk_add_stack(struct open_chunk *chunk, const struct raw_stack *raw,
+			      enum stack_fault *fault)
 {
 	/* Filled backwards, from the leaf. */
-	uint32_t frames[2 * PART_DEPTH_MAX], *end = frames + ARRAY_SIZE(frames), *first = end;
+	uint32_t frames[2 * (PART_DEPTH_MAX + 1)], *end = frames + ARRAY_SIZE(frames), *first = end;
 	size_t n_kernel = MIN(raw->kernel.n, chunk->kernel_symbols ? PART_DEPTH_MAX : 1);
 	for (size_t i = 0; i < n_kernel; i++)
 		*--first = kernel_frame(chunk, raw->kernel.items[i] - (i > 0));
+	bool is_kernel_cut =
+		chunk->kernel_symbols && (raw->is_kernel_cut || raw->kernel.n > PART_DEPTH_MAX);
+	if (is_kernel_cut)
+		*--first = stack_set_add_cut_frame(&chunk->writer.set);
 
+	bool is_user_cut = raw->is_user_cut || raw->user.n > PART_DEPTH_MAX;
 	for (size_t i = 0; i < MIN(raw->user.n, PART_DEPTH_MAX); i++) {
 		uint64_t address = raw->user.items[i] - (i > 0 && raw->has_return_addresses);
 		struct mapping *mapping = address_space_find(raw->process.space, address);
-		if (!mapping && i > 0)
+		if (!mapping && i > 0) {
+			is_user_cut = false; /* what filled it were no addresses of code */
 			break;
+		}
 		*--first = mapping ? user_frame(chunk, mapping, &raw->process, address)
 				   : unknown_frame(chunk);
 	}
 	if (first == end)
 		*--first = unknown_frame(chunk);
+	if (is_user_cut)
+		*--first = stack_set_add_cut_frame(&chunk->writer.set);
+	if ((is_kernel_cut || is_user_cut) && *fault == STACK_WHOLE)
+		*fault = STACK_TOO_DEEP;
 	return stack_set_add_stack(&chunk->writer.set, first, (size_t)(end - first));
 }
 

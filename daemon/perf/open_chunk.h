@@ -21,6 +21,7 @@ struct raw_stack {
 	struct addresses kernel, user;
 	bool has_return_addresses; /* in `user`, which are then stepped back into their calls */
 	struct process_view process;
+	bool is_kernel_cut, is_user_cut; /* outer frames may be missing */
 };
 
 /* Set the first fields, and the writer's; zero the rest. */
@@ -38,8 +39,13 @@ struct open_chunk {
 
 void open_chunk_deinit(struct open_chunk *chunk);
 
-/* Its number in the chunk. A user stack ends at the first caller that is in no mapping. */
-uint32_t open_chunk_add_stack(struct open_chunk *chunk, const struct raw_stack *raw);
+/*
+ * Its number in the chunk. A user stack ends at the first caller that is in no mapping. Where a
+ * part was cut, it gets the frame that says so, and a `fault` of STACK_WHOLE becomes
+ * STACK_TOO_DEEP.
+ */
+uint32_t open_chunk_add_stack(struct open_chunk *chunk, const struct raw_stack *raw,
+			      enum stack_fault *fault);
 void open_chunk_add_sample(struct open_chunk *chunk, const struct stack_sample *sample);
 
 /* Puts it into the sink, or a gap if that fails, and starts the next. */

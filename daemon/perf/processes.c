@@ -4,10 +4,14 @@
 
 #include "common/base/clock.h"
 #include "common/base/file.h"
+#include "common/base/text.h"
+#include "daemon/perf/moved_code.h"
 
 #define MAPS_MAX_BYTES (64 * MIB)
 #define MEASURE_EVERY_BYTES (PROCESSES_MAX_BYTES / 8)
 #define KEEP_EXITED_NS (2 * NS_PER_S)
+#define LOOK_AFTER_SUCCESS_NS NS_PER_S
+#define LOOK_AFTER_FAILURE_NS (60 * NS_PER_S)
 #define KEEP_IDLE_NS (120 * NS_PER_S)
 
 /* What /proc showed of a process, while it is being checked against later records. */
@@ -68,24 +72,38 @@ static struct process *get_or_add(struct processes *processes, int32_t pid, uint
 static void add_mapping(struct address_space **space, const struct mapping_origin *origin)
 {
 	_cleanup_(mapping_unrefp) struct mapping *mapping = mapping_new(origin);
+	if (moved_code_may_be_at(origin->path))
+		moved_code_suspect(mapping, address_space_find(*space, origin->start));
 	address_space_map(space, origin->start, origin->start + origin->size, mapping);
 }
 
 /* "55d0c8a2e000-55d0c8a43000 r-xp 00004000 fe:01 1234    /usr/bin/ls" */
-static bool parse_executable(const char *line, struct mapping_origin *ret)
+static bool parse_line(const char *line, struct mapping_origin *ret)
 {
-	const char *permissions = strchr(line, ' ');
-	if (!permissions || strnlen(permissions, 4) < 4 || permissions[3] != 'x')
-		return false;
 	uint64_t end;
 	int path_at = 0;
-	if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %*s %" SCNx64 " %*s %" SCNu64 " %n", &ret->start,
+	if (!line ||
+	    sscanf(line, "%" SCNx64 "-%" SCNx64 " %*s %" SCNx64 " %*s %" SCNu64 " %n", &ret->start,
 		   &end, &ret->offset, &ret->inode, &path_at) != 4 ||
 	    path_at == 0 || end <= ret->start)
 		return false;
 	ret->size = end - ret->start;
 	ret->path = line + path_at;
 	return true;
+}
+
+static bool is_executable(const char *line)
+{
+	const char *permissions = strchr(line, ' ');
+	return permissions && strnlen(permissions, 4) == 4 && permissions[3] == 'x';
+}
+
+static void suspect_neighbour(struct mapping *copy, const char *line)
+{
+	struct mapping_origin origin = { .realtime_ns = copy->realtime_ns };
+	_cleanup_(mapping_unrefp) struct mapping *neighbour =
+		parse_line(line, &origin) ? mapping_new(&origin) : NULL;
+	moved_code_suspect(copy, neighbour);
 }
 
 static struct address_space *read_maps(int32_t tid)
@@ -98,9 +116,22 @@ static struct address_space *read_maps(int32_t tid)
 		return NULL;
 
 	struct address_space *space = NULL;
-	for (char *rest = (char *)maps.data, *line; (line = strsep(&rest, "\n"));)
-		if (parse_executable(line, &origin))
-			add_mapping(&space, &origin);
+	char *rest = (char *)maps.data;
+	for (char *before = NULL, *line = strsep(&rest, "\n"), *after; line;
+	     before = line, line = after) {
+		after = strsep(&rest, "\n");
+		if (!is_executable(line) || !parse_line(line, &origin))
+			continue;
+		add_mapping(&space, &origin);
+		struct mapping *added = address_space_find(space, origin.start);
+		if (!added || !moved_code_may_be_at(origin.path))
+			continue;
+		/* A deleted binary is no copy of its own other segments. */
+		const char *neighbours[] = { before, after };
+		array_foreach(other, neighbours)
+			if (*other && (!origin.path[0] || !text_ends_with(*other, origin.path)))
+				suspect_neighbour(added, *other);
+	}
 	return space;
 }
 
@@ -155,6 +186,19 @@ const struct process *processes_find(struct processes *processes, int32_t pid, i
 	if (process && !process->is_complete && time_ns >= process->read_ns)
 		complete(processes, process, pid, tid);
 	return process;
+}
+
+void processes_look_for(struct processes *processes, int32_t pid, int32_t tid, uint64_t time_ns,
+			uint64_t address)
+{
+	struct process *process = id_map_get(&processes->by_pid, (uint32_t)pid);
+	if (!process || !process->is_complete || time_ns < process->next_look_ns)
+		return;
+	complete(processes, process, pid, tid);
+	process->is_complete = true; /* if that failed, what we knew still holds */
+	process->next_look_ns =
+		time_ns + (address_space_find(process->space, address) ? LOOK_AFTER_SUCCESS_NS
+								       : LOOK_AFTER_FAILURE_NS);
 }
 
 bool processes_knows(const struct processes *processes, int32_t pid)

@@ -18,7 +18,7 @@
 struct process {
 	struct address_space *space;
 	uint64_t since_ns; /* when we met it, or its latest program */
-	uint64_t used_ns, read_ns;
+	uint64_t used_ns, read_ns, next_look_ns;
 	bool is_complete, has_exited;
 };
 
@@ -46,6 +46,13 @@ void processes_forget(struct processes *processes, uint64_t until_ns);
 /* NULL if nothing can be known of it. Valid until the next call of any of these functions. */
 const struct process *processes_find(struct processes *processes, int32_t pid, int32_t tid,
 				     uint64_t time_ns);
+
+/*
+ * The process ran code at an address where we know of none. The kernel does not report mremap(), so
+ * this reads /proc again, though not often.
+ */
+void processes_look_for(struct processes *processes, int32_t pid, int32_t tid, uint64_t time_ns,
+			uint64_t address);
 
 /* Whether processes_find() would have no need of /proc. */
 bool processes_knows(const struct processes *processes, int32_t pid);

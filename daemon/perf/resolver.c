@@ -2,9 +2,11 @@
 
 #include <sys/utsname.h>
 
+#include "common/base/file.h"
 #include "common/base/text.h"
 #include "common/kernel/syscalls.h"
 #include "daemon/perf/module_watch.h"
+#include "daemon/perf/moved_code.h"
 #include "daemon/perf/open_chunk.h"
 #include "daemon/perf/sleep_objects.h"
 #include "daemon/perf/sleep_stacks.h"
@@ -21,6 +23,7 @@ struct resolver {
 	struct module_watch modules;
 	struct futex_numbers futexes;
 	struct utsname system;
+	size_t chain_depth_max; /* of any stack that the kernel takes */
 	struct resolver_counts counts;
 };
 
@@ -49,8 +52,8 @@ static void add_to_chunk(struct resolver *resolver, struct open_chunk *chunk,
 static void finish_sample(struct resolver *resolver, struct stack_sample sample,
 			  const struct raw_stack *raw, enum stack_fault fault)
 {
-	sample.stack = open_chunk_add_stack(&resolver->samples, raw);
 	sample.fault = fault;
+	sample.stack = open_chunk_add_stack(&resolver->samples, raw, &sample.fault);
 	add_to_chunk(resolver, &resolver->samples, &sample);
 	resolver->counts.n_not_unwound += fault == STACK_NOT_UNWOUND;
 }
@@ -58,13 +61,18 @@ static void finish_sample(struct resolver *resolver, struct stack_sample sample,
 static void take_unwound(void *userdata, void *cookie, const uint64_t *addresses,
 			 size_t n_addresses, enum stack_fault fault)
 {
+	struct resolver *resolver = userdata;
 	struct unresolved *unresolved = cookie;
 	struct raw_stack raw = {
 		.kernel = { unresolved->kernel, unresolved->n_kernel },
 		.user = { n_addresses ? addresses : &unresolved->leaf, MAX(n_addresses, 1) },
 		.process = unresolved->process,
+		.is_kernel_cut = unresolved->n_kernel >= resolver->chain_depth_max,
+		/* The other faults also end the whole stacks of code that has no unwind tables. */
+		.is_user_cut = fault == STACK_COPY_EXHAUSTED || fault == STACK_TOO_DEEP ||
+			       fault == STACK_NOT_UNWOUND,
 	};
-	finish_sample(userdata, unresolved->sample, &raw, fault);
+	finish_sample(resolver, unresolved->sample, &raw, fault);
 	address_space_unref(unresolved->process.space);
 	free(unresolved);
 }
@@ -81,6 +89,15 @@ static struct open_chunk open_chunk_for(struct resolver *resolver, enum chunk_ki
 	};
 }
 
+/* It cannot be changed while anything samples. */
+static size_t read_chain_depth_max(void)
+{
+	_cleanup_buffer_ struct buffer text = { 0 };
+	if (file_read(AT_FDCWD, "/proc/sys/kernel/perf_event_max_stack", KIB, &text, NULL) < 0)
+		return PERF_MAX_STACK_DEPTH;
+	return strtoul(buffer_text(&text), NULL, 10);
+}
+
 int resolver_new(const struct resolver_setup *setup, struct processes *processes,
 		 struct resolver **ret, struct error *err)
 {
@@ -89,6 +106,7 @@ int resolver_new(const struct resolver_setup *setup, struct processes *processes
 		return error_no_memory(err);
 	resolver->setup = *setup;
 	resolver->processes = processes;
+	resolver->chain_depth_max = read_chain_depth_max();
 	uname(&resolver->system);
 	vdso_init(&resolver->vdso);
 	resolver->samples = open_chunk_for(resolver, CHUNK_SAMPLES, setup->samples);
@@ -197,7 +215,8 @@ static bool describe_regions(struct resolver *resolver, const struct process_vie
 	uint64_t generation = unwinder_generation(resolver->unwinder);
 	for (size_t i = 0; i < job->n_regions; i++) {
 		const struct region *region = &process->space->regions[i];
-		struct mapping *mapping = region->mapping;
+		struct mapping *mapping = moved_code_origin(region->mapping, process->pid,
+							    region->start / 2 + region->end / 2);
 		if (mapping->in_unwinder.generation != generation) {
 			int number = hand_over_binary(resolver, mapping, process->pid);
 			if (number < 0)
@@ -257,6 +276,19 @@ void resolver_add_sample(struct resolver *resolver, const struct perf_record *re
 	if (raw.user.n > 0)
 		raw.process = view_of(resolver, record->pid, record->tid, record, sample.ts_ns);
 
+	if (raw.user.n > 0 && !sample.in_kernel &&
+	    !address_space_find(raw.process.space, raw.user.items[0])) {
+		processes_look_for(resolver->processes, record->pid, record->tid, record->time_ns,
+				   raw.user.items[0]);
+		raw.process = view_of(resolver, record->pid, record->tid, record, sample.ts_ns);
+	}
+
+	/* The kernel's limit is on both parts together. Unless unwound, a copy gives only a leaf.
+	 */
+	raw.is_kernel_cut = raw.kernel.n >= resolver->chain_depth_max;
+	raw.is_user_cut =
+		record->sample.registers ||
+		(raw.user.n > 0 && raw.kernel.n + raw.user.n >= resolver->chain_depth_max);
 	if (raw.user.n > 0 && !address_space_find(raw.process.space, raw.user.items[0]))
 		finish_sample(resolver, sample, &raw, STACK_UNMAPPED);
 	else if (!record->sample.registers || !resolver->unwinder)
@@ -267,8 +299,19 @@ void resolver_add_sample(struct resolver *resolver, const struct perf_record *re
 		finish_sample(resolver, sample, &raw, STACK_NOT_UNWOUND);
 }
 
-static uint32_t add_sleeper_stack(struct resolver *resolver, const struct perf_record *record,
-				  uint64_t ts_ns, struct addresses kernel)
+/* Whether the BPF program ran out of room for this stack. */
+static bool is_full(const struct resolver *resolver, const struct perf_record *record,
+		    enum sleep_stack which)
+{
+	size_t n = record->wait.stacks[which].n;
+	if (which == SLEEPER_USER && (record->wait.fixed->flags & SLEEP_LACKS_SCHEDULER))
+		return n > SLEEP_SHARED_USER_DEPTH;
+	bool is_user = which == SLEEPER_USER || which == WAKER_USER;
+	return n >= MIN(is_user ? SLEEP_USER_DEPTH : SLEEP_KERNEL_DEPTH, resolver->chain_depth_max);
+}
+
+static void add_sleeper_stack(struct resolver *resolver, const struct perf_record *record,
+			      struct addresses kernel, struct stack_sample *sample)
 {
 	const struct sleep_record *sleep = record->wait.fixed;
 	struct raw_stack raw = { kernel, record->wait.stacks[SLEEPER_USER], true };
@@ -280,8 +323,10 @@ static uint32_t add_sleeper_stack(struct resolver *resolver, const struct perf_r
 	    !processes_knows(resolver->processes, sleep->pid))
 		raw.user.n = 0;
 	if (raw.user.n > 0)
-		raw.process = view_of(resolver, sleep->pid, sleep->tid, record, ts_ns);
-	return open_chunk_add_stack(&resolver->waits, &raw);
+		raw.process = view_of(resolver, sleep->pid, sleep->tid, record, sample->ts_ns);
+	raw.is_kernel_cut = is_full(resolver, record, SLEEPER_KERNEL);
+	raw.is_user_cut = raw.user.n > 0 && is_full(resolver, record, SLEEPER_USER);
+	sample->stack = open_chunk_add_stack(&resolver->waits, &raw, &sample->fault);
 }
 
 static void add_waker(struct resolver *resolver, const struct perf_record *record,
@@ -301,8 +346,13 @@ static void add_waker(struct resolver *resolver, const struct perf_record *recor
 	if (raw.user.n > 0)
 		raw.process = view_of(resolver, sleep->waker_pid, sleep->waker_tid, record,
 				      sample->ts_ns);
+	/* An interrupt's stack is whole at its entry, whatever it came upon. */
+	struct addresses all = record->wait.stacks[WAKER_KERNEL];
+	raw.is_kernel_cut = raw.kernel.n > 0 && is_full(resolver, record, WAKER_KERNEL) &&
+			    raw.kernel.items + raw.kernel.n == all.items + all.n;
+	raw.is_user_cut = raw.user.n > 0 && is_full(resolver, record, WAKER_USER);
 	if (sample->waker != WAKER_PENDING && sample->waker != WAKER_UNKNOWN)
-		sample->waker_stack = open_chunk_add_stack(&resolver->waits, &raw);
+		sample->waker_stack = open_chunk_add_stack(&resolver->waits, &raw, &sample->fault);
 }
 
 /* From task_struct's own bits, which have kept their meaning since Linux 4.14. */
@@ -337,10 +387,10 @@ void resolver_add_wait(struct resolver *resolver, const struct perf_record *reco
 		.tid = sleep->tid,
 		.cpu = sleep->cpu,
 		.in_kernel = true,
-		.stack = add_sleeper_stack(resolver, record, ts_ns, kernel),
 		.state = state_of(sleep->state),
 		.in_iowait = sleep->flags & SLEEP_IN_IOWAIT,
 	};
+	add_sleeper_stack(resolver, record, kernel, &sample);
 	if (sleep->duration_ns < resolver->setup.waits->min_wait_ns)
 		sample.stands_for_ns = resolver->setup.waits->sampled_every_ns;
 	if (sleep->syscall >= 0)

@@ -167,7 +167,7 @@ def test_the_unwinder_has_no_privileges_and_may_stall_or_die(daemon, workload):
         assert not re.search(r"^(Uid|Gid|Groups):.*\b0\b", status, re.M)
 
         os.kill(helper, signal.SIGSTOP)
-        wait_for(lambda: recent_stacks()["spin"] > 0, "samples with only their leaf")
+        wait_for(lambda: recent_stacks()["[truncated];spin"] > 0, "samples with only their leaf")
         assert figure("samples_not_unwound") > 0
         assert "only their kernel stack and leaf" in tracectl("report", "profile",
                                                               "s.pftrace").stdout

@@ -264,3 +264,56 @@ def test_a_binary_replaced_while_it_runs_keeps_its_id_and_is_kept(daemon, worklo
             process.kill()
     wait_for(kept.exists, "the copy")
     assert share_in_call_tree(folded(tracectl, "k.pftrace"), "_start") > 0.5
+
+
+def test_a_private_daemon_keeps_binaries_in_the_users_cache(tracectl, workload, tmp_path):
+    path = shutil.copy(workload("call_tree"), tmp_path / "app")
+    kept = tmp_path / "new/cache/tracedd/.binaries" / build_id(path)
+    result = tracectl("record", "--only", "--preset", "none", "--sample", 999, "--keep-binaries",
+                      "-o", "t.pftrace", "--", path, 0.1,
+                      env={"XDG_CACHE_HOME": str(tmp_path / "new/cache")})
+    assert "warning" not in result.stderr and kept.exists()
+    path.unlink()
+    assert is_named(folded(tracectl, "t.pftrace"))
+
+
+def test_a_build_with_the_same_id_but_other_code_is_never_used(tracectl, workload, recording):
+    recording.install("id20", workload("call_tree", V2, "-O0", *PROGRAMS["id20"]))
+    stacks, warnings = stacks_of(tracectl, recording, "id20")
+    assert weight_with(stacks, "wrong_name") == weight_with(stacks, "main") == 0
+    assert "the same build id" in warnings
+
+    stacks, warnings = stacks_of(tracectl, recording, "id20", "--symbols", recording.originals)
+    assert is_named(stacks) and not warnings
+
+
+def test_the_size_of_a_mapping_alone_can_refute_a_file(tracectl, workload, tmp_path):
+    """The preset opens no file that the kernel has identified."""
+    path = shutil.copy(workload("moved_code", *PROGRAMS["id20"]), tmp_path / "app")
+    tracectl("record", "--only", "--preset", "stalls", "-o", "t.pftrace", "--",
+             path, "swapped", 0.4)
+    assert weight_with(folded(tracectl, "t.pftrace"), "count") > 0
+    shutil.copy(workload("call_tree", *PROGRAMS["id20"]), path)
+    assert "the same build id" in tracectl("report", "profile", "t.pftrace").stderr
+
+
+@pytest.mark.parametrize("how, flags, stacks", [
+    ("copied", (), "dwarf"), ("copied", ("-fuse-ld=lld",), "fp"),
+    ("swapped", ("-no-pie", "-Wl,--build-id=none"), "fp"), ("moved", (), "fp"),
+    ("patched", (), "fp")])
+def test_moved_code_keeps_its_names_unless_it_differs(daemon, workload, how, flags, stacks):
+    tracectl, program = daemon.tracectl, workload("moved_code", *flags)
+    options = ("--preset", "none", "--sample", 999, "--stacks", stacks)
+    tracectl("record", "--only", *options, "-o", "seen.pftrace", "--", program, how, 0.4)
+    with subprocess.Popen([program, how, "60"], stdout=subprocess.PIPE) as process:
+        try:
+            process.stdout.readline()
+            tracectl("start", "late", "--pid", process.pid, *options)
+            wait_for(lambda: tracectl.json("snapshot", "late", "-o", "old.pftrace")["samples"] > 50)
+        finally:
+            process.kill()
+
+    for trace in "seen.pftrace", "old.pftrace":
+        found = folded(tracectl, trace)
+        named = weight_with(found, "main;count" if stacks == "dwarf" else "count")
+        assert named == 0 if how == "patched" else named > 0.7 * sum(found.values())

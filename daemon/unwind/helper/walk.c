@@ -173,10 +173,11 @@ static enum stack_fault step_by_cfi(struct cursor *cursor, const struct cfi_step
 static enum stack_fault step_by_frame_pointer(struct cursor *cursor)
 {
 	uint64_t *registers = cursor->registers, record = registers[UNWIND_FP];
-	if (record < registers[UNWIND_SP] || record % sizeof(uint64_t) != 0 ||
-	    !read_stack(cursor->job, record, &registers[UNWIND_FP]) ||
-	    !read_stack(cursor->job, record + sizeof(uint64_t), &registers[UNWIND_PC]))
+	if (record < registers[UNWIND_SP] || record % sizeof(uint64_t) != 0)
 		return STACK_NO_UNWIND_INFO;
+	if (!read_stack(cursor->job, record, &registers[UNWIND_FP]) ||
+	    !read_stack(cursor->job, record + sizeof(uint64_t), &registers[UNWIND_PC]))
+		return STACK_COPY_EXHAUSTED;
 	registers[UNWIND_PC] &= UNWIND_ADDRESS_MASK;
 	registers[UNWIND_SP] = record + 2 * sizeof(uint64_t);
 	cursor->pc_is_exact = false;

@@ -57,6 +57,7 @@ static uint32_t random_stack(struct stack_set *set, uint64_t seed)
 		uint64_t bits = random_next(&seed) % 64;
 		struct module module = { .map_offset = bits << 12,
 					 .file_mtime_ns = ~bits,
+					 .code_bytes = bits * 3,
 					 .pid = -(int32_t)bits,
 					 .kind = bits % 5,
 					 .id = build_id_from(&bits, bits % 9) };
