@@ -79,6 +79,7 @@ client_libraries = []
 subdir('protos/ftrace')
 subdir('common/base')
 subdir('common/chunk')
+subdir('common/containers')
 subdir('common/control')
 subdir('common/ftrace')
 subdir('common/kernel')

@@ -1,6 +1,5 @@
 common_sources += files(
   'buffer_merge.c',
-  'cgroup_path.c',
   'chunk_list.c',
   'chunk_trim.c',
   'chunk_walk.c',
