@@ -25,12 +25,14 @@ static const char usage[] =
 	"  --metrics [IP]:PORT  Serve /metrics, /healthz and /readyz here\n"
 	"  --ring-dir DIR       Keep the rings on this tmpfs, to save them after a crash\n"
 	"  --host-cgroups       Leave the container's cgroup namespace for the host's\n"
+	"  --host-root DIR      Read the names of containers from the files below this\n"
 	"  --host-name NAME     Call the host this in traces and in the stall log\n";
 
 static const struct option options[] = {
 	{ "socket", required_argument, NULL, 's' },
 	{ "config", required_argument, NULL, 'c' },
 	{ "state-dir", required_argument, NULL, 'd' },
+	{ "host-root", required_argument, NULL, 'H' },
 	{ "check-config", no_argument, NULL, 'k' },
 	{ "private", required_argument, NULL, 'p' },
 	{ "metrics", required_argument, NULL, 'm' },
@@ -106,6 +108,9 @@ int main(int argc, char **argv)
 			break;
 		case 'n':
 			surroundings.host_name = optarg;
+			break;
+		case 'H':
+			daemon.host_root = optarg;
 			break;
 		case 'k':
 			only_check = true;

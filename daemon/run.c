@@ -10,6 +10,7 @@
 #include "common/host/pid_namespace.h"
 #include "daemon/bpf/sched_object.h"
 #include "daemon/config/config.h"
+#include "daemon/containers/containers.h"
 #include "daemon/control/server.h"
 #include "daemon/core/budget.h"
 #include "daemon/core/fd_store.h"
@@ -41,8 +42,8 @@
 
 /* They start in this order, before any session, and are freed in the opposite one. */
 static const struct daemon_service *const services[] = {
-	&binary_store_service, &spans_service,	   &on_save_service, &stall_log_service,
-	&notice_service,       &usage_log_service, &metrics_service,
+	&containers_service, &binary_store_service, &spans_service,	&on_save_service,
+	&stall_log_service,  &notice_service,	    &usage_log_service, &metrics_service,
 };
 
 static Tracedd__Status *read_status(struct daemon *daemon)

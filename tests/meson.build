@@ -8,6 +8,7 @@ test_env.set('TRACEDD_SHARED', meson.project_source_root() / get_option('shared_
 unit_tests = []
 subdir('unit/base')
 subdir('unit/config')
+subdir('unit/containers')
 subdir('unit/control')
 subdir('unit/daemon')
 subdir('unit/ftrace')

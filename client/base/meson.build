@@ -4,6 +4,7 @@ client_sources += files(
   'output_file.c',
   'pool.c',
   'scope.c',
+  'scope_search.c',
   'sentences.c',
   'table.c',
   'top_n.c',

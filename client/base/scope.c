@@ -1,20 +1,23 @@
 #include "client/base/scope.h"
 
 #include <fnmatch.h>
+#include <limits.h>
 
 #include "client/base/when.h"
 #include "common/base/clock.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
+#include "common/control/cgroup_scope.h"
 
 #define HALF_DAY_NS (NS_PER_S * 12 * 3600)
 
 const struct group_kind group_kinds[N_GROUP_BY] = {
 	[BY_THREAD] = { "thread", "threads" },
 	[BY_PROCESS] = { "process", "processes" },
-	[BY_UNIT] = { "unit", "units", "UNIT", cgroup_path_unit },
-	[BY_CONTAINER] = { "container", "containers", "CONTAINER", cgroup_path_container },
-	[BY_POD] = { "pod", "pods", "POD", cgroup_path_pod },
+	[BY_UNIT] = { "unit", "units", "UNIT", cgroup_names_unit },
+	[BY_CONTAINER] = { "container", "containers", "CONTAINER", cgroup_names_container },
+	[BY_POD] = { "pod", "pods", "POD", cgroup_names_pod },
+	[BY_OWNER] = { "owner", "owners", "OWNER", cgroup_names_owner },
 };
 
 const struct option_row range_options[] = {
@@ -30,8 +33,15 @@ const struct option_row scope_options[] = {
 	{ .name = "pid", .value = "PID", .help = "Only the threads of this process" },
 	{ .name = "comm", .value = "NAME", .help = "Only threads with this name; a glob" },
 	{ .name = "unit", .value = "UNIT", .help = "Only threads in this systemd unit; a glob" },
-	{ .name = "container", .value = "ID", .help = "Only threads in this container; a glob" },
-	{ .name = "pod", .value = "UID", .help = "Only threads in this Kubernetes pod; a glob" },
+	{ .name = "container",
+	  .value = "ID|NAME",
+	  .help = "Only threads in this container; a glob" },
+	{ .name = "pod",
+	  .value = "NAMESPACE/NAME",
+	  .help = "Only threads in this Kubernetes pod; a glob" },
+	{ .name = "cgroup",
+	  .value = "PATH",
+	  .help = "Only threads in or below this cgroup; a glob" },
 	{ .name = "cpus", .value = "LIST", .help = "Only these CPUs, such as 0,2-3" },
 	{ 0 },
 };
@@ -125,7 +135,7 @@ static int parse_id(const struct invocation *call, const char *name, int32_t *re
 int scope_parse_by(const struct invocation *call, enum group_by *by, struct error *err)
 {
 	const char *text = invocation_option(call, "by");
-	for (enum group_by named = BY_THREAD; text && named < N_GROUP_BY; named++) {
+	for (enum group_by named = BY_THREAD; text && named < BY_OWNER; named++) {
 		if (text_equal(text, group_kinds[named].name)) {
 			*by = named;
 			return 0;
@@ -145,7 +155,15 @@ int scope_init_timeless(struct scope *scope, const struct invocation *call, stru
 		.unit = invocation_option(call, "unit"),
 		.container = invocation_option(call, "container"),
 		.pod = invocation_option(call, "pod"),
+		.cgroup = invocation_option(call, "cgroup"),
 	};
+	/* `docker inspect` prints a name with a slash in front. */
+	if (scope->container && *scope->container == '/')
+		scope->container++;
+	char path[PATH_MAX];
+	if (scope->cgroup && cgroup_scope_clean_path(scope->cgroup, path, sizeof(path), err) < 0)
+		return error_prefix(err, USAGE_ERROR, "--cgroup");
+
 	const char *cpus = invocation_option(call, "cpus");
 	if (!cpus)
 		memset(&scope->cpus, 0xff, sizeof(scope->cpus));
@@ -180,62 +198,62 @@ int scope_parse_wall_range(const struct invocation *call, struct time_range *ret
 	return 0;
 }
 
-/* Names hold brackets and backslashes of their own, so the very text matches too. */
-static bool matches(const char *glob, const char *text)
-{
-	return text_equal(glob, text) || fnmatch(glob, text, 0) == 0;
-}
-
 const char *task_label_at(const struct task *task, enum group_by by, uint64_t ts_ns,
 			  char ret[static LABEL_BYTES])
 {
-	const char *path = task ? task_history_at(&task->cgroups, ts_ns) : NULL;
-	return path && group_kinds[by].from_cgroup(path, ret, LABEL_BYTES) ? ret : NULL;
+	struct cgroup_names_storage storage;
+	struct cgroup_names names = task_names_at(task, ts_ns, &storage);
+	return group_kinds[by].label(&names, ret);
 }
 
-bool scope_label_matches(const char *glob, enum group_by by, const char *label)
+static bool has_cgroup(const char *typed, const char *path)
 {
-	if (!glob || !label)
-		return !glob;
-	if (matches(glob, label))
-		return true;
-
-	/* As with docker, an id may be cut short; as with systemctl, a bare name is a service. */
-	if (by == BY_CONTAINER && strlen(label) == 64 && strlen(glob) >= 12)
-		return text_after(label, glob);
-	if (by != BY_UNIT || !text_ends_with(label, ".service"))
-		return false;
-	char bare[LABEL_BYTES];
-	text_copy(bare, MIN(sizeof(bare), strlen(label) - strlen(".service") + 1), label);
-	return matches(glob, bare);
+	char clean[PATH_MAX];
+	return path && cgroup_scope_clean_path(typed, clean, sizeof(clean), NULL) == 0 &&
+	       (cgroup_scope_covers(clean, path) ||
+		fnmatch(clean, path, FNM_PATHNAME | FNM_LEADING_DIR) == 0);
 }
 
-static bool has_label(const char *glob, const struct task *task, enum group_by by, uint64_t ts_ns)
+/* A slice is no thread's unit, but --unit takes it when recording. */
+static bool has_unit(const char *typed, const struct scope_subject *subject)
 {
-	char label[LABEL_BYTES];
-	return !glob || scope_label_matches(glob, by, task_label_at(task, by, ts_ns, label));
+	return cgroup_names_have_unit(&subject->names, typed) ||
+	       (subject->cgroup && text_ends_with(typed, ".slice") &&
+		cgroup_scope_covers(typed, subject->cgroup));
+}
+
+bool scope_has_subject(const struct scope *scope, const struct scope_subject *subject)
+{
+	const struct cgroup_names *names = &subject->names;
+	return (scope->tid < 0 || subject->tid == scope->tid) &&
+	       (scope->pid < 0 || subject->pid == scope->pid) &&
+	       (!scope->comm || name_fits(scope->comm, subject->comm)) &&
+	       (!scope->unit || has_unit(scope->unit, subject)) &&
+	       (!scope->container || cgroup_names_have_container(names, scope->container)) &&
+	       (!scope->pod || cgroup_names_have_pod(names, scope->pod)) &&
+	       (!scope->cgroup || has_cgroup(scope->cgroup, subject->cgroup));
 }
 
 bool scope_has_task(const struct scope *scope, int32_t tid, const struct task *task,
 		    const char *comm, uint64_t ts_ns)
 {
-	if (scope->tid >= 0 && tid != scope->tid)
-		return false;
-	if (scope->pid >= 0 && (task && task->pid ? task->pid : tid) != scope->pid)
-		return false;
+	if (!scope_narrows_tasks(scope))
+		return true;
+	struct scope_subject subject = { tid, task && task->pid ? task->pid : tid, comm };
 	if (scope->comm && !comm && task)
-		comm = task_history_at(&task->names, ts_ns);
-	if (scope->comm && !(comm && matches(scope->comm, comm)))
-		return false;
-	return has_label(scope->unit, task, BY_UNIT, ts_ns) &&
-	       has_label(scope->container, task, BY_CONTAINER, ts_ns) &&
-	       has_label(scope->pod, task, BY_POD, ts_ns);
+		subject.comm = task_history_at(&task->names, ts_ns);
+	struct cgroup_names_storage storage;
+	if (scope->unit || scope->cgroup)
+		subject.cgroup = task_cgroup_at(task, ts_ns);
+	if (scope->unit || scope->container || scope->pod)
+		subject.names = task_names_at(task, ts_ns, &storage);
+	return scope_has_subject(scope, &subject);
 }
 
 bool scope_narrows_tasks(const struct scope *scope)
 {
 	return scope->tid >= 0 || scope->pid >= 0 || scope->comm || scope->unit ||
-	       scope->container || scope->pod;
+	       scope->container || scope->pod || scope->cgroup;
 }
 
 struct wall_text format_wall(const struct trace_file *file, uint64_t ts_ns)

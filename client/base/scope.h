@@ -15,7 +15,7 @@ extern const struct option_row machine_options[];
 _must_check_ int scope_open_file(const struct invocation *call, struct trace_file **ret,
 				 struct error *err);
 
-#define LABEL_BYTES 256
+#define LABEL_BYTES CGROUP_LABEL_BYTES
 
 enum group_by {
 	BY_DEFAULT, /* --by was not given */
@@ -24,13 +24,14 @@ enum group_by {
 	BY_UNIT, /* from here on they are labels: texts that follow from a thread's cgroup */
 	BY_CONTAINER,
 	BY_POD,
+	BY_OWNER, /* the container or else the unit; --by does not offer it */
 	N_GROUP_BY,
 };
 
 /* A new label is a row here and an option in SCOPE. Every report then groups by it. */
 extern const struct group_kind {
 	const char *name, *plural, *title;
-	bool (*from_cgroup)(const char *path, char *ret, size_t ret_bytes);
+	cgroup_labeller *label;
 } group_kinds[N_GROUP_BY];
 
 /* Leaves `by` as it is without --by. */
@@ -45,7 +46,7 @@ struct scope {
 	struct time_range range; /* within the trace; all of it by default */
 	struct cpu_set cpus;
 	int32_t tid, pid; /* -1 for any */
-	const char *comm, *unit, *container, *pod; /* globs; NULL for any */
+	const char *comm, *unit, *container, *pod, *cgroup; /* globs; NULL for any */
 };
 
 _must_check_ int scope_init(struct scope *scope, const struct invocation *call,
@@ -59,8 +60,14 @@ _must_check_ int scope_init_timeless(struct scope *scope, const struct invocatio
 _must_check_ int scope_parse_wall_range(const struct invocation *call, struct time_range *ret,
 					struct error *err);
 
-/* Whether a flag's glob, or NULL for any, fits a name (BY_THREAD) or a label, or NULL for none. */
-bool scope_label_matches(const char *glob, enum group_by by, const char *label);
+/* A thread at some moment, or the victim in a row of the stall log. NULL is unknown. */
+struct scope_subject {
+	int32_t tid, pid;
+	const char *comm, *cgroup;
+	struct cgroup_names names;
+};
+
+bool scope_has_subject(const struct scope *scope, const struct scope_subject *subject);
 
 /* Tests only the flags about tasks. `task` and `comm` may be NULL where they are unknown. */
 bool scope_has_task(const struct scope *scope, int32_t tid, const struct task *task,

@@ -1,4 +1,5 @@
 /* tracectl diff: what changed between two traces, or two ranges. */
+#include "client/base/scope_search.h"
 #include "client/commands/history.h"
 #include "client/commands/remote.h"
 #include "client/diff/changes.h"
@@ -46,7 +47,12 @@ static int open_side(const struct invocation *call, const char *operand, struct 
 		log_warning("%s holds %zu machines, and this is %s; --machine chooses another",
 			    name, side->file->n_machines, side->file->header->host->hostname);
 	r = scope_init(&side->scope, &own, side->file, err);
-	return r < 0 ? error_prefix(err, r, "%s", operand) : 0;
+	if (r < 0)
+		return error_prefix(err, r, "%s", operand);
+	_cleanup_buffer_ struct buffer miss = { 0 };
+	if (scope_tell_if_empty(&side->scope, side->file, &miss))
+		log_warning("%s: %s", name, buffer_text(&miss));
+	return 0;
 }
 
 static int run_diff(const struct invocation *call, struct error *err)

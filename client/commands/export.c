@@ -1,4 +1,5 @@
 /* tracectl export */
+#include "client/base/scope_search.h"
 #include "client/commands/saved_trace.h"
 #include "client/export/ctf.h"
 #include "client/export/profile.h"
@@ -42,6 +43,7 @@ static int export_other(const struct invocation *call, const char *format, struc
 	int r = scope_open_file(call, &file, err);
 	if (r < 0 || (r = scope_init(&scope, call, file, err)) < 0)
 		return r;
+	scope_warn_if_empty(&scope, file);
 	r = is_ctf ? ctf_export(call, file, &scope, path, err)
 		   : export_profile(call, file, &scope, format, err);
 	trace_file_apply_damage(file);

@@ -14,6 +14,8 @@ void firings_put_json(struct json *json, Tracedd__Firing *const *firings, size_t
 		json_int(json, "victim_pid", firing->victim_pid);
 		json_string(json, "victim_comm", firing->victim_comm);
 		json_string(json, "victim_unit", firing->victim_unit);
+		json_string(json, "victim_container", firing->victim_container);
+		json_string(json, "victim_pod", firing->victim_pod);
 		json_string(json, "span_id", firing->span_id);
 		json_object_end(json);
 	}

@@ -220,7 +220,7 @@ static void put_text_remarks(const struct trace_file *file, struct buffer *out)
 		if (firing->victim_tid)
 			snprintf(victim, sizeof(victim), " (%s, thread %d%s%s)",
 				 firing->victim_comm, firing->victim_tid,
-				 *firing->victim_unit ? ", " : "", firing->victim_unit);
+				 *firing_owner(firing) ? ", " : "", firing_owner(firing));
 		put_row(out, i ? "" : "Fired", "%s %s%s%s%s", format_wall(file, firing->ts_ns).text,
 			firing->rule, *firing->detail ? ": " : "", firing->detail, victim);
 	}

@@ -4,6 +4,7 @@
 #include "client/base/when.h"
 #include "client/commands/stall_sources.h"
 #include "client/explain/mechanism.h"
+#include "client/model/names_json.h"
 #include "client/stalls/folding.h"
 #include "common/base/clock.h"
 #include "common/base/quantity.h"
@@ -51,12 +52,11 @@ static void tell(const struct stall_row *row, struct history *history, struct se
 		sentences_add(to, "No trace was saved: %s.", row->not_saved);
 }
 
-static void put_who(struct json *json, int32_t tid, int32_t pid, const char *comm, const char *unit)
+static void put_who(struct json *json, int32_t tid, int32_t pid, const char *comm)
 {
 	tid ? json_int(json, "tid", tid) : json_null(json, "tid");
 	pid ? json_int(json, "pid", pid) : json_null(json, "pid");
 	json_string(json, "comm", comm);
-	json_string(json, "unit", unit);
 }
 
 /* The keys of any `why`, as far as a row can fill them. */
@@ -72,7 +72,9 @@ static void put_json(const struct stall_row *row, const struct sentences *senten
 	struct json json = { .out = out };
 	json_object(&json, NULL);
 	json_bool(&json, "found", true);
-	put_who(&json, row->tid, row->pid, row->comm, row->unit);
+	put_who(&json, row->tid, row->pid, row->comm);
+	struct cgroup_names names = stall_row_names(row);
+	names_put_json(&names, row->container_pid, &json);
 	json_string(&json, "cause", cause);
 	json_null(&json, "device");
 	json_string(&json, "mechanism", row->mechanism);
@@ -80,7 +82,9 @@ static void put_json(const struct stall_row *row, const struct sentences *senten
 	json_string(&json, "object", row->object);
 	if (stall_row_culprit(row)) {
 		json_object(&json, "culprit");
-		put_who(&json, 0, 0, row->culprit_comm, row->culprit_unit);
+		put_who(&json, 0, 0, row->culprit_comm);
+		names = stall_row_culprit_names(row);
+		names_put_json(&names, 0, &json);
 		json_object_end(&json);
 	} else {
 		json_null(&json, "culprit");

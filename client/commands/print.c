@@ -1,4 +1,5 @@
 /* tracectl print */
+#include "client/base/scope_search.h"
 #include "client/events/event_printer.h"
 #include "client/events/event_selection.h"
 #include "client/model/query.h"
@@ -78,8 +79,10 @@ static int run_print(const struct invocation *call, struct error *err)
 
 	struct event_visitor visitor = { print_item, &printing };
 	r = scope_init(&printing.scope, call, printing.file, err);
-	if (r >= 0)
-		r = load_spans(&printing, call, err);
+	if (r < 0)
+		return r;
+	scope_warn_if_empty(&printing.scope, printing.file);
+	r = load_spans(&printing, call, err);
 	if (r >= 0)
 		r = event_selection_visit(call, printing.file, &printing.scope, visitor, err);
 	if (r >= 0)

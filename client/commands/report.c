@@ -1,5 +1,6 @@
 /* `tracectl report` and `tracectl why`. */
 #include "client/base/pool.h"
+#include "client/base/scope_search.h"
 #include "client/commands/logged_answer.h"
 #include "client/commands/remote.h"
 #include "client/explain/explanation.h"
@@ -150,6 +151,9 @@ static int analyse_machine(struct report_request request, const struct report_ki
 		r = symbolizer_new(request.call, file, &symbolizer, err);
 	if (r < 0)
 		return r;
+	/* `why` says it as its answer. */
+	if (kind)
+		scope_warn_if_empty(&request.scope, file);
 	request.file = file;
 	request.symbolizer = symbolizer;
 

@@ -54,8 +54,8 @@ static void put_cause(struct table *table, const Tracedd__Saved *saved)
 	buffer_clear(&text);
 	if (first->victim_tid)
 		buffer_printf(&text, "%s (tid %d)", first->victim_comm, first->victim_tid);
-	if (*first->victim_unit)
-		buffer_printf(&text, "%s%s", text.size ? " in " : "", first->victim_unit);
+	if (*firing_owner(first))
+		buffer_printf(&text, "%s%s", text.size ? " in " : "", firing_owner(first));
 	if (*first->detail)
 		buffer_printf(&text, "%s%s", text.size ? ": " : "", first->detail);
 	table_text(table, text.size ? buffer_text(&text) : NULL);

@@ -96,6 +96,8 @@ static int read_machine(struct stall_sources *sources, struct trace_file *file, 
 		range->to_ns = MIN(trace_file_boot_ns(file, MIN(range->to_ns, INT64_MAX)),
 				   file->end_ns + 1);
 	}
+	if (sources->filter.search)
+		scope_search_offer_tasks(&sources->filter.search->search, file->tasks);
 	return trace_rows_visit(file, &request, pass_row, sources, err);
 }
 

@@ -8,6 +8,7 @@
 #include "client/stalls/row_set.h"
 #include "client/stalls/totals.h"
 #include "client/symbols/symbolizer.h"
+#include "common/base/log.h"
 #include "common/base/text.h"
 
 #define FOLLOW_INTERVAL_MS 500
@@ -16,6 +17,7 @@
 
 struct run {
 	struct stall_sources sources;
+	struct row_search search;
 	struct row_set set;
 	struct listing listing;
 	struct stall_totals totals;
@@ -73,12 +75,29 @@ static int follow(struct run *run, struct error *err)
 	return r;
 }
 
+/* A log cannot tell a name that is wrong from one that never stalled. */
+static void tell_of_nothing(const struct run *run)
+{
+	const struct stall_sources *sources = &run->sources;
+	_cleanup_buffer_ struct buffer miss = { 0 };
+	bool is_missed = sources->n_logs + sources->n_traces > 0 &&
+			 scope_search_tell(&run->search.search,
+					   sources->n_logs ? "No victim in the log"
+							   : "No thread in the trace",
+					   &miss);
+	if (!sources->call->json && (!is_missed || sources->n_logs))
+		fputs(sources->call->n_operands ? "No stall was found.\n"
+						: "No stall was logged.\n",
+		      stderr);
+	if (is_missed)
+		log_warning("%s", buffer_text(&miss));
+}
+
 static int print_all(struct run *run, struct error *err)
 {
 	const struct invocation *call = run->sources.call;
-	if (!run->listing.has_rows && !call->json)
-		fputs(call->n_operands ? "No stall was found.\n" : "No stall was logged.\n",
-		      stderr);
+	if (!run->listing.has_rows)
+		tell_of_nothing(run);
 	if (run->totals.kind) {
 		int r = row_set_visit(&run->set, stall_totals_add, &run->totals, err);
 		return r < 0 ? r : stall_totals_print(&run->totals, call->json, err);
@@ -97,6 +116,7 @@ static int run_stalls(const struct invocation *call, struct error *err)
 	_cleanup_(run_deinit) struct run run = {
 		.sources = { call, .visit = gather, .userdata = &run,
 			     .follows = invocation_option(call, "follow") },
+		.search.lock = PTHREAD_MUTEX_INITIALIZER,
 		.set = ROW_SET_INIT,
 		.listing.json = call->json,
 	};
@@ -106,6 +126,8 @@ static int run_stalls(const struct invocation *call, struct error *err)
 	int r = by ? stall_totals_init(&run.totals, by, err) : 0;
 	if (r >= 0)
 		r = row_filter_init(&run.sources.filter, call, err);
+	scope_search_init(&run.search.search, &run.sources.filter.scope);
+	run.sources.filter.search = &run.search;
 	if (r >= 0 && call->n_operands == 0)
 		r = stall_sources_use_wall_times(&run.sources, err)
 			    ?: stall_sources_read_daemon(&run.sources, err);
@@ -118,7 +140,8 @@ static int run_stalls(const struct invocation *call, struct error *err)
 
 static const struct option_row stalls_options[] = {
 	{ "min", 0, "TIME", "Only stalls this long or longer; in a trace, by default 250ms" },
-	{ "by", 0, "GROUP", "Add up by mechanism, unit, culprit or host" },
+	{ "by", 0, "GROUP",
+	  "Add up by mechanism, unit, container, pod, namespace, culprit or host" },
 	{ "follow", 'f', NULL, "Go on printing rows as they are logged" },
 	{ "for-daemon" },
 	{ "usage-rows" },

@@ -1,4 +1,5 @@
 /* Why a thread that could run did not. */
+#include "client/explain/advice.h"
 #include "client/explain/detector.h"
 #include "client/explain/limits.h"
 #include "client/explain/samples.h"
@@ -22,11 +23,14 @@ static void blame_quota(const struct part *part, const char *cgroup, struct find
 		if (item->cgroup->cpu_quota_ns &&
 		    (!lowest || item->cgroup->cpu_quota_ns < lowest->cpu_quota_ns))
 			lowest = item->cgroup;
-	if (lowest)
-		finding_set_blame(finding, "That cgroup may use %s in each %s (CPUQuota=%u%%).",
-				  format_time(lowest->cpu_quota_ns).text,
-				  format_time(lowest->cpu_period_ns).text,
-				  percent(lowest->cpu_quota_ns, lowest->cpu_period_ns));
+	if (!lowest)
+		return;
+	struct quota_text quota = advice_quota(cgroup, part->thread, part->range.to_ns,
+					       lowest->cpu_quota_ns, lowest->cpu_period_ns);
+	text_copy(finding->setting, sizeof(finding->setting), quota.text);
+	finding_set_blame(finding, "That cgroup may use %s in each %s (%s).",
+			  format_time(lowest->cpu_quota_ns).text,
+			  format_time(lowest->cpu_period_ns).text, quota.text);
 }
 
 int detect_throttling(struct part *part, struct error *err)

@@ -1,5 +1,7 @@
 #include "client/explain/explanation.h"
 
+#include "client/base/scope_search.h"
+#include "client/explain/advice.h"
 #include "client/explain/samples.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
@@ -24,38 +26,12 @@ void explanation_deinit(struct explanation *why)
 	sentences_deinit(&why->story);
 }
 
-/* What an operator would call it: its service, unless that is the other party's too. */
-static void put_owner(const struct thread *thread, const struct thread *other, uint64_t ts_ns,
-		      struct buffer *out)
-{
-	char unit[UNIT_NAME_BYTES], others[UNIT_NAME_BYTES];
-	const char *label = thread_unit(thread, ts_ns, unit);
-	bool is_shared = label && other && other != thread &&
-			 text_equal(label, thread_unit(other, ts_ns, others) ?: "");
-	if (label && text_ends_with(label, ".service") && !is_shared)
-		buffer_put_text(out, label);
-	else
-		buffer_put_text(out, thread_name(thread, ts_ns) ?: "the thread");
-}
-
 static void write_advice(struct explanation *why)
 {
 	const struct finding *verdict = why->verdict;
 	const struct mechanism_row *row = &mechanisms[verdict->mechanism];
 	const struct thread *victim = row->role ? why->stall.thread : verdict->link->thread;
-	const char *at = verdict->advice ?: row->advice, *rest;
-	for (; at && *at; at = rest ?: at + 1) {
-		if ((rest = text_after(at, "{victim}")))
-			put_owner(victim, verdict->culprit, why->stall.range.to_ns, &why->advice);
-		else if ((rest = text_after(at, "{culprit}")) && verdict->culprit)
-			put_owner(verdict->culprit, victim, verdict->culprit_ns, &why->advice);
-		else if (rest)
-			buffer_put_text(&why->advice, "the other program");
-		else if ((rest = text_after(at, "{object}")))
-			buffer_put_text(&why->advice, *verdict->object ? verdict->object : "it");
-		else
-			buffer_put(&why->advice, at, 1);
-	}
+	advice_put(verdict, victim, why->stall.range.to_ns, &why->advice);
 }
 
 static void write_summary(struct explanation *why, const struct trace_file *file)
@@ -69,7 +45,7 @@ static void write_summary(struct explanation *why, const struct trace_file *file
 	struct wall_text began = format_wall(file, stall->range.from_ns);
 	if (file->n_clocks && range_ns(stall->range) >= NS_PER_S)
 		began.text[strcspn(began.text, ".")] = '\0';
-	put_owner(stall->thread, NULL, stall->range.to_ns, out);
+	advice_put_owner(stall->thread, NULL, stall->range.to_ns, out);
 	buffer_printf(out, " %s for %s%s at %s, ",
 		      stall->is_span	   ? "was in that span"
 		      : stall->is_doubtful ? "seems to have stalled"
@@ -87,8 +63,10 @@ static void write_summary(struct explanation *why, const struct trace_file *file
 			buffer_put_text(out, "delayed ");
 	}
 	buffer_printf(out, "%s%s", verdict->mechanism ? hedges[why->confidence] : "", row->phrase);
-	if (*verdict->object)
-		buffer_printf(out, "%s %s", row->before_object, verdict->object);
+	if (*verdict->object) {
+		buffer_printf(out, "%s ", row->before_object);
+		advice_put_object(verdict->object, sufferer, verdict->link->range.to_ns, out);
+	}
 	buffer_put_text(out, ".");
 	sentences_add(&why->headline, "%s%s%s", buffer_text(out), *verdict->blame ? " " : "",
 		      verdict->blame);
@@ -160,12 +138,14 @@ static void tell_no_stall(struct explanation *why, const struct report_request *
 		buffer_put_text(&why->summary, "This trace cannot show whether anything stalled.");
 		chain_need(&why->chain, "find stalls", "--preset sched");
 	} else if (stall->n_searched == 0) {
-		buffer_put_text(
-			&why->summary,
-			scope_narrows_tasks(&request->scope)
-				? "No thread in the trace fits the scope at that time, or ran near "
-				  "it. `tracectl report sched` lists those that did."
-				: "The trace shows no thread at that time.");
+		if (!scope_tell_if_empty(&request->scope, request->file, &why->summary))
+			buffer_put_text(
+				&why->summary,
+				scope_narrows_tasks(&request->scope)
+					? "No thread in the trace fits the scope at that time, or "
+					  "ran near "
+					  "it. `tracectl report sched` lists those that did."
+					: "The trace shows no thread at that time.");
 	} else {
 		buffer_printf(&why->summary, "No %s of %s or more was found%s.",
 			      why->timeline.evidence->has_preset ? "stall"

@@ -1,6 +1,7 @@
 /* An explanation as text, with its timeline and stacks, and as JSON. */
 #include "client/base/table.h"
 #include "client/explain/explanation.h"
+#include "client/model/names_json.h"
 #include "common/base/clock.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
@@ -196,14 +197,15 @@ void explanation_put_text(const struct explanation *why, const struct trace_file
 
 static void put_who(struct json *json, const struct thread *thread, uint64_t ts_ns)
 {
-	char unit[UNIT_NAME_BYTES];
 	json_int(json, "tid", thread->tid);
 	if (thread_pid(thread))
 		json_int(json, "pid", thread_pid(thread));
 	else
 		json_null(json, "pid");
 	json_string(json, "comm", thread_name(thread, ts_ns));
-	json_string(json, "unit", thread_unit(thread, ts_ns, unit));
+	struct cgroup_names_storage storage;
+	struct cgroup_names names = task_names_at(thread->task, ts_ns, &storage);
+	names_put_json(&names, thread_container_pid(thread), json);
 }
 
 static void put_activity(struct json *json, const struct activity *activity)

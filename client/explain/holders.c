@@ -154,8 +154,8 @@ static void choose_culprit(const struct group_table *threads, struct holders *re
 	ret->culprit = ret->top[0];
 	for (size_t i = 0; i < threads->n_rows && *ret->top_unit; i++) {
 		struct holder holder = holder_of(threads->rows[i]);
-		char unit[UNIT_NAME_BYTES];
-		if (text_equal(thread_unit(holder.thread, holder.last_ns, unit) ?: "",
+		char unit[LABEL_BYTES];
+		if (text_equal(thread_owner(holder.thread, holder.last_ns, unit) ?: "",
 			       ret->top_unit)) {
 			ret->culprit = holder;
 			return;
@@ -218,7 +218,7 @@ int holders_find(const struct timeline *timeline, const struct step *waits, size
 		.waits = waits,
 		.n_waits = n_waits,
 		.by_thread = { model, NULL, BY_THREAD, true, sizeof(struct held_row), merge_row },
-		.by_unit = { model, NULL, BY_UNIT, true, sizeof(struct held_row), merge_row },
+		.by_unit = { model, NULL, BY_OWNER, true, sizeof(struct held_row), merge_row },
 	};
 	struct time_range hull = { waits->interval.from_ns, waits[n_waits - 1].interval.to_ns + 1 };
 	struct interval_observer observer = {

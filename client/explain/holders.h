@@ -16,7 +16,7 @@ struct holders {
 	struct holder culprit; /* the first of the unit that held it longest */
 	size_t n_top, n_threads;
 	uint64_t waited_ns, idle_ns, busy_ns;
-	char top_unit[UNIT_NAME_BYTES]; /* the unit that held it longest; "" if none did */
+	char top_unit[LABEL_BYTES]; /* the unit or container that held it longest; "" if none did */
 	uint64_t top_unit_ns;
 	int cpu; /* of the longest wait; -1 if unknown */
 	bool one_cpu; /* all the waits were there */

@@ -1,4 +1,5 @@
 client_sources += files(
+  'advice.c',
   'awaited.c',
   'chain.c',
   'classify.c',

@@ -180,6 +180,10 @@ static int choose_victim(struct search *search, const Tracedd__Firing *firing, s
 		return error_no_memory(err);
 	if (firing->victim_tid > 0)
 		search->scope.tid = firing->victim_tid;
+	else if (*firing->victim_container)
+		search->scope.container = firing->victim_container;
+	else if (*firing->victim_pod)
+		search->scope.pod = firing->victim_pod;
 	else if (*firing->victim_unit)
 		search->scope.unit = firing->victim_unit;
 	run_search(search, stall);

@@ -1,5 +1,6 @@
 #include "client/export/trace_parts.h"
 
+#include "client/base/scope_search.h"
 #include "client/events/event_counts.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
@@ -90,6 +91,8 @@ static int narrow(struct trace_parts *parts, const struct invocation *call, stru
 	int r = scope_init(&scope, call, &all, err);
 	if (r < 0)
 		return r;
+	for (size_t i = 0; i < parts->n_items; i++)
+		scope_warn_if_empty(&scope, parts->items[i].file);
 
 	size_t n_kept = 0;
 	struct trace_part *items = parts->items;

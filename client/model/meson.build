@@ -7,6 +7,7 @@ client_sources += files(
   'gaps.c',
   'group_table.c',
   'model.c',
+  'names_json.c',
   'pairs.c',
   'resident_memory.c',
   'schedule.c',

@@ -85,21 +85,50 @@ const char *thread_name(const struct thread *thread, uint64_t ts_ns)
 const char *thread_unit(const struct thread *thread, uint64_t ts_ns,
 			char ret[static UNIT_NAME_BYTES])
 {
-	return task_label_at(thread->task, BY_UNIT, ts_ns, ret);
+	const char *path = task_cgroup_at(thread->task, ts_ns);
+	return cgroup_path_unit(path, ret, UNIT_NAME_BYTES) ? ret : NULL;
+}
+
+const char *thread_owner(const struct thread *thread, uint64_t ts_ns, char ret[static LABEL_BYTES])
+{
+	return task_label_at(thread->task, BY_OWNER, ts_ns, ret);
+}
+
+int32_t thread_container_pid(const struct thread *thread)
+{
+	return thread->task ? thread->task->ns_pid : 0;
+}
+
+static void put_place(const struct thread *thread, uint64_t ts_ns, struct buffer *out)
+{
+	struct cgroup_names_storage storage;
+	struct cgroup_names names = task_names_at(thread->task, ts_ns, &storage);
+	const char *inner_unit = names.unit ? strrchr(names.unit, '/') : NULL;
+	bool is_known = cgroup_names_are_known(&names);
+	if (names.unit && (!is_known || inner_unit))
+		buffer_printf(out, ", %s", is_known ? inner_unit + 1 : names.unit);
+	if (!is_known && (!names.container || names.unit))
+		return;
+
+	buffer_put_text(out, ", ");
+	if (thread_container_pid(thread))
+		buffer_printf(out, "pid %d in ", thread_container_pid(thread));
+	if (is_known)
+		cgroup_names_put_place(&names, out);
+	else
+		buffer_printf(out, "container %.*s", CONTAINER_SHORT_ID_DIGITS, names.container);
 }
 
 struct thread_text thread_describe(const struct thread *thread, uint64_t ts_ns)
 {
 	struct thread_text said;
-	char unit[UNIT_NAME_BYTES];
+	_cleanup_buffer_ struct buffer place = { 0 };
+	put_place(thread, ts_ns, &place);
 	const char *name = thread_name(thread, ts_ns);
 	if (thread->tid == 0)
 		text_copy(said.text, sizeof(said.text), "the idle task");
-	else if (thread_unit(thread, ts_ns, unit))
-		snprintf(said.text, sizeof(said.text), "%.64s (tid %d, %s)", name ?: "a thread",
-			 thread->tid, unit);
 	else
-		snprintf(said.text, sizeof(said.text), "%.64s (tid %d)", name ?: "a thread",
-			 thread->tid);
+		snprintf(said.text, sizeof(said.text), "%.64s (tid %d%s)", name ?: "a thread",
+			 thread->tid, buffer_text(&place));
 	return said;
 }

@@ -10,8 +10,7 @@
 #include "client/base/scope.h"
 #include "client/model/fact.h"
 #include "common/base/id_map.h"
-
-#define UNIT_NAME_BYTES LABEL_BYTES
+#include "common/control/cgroup_scope.h"
 
 struct thread {
 	int32_t tid;
@@ -59,10 +58,14 @@ int32_t thread_pid(const struct thread *thread);
 const char *thread_name(const struct thread *thread, uint64_t ts_ns);
 const char *thread_unit(const struct thread *thread, uint64_t ts_ns,
 			char ret[static UNIT_NAME_BYTES]);
+/* Its container or pod where that has a name, and otherwise its unit. */
+const char *thread_owner(const struct thread *thread, uint64_t ts_ns, char ret[static LABEL_BYTES]);
+/* Its process's id inside a container, or 0. */
+int32_t thread_container_pid(const struct thread *thread);
 
 struct thread_text {
-	char text[UNIT_NAME_BYTES + 128];
+	char text[LABEL_BYTES + 192];
 };
 
-/* "nginx (tid 812, nginx.service)", not escaped. */
+/* "nginx (tid 812, nginx.service)" or "nginx (tid 812, pid 1 in container web)", not escaped. */
 struct thread_text thread_describe(const struct thread *thread, uint64_t ts_ns);

@@ -1,6 +1,7 @@
 #include "client/reports/layout.h"
 
 #include "client/base/sentences.h"
+#include "client/model/names_json.h"
 #include "common/base/clock.h"
 #include "common/base/quantity.h"
 
@@ -11,11 +12,11 @@ static const struct column *const group_columns[] = {
 	[BY_THREAD] = (const struct column[]){ { "THREAD", "comm", true },
 					       { "TID", "tid" },
 					       { "PID", "pid" },
-					       { "UNIT", "unit", true },
+					       { "UNIT", NULL, true },
 					       { 0 } },
 	[BY_PROCESS] = (const struct column[]){ { "PROCESS", "comm", true },
 						{ "PID", "pid" },
-						{ "UNIT", "unit", true },
+						{ "UNIT", NULL, true },
 						{ 0 } },
 };
 
@@ -60,13 +61,22 @@ void section_end(struct section *section)
 
 void section_thread(struct section *section, const struct thread *thread, uint64_t ts_ns)
 {
-	char unit[UNIT_NAME_BYTES];
 	int32_t pid = thread_pid(thread);
 	table_text(&section->table, thread_name(thread, ts_ns));
 	if (section->by == BY_THREAD)
 		table_id(&section->table, thread->tid);
 	table_if(pid || section->by == BY_PROCESS, table_id, &section->table, pid ?: thread->tid);
-	table_text(&section->table, thread_unit(thread, ts_ns, unit));
+
+	struct cgroup_names_storage storage;
+	struct cgroup_names names = task_names_at(thread->task, ts_ns, &storage);
+	char label[LABEL_BYTES + 32];
+	const char *owner = cgroup_names_owner(&names, label);
+	int32_t container_pid = names.container ? thread_container_pid(thread) : 0;
+	if (container_pid)
+		snprintf(label + strlen(label), 32, " (pid %d)", container_pid);
+	table_text(&section->table, owner);
+	if (section->request->json)
+		names_put_json(&names, container_pid, section->request->json);
 }
 
 void section_group(struct section *section, const struct group_row *row)

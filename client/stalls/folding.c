@@ -155,6 +155,12 @@ static size_t fold_storm(struct folding *folding, struct fold_item *items, size_
 	return i;
 }
 
+static void list_victim(const char *label, struct buffer *list)
+{
+	if (label && list->size < OTHER_UNITS_MAX_BYTES)
+		buffer_printf(list, "%s%s", list->size ? " " : "", label);
+}
+
 static size_t fold_units(struct folding *folding, struct fold_item *items, size_t n)
 {
 	n = items->is_shared ? count_overlapping(items, n, false) : 1;
@@ -166,12 +172,18 @@ static size_t fold_units(struct folding *folding, struct fold_item *items, size_
 
 	struct fold_item *worst = fold(folding, items, n);
 	worst->n_units = victims.n_used;
-	_cleanup_buffer_ struct buffer units = { 0 };
-	for (struct fold_item *item = items; item < items + n; item++)
-		if (id_map_remove(&victims, (uintptr_t)item->victim) && item->row.unit &&
-		    item->victim != worst->victim && units.size < OTHER_UNITS_MAX_BYTES)
-			buffer_printf(&units, "%s%s", units.size ? " " : "", item->row.unit);
+	_cleanup_buffer_ struct buffer units = { 0 }, containers = { 0 };
+	for (struct fold_item *item = items; item < items + n; item++) {
+		if (!id_map_remove(&victims, (uintptr_t)item->victim) ||
+		    item->victim == worst->victim)
+			continue;
+		struct cgroup_names names = stall_row_names(&item->row);
+		char label[CGROUP_LABEL_BYTES];
+		list_victim(names.unit, &units);
+		list_victim(cgroup_names_container(&names, label), &containers);
+	}
 	worst->row.other_units = units.size ? keep_buffer(folding, &units) : NULL;
+	worst->row.other_containers = containers.size ? keep_buffer(folding, &containers) : NULL;
 	return n;
 }
 

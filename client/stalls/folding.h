@@ -16,7 +16,6 @@
 struct stall_place {
 	int32_t tid;
 	struct time_range range;
-	const char *cgroup; /* the trace owns it */
 };
 
 /* Zero-initialise to start. */

@@ -25,7 +25,6 @@ static int put_row(const struct stall_row *row, const struct stall_place *places
 	stall_row_put_members(row, json);
 	json_uint(json, "start_ns", places->range.from_ns);
 	json_uint(json, "end_ns", end_ns);
-	json_string(json, "cgroup", places->cgroup);
 	json_array(json, "stalls");
 	for (size_t i = 0; i < MIN(row->count, DAEMON_PLACES_MAX); i++) {
 		json_array(json, NULL);

@@ -10,10 +10,33 @@
 /* clang-format on */
 
 const struct stall_row_text stall_row_texts[N_STALL_ROW_TEXTS] = {
-	TEXT(id),	  TEXT(host),	   TEXT(boot_id),      TEXT(kernel),	   TEXT(comm),
-	TEXT(unit),	  TEXT(container), TEXT(pod),	       TEXT(namespace),	   TEXT(mechanism),
-	TEXT(confidence), TEXT(object),	   TEXT(culprit_comm), TEXT(culprit_unit), TEXT(summary),
-	TEXT(trace),	  TEXT(not_saved), TEXT(other_units),
+	TEXT(id),
+	TEXT(host),
+	TEXT(boot_id),
+	TEXT(kernel),
+	TEXT(comm),
+	TEXT(unit),
+	TEXT(container),
+	TEXT(pod),
+	TEXT(namespace),
+	TEXT(mechanism),
+	TEXT(confidence),
+	TEXT(object),
+	TEXT(culprit_comm),
+	TEXT(culprit_unit),
+	TEXT(summary),
+	TEXT(trace),
+	TEXT(not_saved),
+	TEXT(other_units),
+	TEXT(other_containers),
+	TEXT(cgroup),
+	TEXT(container_id),
+	TEXT(pod_uid),
+	TEXT(image),
+	TEXT(runtime),
+	TEXT(culprit_container),
+	TEXT(culprit_pod),
+	TEXT(culprit_namespace),
 };
 
 /* Where in that table the numbers are written, and the keys begin that may be left out. */
@@ -28,6 +51,18 @@ static const char *text_of(const struct stall_row *row, size_t index)
 void stall_row_set_text(struct stall_row *row, size_t index, const char *text)
 {
 	*(const char **)((char *)row + stall_row_texts[index].offset) = text;
+}
+
+struct cgroup_names stall_row_names(const struct stall_row *row)
+{
+	return (struct cgroup_names){ row->unit,  row->container, row->pod,	     row->namespace,
+				      row->image, row->runtime,	  row->container_id, row->pod_uid };
+}
+
+struct cgroup_names stall_row_culprit_names(const struct stall_row *row)
+{
+	return (struct cgroup_names){ row->culprit_unit, row->culprit_container, row->culprit_pod,
+				      row->culprit_namespace };
 }
 
 static void put_id(struct json *json, const char *key, int32_t id)
@@ -64,6 +99,8 @@ void stall_row_put_members(const struct stall_row *row, struct json *json)
 		if (i < TEXTS_ALWAYS_WRITTEN || text_of(row, i))
 			json_string(json, stall_row_texts[i].key, text_of(row, i));
 	}
+	if (row->container_pid)
+		json_int(json, "container_pid", row->container_pid);
 	if (row->total_ns)
 		json_uint(json, "total_ns", row->total_ns);
 	if (row->is_ongoing)

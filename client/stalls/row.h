@@ -3,6 +3,7 @@
 
 #include "common/base/buffer.h"
 #include "common/base/error.h"
+#include "common/containers/cgroup_names.h"
 
 #define STALL_ROW_VERSION 1
 
@@ -13,18 +14,21 @@ struct stall_row {
 	const char *id, *mechanism; /* never NULL */
 	const char *host, *boot_id, *kernel;
 	const char *comm, *unit, *container, *pod, *namespace;
+	const char *cgroup, *container_id, *pod_uid, *image, *runtime;
+	const char *culprit_container, *culprit_pod, *culprit_namespace;
 	const char *confidence, *object, *culprit_comm, *culprit_unit, *summary;
 	const char *trace, *not_saved;
 	const char *other_units; /* of the further victims, with spaces between them */
+	const char *other_containers; /* likewise, each as NAME or NAMESPACE/POD/NAME */
 	uint64_t start_ns; /* wall-clock time */
 	uint64_t duration_ns, count;
 	uint64_t total_ns; /* of all `count` stalls; 0 if it is not stated */
-	int32_t tid, pid; /* 0 if unknown */
+	int32_t tid, pid, container_pid; /* 0 if unknown */
 	bool is_ongoing;
 };
 
 /* The members that are texts, in the order in which they are written. */
-#define N_STALL_ROW_TEXTS 18
+#define N_STALL_ROW_TEXTS 27
 extern const struct stall_row_text {
 	const char *key;
 	size_t offset;
@@ -45,15 +49,25 @@ void stall_row_pack(const struct stall_row *row, struct buffer *out);
 /* The row borrows from `packed`. Gives its size. */
 size_t stall_row_unpack(const uint8_t *packed, struct stall_row *ret);
 
-/* What an operator calls a task: its unit, or else its name. May be NULL. */
-static inline const char *stall_row_victim(const struct stall_row *row)
-{
-	return row->unit ?: row->comm;
-}
+struct cgroup_names stall_row_names(const struct stall_row *row);
+struct cgroup_names stall_row_culprit_names(const struct stall_row *row);
 
-static inline const char *stall_row_culprit(const struct stall_row *row)
+/*
+ * What an operator calls a task: its container or unit, or else its name. May be NULL. The text
+ * lasts to the end of the caller's block.
+ */
+#define stall_row_victim(row) \
+	stall_row_owner(stall_row_names(row), (row)->comm, (char[CGROUP_LABEL_BYTES]){ 0 })
+#define stall_row_culprit(row) \
+	stall_row_owner(stall_row_culprit_names(row), (row)->culprit_comm, \
+			(char[CGROUP_LABEL_BYTES]){ 0 })
+
+static inline const char *stall_row_owner(struct cgroup_names names, const char *comm,
+					  char room[static CGROUP_LABEL_BYTES])
 {
-	return row->culprit_unit ?: row->culprit_comm;
+	if (!names.container && !names.pod)
+		return names.unit ?: comm;
+	return cgroup_names_owner(&names, room) ?: comm;
 }
 
 static inline uint64_t stall_row_end_ns(const struct stall_row *row)

@@ -68,6 +68,7 @@ static int take_members(const json_object *object, struct stall_row *ret)
 		.total_ns = get_number(object, "total_ns", INT64_MAX),
 		.tid = (int32_t)get_number(object, "tid", INT32_MAX),
 		.pid = (int32_t)get_number(object, "pid", INT32_MAX),
+		.container_pid = (int32_t)get_number(object, "container_pid", INT32_MAX),
 		.is_ongoing = json_object_get_boolean(json_object_object_get(object, "ongoing")),
 	};
 	take_texts(object, ret);

@@ -13,23 +13,53 @@ struct stall_total {
 	char worst[WORST_BYTES];
 };
 
-static const char *mechanism_of(const struct stall_row *row)
+static const char *mechanism_of(const struct stall_row *row, char room[static LABEL_BYTES])
 {
 	return row->mechanism;
 }
 
-static const char *host_of(const struct stall_row *row)
+static const char *host_of(const struct stall_row *row, char room[static LABEL_BYTES])
 {
 	return row->host;
 }
 
+static const char *victim_of(const struct stall_row *row, char room[static LABEL_BYTES])
+{
+	return stall_row_owner(stall_row_names(row), row->comm, room);
+}
+
+static const char *culprit_of(const struct stall_row *row, char room[static LABEL_BYTES])
+{
+	return stall_row_owner(stall_row_culprit_names(row), row->culprit_comm, room);
+}
+
+static const char *container_label_of(const struct stall_row *row, char room[static LABEL_BYTES])
+{
+	struct cgroup_names names = stall_row_names(row);
+	return cgroup_names_container(&names, room);
+}
+
+static const char *pod_of(const struct stall_row *row, char room[static LABEL_BYTES])
+{
+	struct cgroup_names names = stall_row_names(row);
+	return cgroup_names_pod(&names, room);
+}
+
+static const char *namespace_of(const struct stall_row *row, char room[static LABEL_BYTES])
+{
+	return row->namespace;
+}
+
 static const struct totals_kind {
 	const char *name, *title;
-	const char *(*group_of)(const struct stall_row *row);
+	const char *(*group_of)(const struct stall_row *row, char room[static LABEL_BYTES]);
 } kinds[] = {
 	{ "mechanism", "MECHANISM", mechanism_of },
-	{ "unit", "UNIT", stall_row_victim },
-	{ "culprit", "CULPRIT", stall_row_culprit },
+	{ "unit", "UNIT", victim_of },
+	{ "container", "CONTAINER", container_label_of },
+	{ "pod", "POD", pod_of },
+	{ "namespace", "NAMESPACE", namespace_of },
+	{ "culprit", "CULPRIT", culprit_of },
 	{ "host", "HOST", host_of },
 };
 
@@ -39,10 +69,12 @@ int stall_totals_init(struct stall_totals *totals, const char *by, struct error 
 	array_foreach(kind, kinds)
 		if (text_equal(kind->name, by))
 			totals->kind = kind;
-	return totals->kind
-		       ? 0
-		       : error_say(err, USAGE_ERROR,
-				   "--by takes mechanism, unit, culprit or host, not '%s'", by);
+	return totals->kind ? 0
+			    : error_say(err, USAGE_ERROR,
+					"--by takes mechanism, unit, culprit or host, or "
+					"container, pod or "
+					"namespace, not '%s'",
+					by);
 }
 
 void stall_totals_deinit(struct stall_totals *totals)
@@ -54,7 +86,8 @@ void stall_totals_deinit(struct stall_totals *totals)
 int stall_totals_add(const struct stall_row *row, void *userdata, struct error *err)
 {
 	struct stall_totals *totals = userdata;
-	const char *text = totals->kind->group_of(row) ?: "";
+	char room[LABEL_BYTES];
+	const char *text = totals->kind->group_of(row, room) ?: "";
 	if ((totals->names.n_items >= TOTALS_GROUPS_MAX ||
 	     totals->names.size_bytes >= TOTALS_TEXT_MAX_BYTES) &&
 	    !interner_find(&totals->names, text, strlen(text)))

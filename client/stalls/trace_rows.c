@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "client/explain/advice.h"
 #include "client/explain/survey.h"
 #include "common/base/log.h"
 #include "common/base/quantity.h"
@@ -38,12 +39,14 @@ static const char *or_null(const char *text)
 }
 
 /* Within one unit, or outside any service, its name says more. */
-static const char *culprit_name(const struct stall_row *row)
+static const char *culprit_name(const struct stall_row *row, char room[static LABEL_BYTES])
 {
-	const char *unit = row->culprit_unit;
-	if (unit && text_ends_with(unit, ".service") && !text_equal(unit, row->unit ?: ""))
-		return unit;
-	return row->culprit_comm ?: unit ?: "another thread";
+	struct cgroup_names names = stall_row_culprit_names(row);
+	const char *owner = cgroup_names_owner(&names, room);
+	if (owner && (text_ends_with(owner, ".service") || cgroup_names_are_known(&names)) &&
+	    !text_equal(owner, stall_row_victim(row) ?: ""))
+		return owner;
+	return row->culprit_comm ?: owner ?: "another thread";
 }
 
 static bool has_other_culprit(const struct explanation *why)
@@ -62,34 +65,40 @@ static void put_summary(const struct explanation *why, const struct stall_row *r
 	const struct deed *deed = &deeds[verdict->mechanism];
 	const struct link *sufferer = verdict->link;
 	bool is_own = sufferer->thread == why->stall.thread || mechanism->role;
-	const char *quota = strstr(verdict->blame, "CPUQuota=");
+	const char *cgroup = thread_cgroup(sufferer->thread, sufferer->range.to_ns);
+	char label[LABEL_BYTES];
+	_cleanup_buffer_ struct buffer object = { 0 };
+	advice_put_object(verdict->object, sufferer->thread, sufferer->range.to_ns, &object);
+	/* A container's quota may be set on a cgroup above the thread's own. */
+	bool is_its = text_equal(verdict->object, cgroup) ||
+		      !text_equal(verdict->object, buffer_text(&object));
 
 	if (!is_own)
 		buffer_printf(out, "waiting for %s: ",
 			      thread_name(sufferer->thread, sufferer->range.to_ns) ?: "a thread");
 	buffer_put_text(out, verdict->mechanism ? hedges[why->confidence] : "");
 	if (deed->verb && has_other_culprit(why))
-		buffer_printf(out, "%s %s %s", culprit_name(row), deed->verb,
+		buffer_printf(out, "%s %s %s", culprit_name(row, label), deed->verb,
 			      row->object && !deed->ignores_object ? row->object : deed->object);
-	else if (quota && text_equal(verdict->object,
-				     thread_cgroup(sufferer->thread, sufferer->range.to_ns)))
-		buffer_printf(out, "its %.*s", (int)strcspn(quota, ") "), quota);
+	else if (*verdict->setting && is_its)
+		buffer_printf(out, "its %s", verdict->setting);
 	else
 		buffer_printf(out, "%s%s%s%s", mechanism->phrase,
 			      row->object ? mechanism->before_object : "", row->object ? " " : "",
-			      row->object ?: "");
+			      buffer_text(&object));
 	if (n_threads > 1)
 		buffer_printf(out, "; %s threads", format_count(n_threads).text);
 }
 
 /* What a stall has in common with the others of one incident; NULL if that is not known. */
-static const char *shared_cause(const struct explanation *why, const struct stall_row *row)
+static const char *shared_cause(const struct explanation *why, const struct stall_row *row,
+				const char *culprit)
 {
 	enum mechanism mechanism = why->verdict->mechanism;
 	if (mechanism == MECHANISM_STEAL || mechanism == MECHANISM_INTERRUPTS)
 		return "";
 	if (has_other_culprit(why) && mechanism != MECHANISM_DISK)
-		return stall_row_culprit(row);
+		return culprit;
 	if (mechanism == MECHANISM_RUNNING || mechanism == MECHANISM_TIMER ||
 	    mechanism == MECHANISM_CPU || mechanism == MECHANISM_UNKNOWN)
 		return NULL;
@@ -135,7 +144,9 @@ static int gather(const struct explanation *why, size_t n_threads, void *userdat
 	const Tracedd__Host *host = gathering->file->header->host;
 	const struct thread *victim = why->stall.thread, *culprit = why->verdict->culprit;
 	uint64_t from_ns = find_start_ns(why), last_ns = why->stall.range.to_ns - 1;
-	char id[64], labels[4][LABEL_BYTES];
+	struct cgroup_names_storage storage[2];
+	struct cgroup_names names = task_names_at(victim->task, last_ns, &storage[0]);
+	char id[64];
 	snprintf(id, sizeof(id), "%016" PRIx64 "-%d-%" PRIu64, hash_boot(host), victim->tid,
 		 from_ns / NS_PER_MS);
 	struct stall_row row = {
@@ -149,9 +160,16 @@ static int gather(const struct explanation *why, size_t n_threads, void *userdat
 		.tid = victim->tid,
 		.pid = thread_pid(victim),
 		.comm = thread_name(victim, last_ns),
-		.unit = thread_unit(victim, last_ns, labels[0]),
-		.container = task_label_at(victim->task, BY_CONTAINER, last_ns, labels[1]),
-		.pod = task_label_at(victim->task, BY_POD, last_ns, labels[2]),
+		.cgroup = task_cgroup_at(victim->task, last_ns),
+		.unit = names.unit,
+		.container = names.container,
+		.pod = names.pod,
+		.namespace = names.namespace,
+		.container_id = names.container_id,
+		.pod_uid = names.pod_uid,
+		.image = names.image,
+		.runtime = names.runtime,
+		.container_pid = names.container ? thread_container_pid(victim) : 0,
 		.mechanism = mechanisms[why->verdict->mechanism].name,
 		.confidence = confidence_names[why->confidence],
 		.object = or_null(why->verdict->object),
@@ -160,17 +178,19 @@ static int gather(const struct explanation *why, size_t n_threads, void *userdat
 	};
 	if (culprit) {
 		row.culprit_comm = thread_name(culprit, why->verdict->culprit_ns);
-		row.culprit_unit = thread_unit(culprit, why->verdict->culprit_ns, labels[3]);
+		names = task_names_at(culprit->task, why->verdict->culprit_ns, &storage[1]);
+		row.culprit_unit = names.unit;
+		row.culprit_container = names.container;
+		row.culprit_pod = names.pod;
+		row.culprit_namespace = names.namespace;
 	}
 
 	_cleanup_buffer_ struct buffer summary = { 0 };
 	put_summary(why, &row, n_threads, &summary);
 	row.summary = buffer_text(&summary);
 	gathering->folding.failed |= summary.failed;
-	folding_add(&gathering->folding, &row, shared_cause(why, &row),
-		    (struct stall_place){ victim->tid,
-					  { from_ns, last_ns + 1 },
-					  thread_cgroup(victim, last_ns) });
+	folding_add(&gathering->folding, &row, shared_cause(why, &row, stall_row_culprit(&row)),
+		    (struct stall_place){ victim->tid, { from_ns, last_ns + 1 } });
 	return 0;
 }
 

@@ -8,6 +8,7 @@ common_sources += files(
   'interner.c',
   'json.c',
   'log.c',
+  'near_names.c',
   'quantity.c',
   'text.c',
   'wire.c',

@@ -13,7 +13,8 @@ enum task_note_kind {
 	TASK_NOTE_EXEC = 3, /* sched_process_exec: other_tid is old_pid */
 	TASK_NOTE_EXIT = 4, /* sched_process_exit: text is the name */
 	TASK_NOTE_FREE = 5, /* sched_process_free */
-	TASK_NOTE_CGROUP = 6, /* cgroup_attach_task in the unified hierarchy: text is the path */
+	TASK_NOTE_CGROUP =
+		6, /* cgroup_attach_task, of v1 only into a container: text is the path */
 };
 
 /* The daemon's stored state holds these as they are. */

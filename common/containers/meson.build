@@ -1,1 +1,1 @@
-common_sources += files('cgroup_path.c')
+common_sources += files('cgroup_names.c', 'cgroup_path.c', 'container.c')

@@ -46,8 +46,11 @@ int cgroup_scope_clean_path(const char *path, char *ret, size_t ret_bytes, struc
 {
 	if (!*path)
 		return error_say(err, -EINVAL, "the cgroup's path is empty");
-	const char *rest =
-		path_after(path, "/sys/fs/cgroup/unified") ?: path_after(path, "/sys/fs/cgroup") ?: path;
+	static const char *const mounts[] = { "/sys/fs/cgroup", "/sys/fs/cgroup/unified",
+					      CGROUP_V1_MOUNT };
+	const char *rest = path;
+	array_foreach(mount, mounts)
+		rest = path_after(path, *mount) ?: rest;
 
 	size_t size = 0;
 	for (size_t length; *rest; rest += length + (rest[length] == '/')) {
@@ -109,4 +112,40 @@ bool cgroup_scope_may_lie_below(const char *scope, const char *path)
 	if (text_equal(path, "/"))
 		return true;
 	return scope[0] == '/' ? path_after(scope, path) != NULL : text_ends_with(path, ".slice");
+}
+
+int cgroup_scope_clean_name(const char *kind, const char *name, char *ret, size_t ret_bytes,
+			    struct error *err)
+{
+	/* `docker inspect` prints a name with a slash in front. */
+	const char *clean = name + (*name == '/');
+	size_t length = 0, n_slashes = 0;
+	for (; isgraph((unsigned char)clean[length]); length++)
+		n_slashes += clean[length] == '/';
+	bool is_pod = text_equal(kind, SCOPE_POD);
+	if (length == 0 || clean[length] || n_slashes > (is_pod ? 1 : 2) ||
+	    clean[length - 1] == '/')
+		return error_say(err, -EINVAL, "'%.256s' is not the name of a %s", name,
+				 is_pod ? "pod; write NAMESPACE/NAME"
+					: "container; write NAME, ID or NAMESPACE/POD/NAME");
+	if (strlen(kind) + length >= ret_bytes)
+		return error_say(err, -ENAMETOOLONG, "a name has at most %zu bytes",
+				 ret_bytes - strlen(kind) - 1);
+	snprintf(ret, ret_bytes, "%s%s", kind, clean);
+	return 0;
+}
+
+bool cgroup_scope_is_named(const char *scope)
+{
+	return text_after(scope, SCOPE_CONTAINER) || text_after(scope, SCOPE_POD);
+}
+
+bool cgroup_scope_has(const char *scope, const char *path, const struct cgroup_names *names)
+{
+	const char *typed;
+	if ((typed = text_after(scope, SCOPE_CONTAINER)))
+		return cgroup_names_have_container(names, typed);
+	if ((typed = text_after(scope, SCOPE_POD)))
+		return cgroup_names_have_pod(names, typed);
+	return cgroup_scope_covers(scope, path ?: "");
 }

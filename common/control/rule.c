@@ -28,6 +28,11 @@ static int parse_scope(char *text, struct rule *rule, struct error *err)
 	if (!text)
 		return 0;
 	text = text_trim(text);
+	static const char *const kinds[] = { SCOPE_CONTAINER, SCOPE_POD };
+	array_foreach(kind, kinds)
+		if (strncasecmp(text, *kind, strlen(*kind)) == 0)
+			return cgroup_scope_clean_name(*kind, text_trim(text + strlen(*kind)),
+						       rule->scope, sizeof(rule->scope), err);
 	if (text[0] == '/')
 		return cgroup_scope_clean_path(text, rule->scope, sizeof(rule->scope), err);
 	return cgroup_scope_clean_unit(text, rule->scope, sizeof(rule->scope), err);
@@ -65,7 +70,11 @@ static int parse_psi(char *text, struct rule *rule, struct error *err)
 	if (end != share + strspn(share, "0123456789.") || !text_equal(text_trim(end), "%") ||
 	    rule->percent < 0.1 || rule->percent >= 100)
 		return error_say(err, -EINVAL, "the percentage must be from 0.1%% to below 100%%");
-	return parse_scope(scope, rule, err);
+	int r = parse_scope(scope, rule, err);
+	if (r >= 0 && cgroup_scope_is_named(rule->scope) && strpbrk(rule->scope, "*?["))
+		return error_say(err, -EINVAL,
+				 "pressure is that of one cgroup, so it takes no glob");
+	return r;
 }
 
 static size_t identifier_length(const char *text)
@@ -120,7 +129,8 @@ static const struct syntax {
 	int (*parse)(char *text, struct rule *rule, struct error *err);
 	const char *example;
 } syntaxes[] = {
-	{ "stall", RULE_STALL, parse_wait, "stall:1s or stall:1s:nginx.service" },
+	{ "stall", RULE_STALL, parse_wait,
+	  "stall:1s, stall:1s:nginx.service or stall:1s:pod=shop/web-*" },
 	{ "runq", RULE_RUNQ, parse_wait, "runq:50ms or runq:50ms:nginx.service" },
 	{ "blocked", RULE_BLOCKED, parse_wait, "blocked:2s or blocked:2s:/system.slice" },
 	{ "psi", RULE_PSI, parse_psi, "psi:cpu:20%" },

@@ -7,13 +7,13 @@
 #define RULES_MAX 16 /* in one session */
 
 enum rule_kind {
-	RULE_RUNQ, /* runq:TIME[:UNIT or :/CGROUP] */
-	RULE_BLOCKED, /* blocked:TIME[:UNIT or :/CGROUP] */
-	RULE_PSI, /* psi:RESOURCE:PERCENT%[:UNIT or :/CGROUP] */
+	RULE_RUNQ, /* runq:TIME[:SCOPE] */
+	RULE_BLOCKED, /* blocked:TIME[:SCOPE] */
+	RULE_PSI, /* psi:RESOURCE:PERCENT%[:SCOPE] */
 	RULE_EVENT, /* event:GROUP/NAME[ if FILTER] */
 	RULE_UNIT_FAILED, /* unit-failed:UNIT */
 	RULE_SPAN, /* span:NAME:TIME */
-	RULE_STALL, /* stall:TIME[:UNIT or :/CGROUP] */
+	RULE_STALL, /* stall:TIME[:SCOPE] */
 };
 
 struct rule {
@@ -22,7 +22,7 @@ struct rule {
 	/* The resource, the event as group/name, the unit's pattern or the span's name. */
 	char subject[RULE_TEXT_BYTES];
 	char filter[RULE_TEXT_BYTES]; /* of an event; or empty */
-	char scope[RULE_TEXT_BYTES]; /* a unit, or a cgroup if it starts with a slash; or empty */
+	char scope[RULE_TEXT_BYTES]; /* as in cgroup_scope.h; or empty */
 	uint64_t threshold_ns;
 	double percent;
 };

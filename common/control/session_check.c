@@ -4,6 +4,7 @@
 
 #include "common/base/cpu_set.h"
 #include "common/base/quantity.h"
+#include "common/control/cgroup_scope.h"
 #include "common/control/rule.h"
 #include "common/control/spec_field.h"
 #include "common/kernel/probe_definition.h"
@@ -45,6 +46,11 @@ bool spec_has_preset(const Tracedd__SessionSpec *spec, const char *preset)
 		if (text_equal(spec->presets[i], preset))
 			return true;
 	return false;
+}
+
+size_t spec_count_scopes(const Tracedd__SessionSpec *spec)
+{
+	return spec->n_units + spec->n_cgroups + spec->n_containers + spec->n_pods;
 }
 
 int session_preset_check(const char *name, struct error *err)
@@ -104,6 +110,12 @@ static int check_item(const Tracedd__SessionSpec *spec, const struct option_row 
 
 	const char *text = (*(char ***)spec_field_of(spec, row).value)[i];
 	int r = check_text(text, false, err);
+	bool is_pod = text_equal(row->name, "pod");
+	if (r >= 0 && (is_pod || text_equal(row->name, "container"))) {
+		char scope[RULE_TEXT_BYTES];
+		return cgroup_scope_clean_name(is_pod ? SCOPE_POD : SCOPE_CONTAINER, text, scope,
+					       sizeof(scope), err);
+	}
 	if (r < 0 || !option_value_is(row, "PROBE"))
 		return r;
 

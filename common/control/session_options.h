@@ -47,3 +47,6 @@ void session_spec_describe(const Tracedd__SessionSpec *spec, struct buffer *out)
 
 /* Appends a word so that a POSIX shell reads it back unchanged, quoted only if it must be. */
 void shell_put_word(struct buffer *out, const char *word);
+
+/* Its units, cgroups, containers and pods. */
+size_t spec_count_scopes(const Tracedd__SessionSpec *spec);

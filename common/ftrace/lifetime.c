@@ -1,6 +1,7 @@
 #include "common/ftrace/lifetime.h"
 
 #include "common/base/text.h"
+#include "common/containers/cgroup_path.h"
 
 static const struct lifetime_event {
 	const char *full_name;
@@ -83,10 +84,12 @@ bool lifetime_note(const struct event *event, struct task_note *ret)
 		ret->other_tid = (int32_t)number_or(event, "old_pid", tid);
 	} else if (kind == TASK_NOTE_RENAME && event_type_field(event->type, "pid") < 0) {
 		mark_unsure(event, ret);
-	} else if (kind == TASK_NOTE_CGROUP && number_or(event, "dst_root", 0) != 0) {
-		return false; /* a hierarchy of cgroup v1 */
 	}
 
 	const char *text_field = lifetime_events[kind].text_field;
-	return ret->tid > 0 && (!text_field || copy_text(event, text_field, ret));
+	if (ret->tid <= 0 || (text_field && !copy_text(event, text_field, ret)))
+		return false;
+	/* The hierarchies of cgroup v1 agree only on containers. */
+	return kind != TASK_NOTE_CGROUP || number_or(event, "dst_root", 0) == 0 ||
+	       cgroup_path_is_in_container(ret->text);
 }

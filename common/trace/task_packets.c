@@ -15,6 +15,20 @@
 #define TASK_CGROUPS 11
 #define LABEL_SINCE 1
 #define LABEL_TEXT 2
+#define LABEL_CONTAINER 3
+
+static void put_container(const char *packed, struct buffer *out)
+{
+	struct container container;
+	container_unpack(packed, &container);
+	Tracedd__Container message = TRACEDD__CONTAINER__INIT;
+	message.name = container.name;
+	message.image = container.image;
+	message.pod = container.pod;
+	message.pod_namespace = container.namespace;
+	message.runtime = container.runtime;
+	wire_put_message(out, LABEL_CONTAINER, &message.base);
+}
 
 static void put_history(const struct task_history *history, uint32_t tag, struct time_range range,
 			struct buffer *out)
@@ -26,6 +40,8 @@ static void put_history(const struct task_history *history, uint32_t tag, struct
 		size_t begun = wire_begin(out, tag);
 		wire_put_uint(out, LABEL_SINCE, label->since_ns);
 		wire_put_bytes(out, LABEL_TEXT, label->text, strlen(label->text));
+		if (label->container)
+			put_container(label->container, out);
 		wire_end(out, begun);
 	}
 }
@@ -64,20 +80,21 @@ static void put_stamped(Perfetto__TracePacket *packet, uint64_t ts_ns, struct bu
 }
 
 /* Perfetto shows a process's labels beside its name. */
-static void put_labels(const struct task *task, const char *cgroup, uint64_t ts_ns,
+static void put_labels(const struct task *task, uint64_t cgroup_ns, uint64_t ts_ns,
 		       struct buffer *out)
 {
-	char unit[256], container[128];
-	char *labels[2];
+	struct cgroup_names_storage storage;
+	struct cgroup_names names = task_names_at(task, cgroup_ns, &storage);
+	char container[CGROUP_LABEL_BYTES];
+	const char *texts[] = { names.unit, cgroup_names_container(&names, container) };
+	char *labels[ARRAY_SIZE(texts)];
 	Perfetto__ProcessDescriptor process = PERFETTO__PROCESS_DESCRIPTOR__INIT;
 	process.has_pid = true;
 	process.pid = task->pid;
 	process.process_labels = labels;
-	if (cgroup_path_unit(cgroup, unit, sizeof(unit)) && text_is_utf8(unit, strlen(unit)))
-		labels[process.n_process_labels++] = unit;
-	if (cgroup_path_container(cgroup, container, sizeof(container)) &&
-	    text_is_utf8(container, strlen(container)))
-		labels[process.n_process_labels++] = container;
+	array_foreach(text, texts)
+		if (*text && text_is_utf8(*text, strlen(*text)))
+			labels[process.n_process_labels++] = (char *)*text;
 	if (process.n_process_labels == 0)
 		return;
 
@@ -168,9 +185,8 @@ static void put_for_perfetto(const struct task *task, struct time_range range, s
 	if (task->end_ns > task->start_ns + 1)
 		ts_ns = MIN(ts_ns, task->end_ns - 1);
 
-	const char *cgroup = task_history_at(&task->cgroups, range.to_ns);
-	if (cgroup && task->tid == task->pid)
-		put_labels(task, cgroup, ts_ns, out);
+	if (task->tid == task->pid)
+		put_labels(task, range.to_ns, ts_ns, out);
 	put_tree(task, name ? name->text : NULL, ts_ns, out);
 }
 
@@ -186,6 +202,20 @@ void task_put_range(const struct task *task, struct time_range range, struct buf
 	put_for_perfetto(task, range, out);
 }
 
+static const char *load_container(const Tracedd__Container *message, struct packed_container *ret)
+{
+	if (!message)
+		return NULL;
+	struct container container = { 0 };
+	container_offer(&container, name, message->name);
+	container_offer(&container, image, message->image);
+	container_offer(&container, pod, message->pod);
+	container_offer(&container, namespace, message->pod_namespace);
+	container_offer(&container, runtime, message->runtime);
+	*ret = container_pack(&container);
+	return ret->text;
+}
+
 static int load_history(struct task_table *table, struct task *task, struct task_history *history,
 			Tracedd__Label *const *labels, size_t n_labels)
 {
@@ -195,9 +225,10 @@ static int load_history(struct task_table *table, struct task *task, struct task
 		if (size)
 			memcpy(text, labels[i]->text.data, size);
 		text[size] = '\0';
-		int r = task_table_set_label(table, task, history,
-					     (struct task_label){ labels[i]->since_ns, text },
-					     LOADED_LABELS_MAX);
+		struct packed_container packed;
+		struct task_label label = { labels[i]->since_ns, text,
+					    load_container(labels[i]->container, &packed) };
+		int r = task_table_set_label(table, task, history, label, LOADED_LABELS_MAX);
 		if (r < 0)
 			return r;
 	}

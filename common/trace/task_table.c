@@ -10,6 +10,8 @@ struct task_table {
 	struct id_map newest; /* tid to its latest life */
 	struct interner texts;
 	size_t n_tasks;
+	cgroup_namer *namer;
+	void *namer_userdata;
 };
 
 static void task_free(struct task *task)
@@ -110,6 +112,25 @@ const char *task_history_at(const struct task_history *history, uint64_t ts_ns)
 	return n && history->labels[n - 1].text[0] ? history->labels[n - 1].text : NULL;
 }
 
+struct task_label task_cgroup_label_at(const struct task *task, uint64_t ts_ns)
+{
+	size_t n = task ? task_history_count_until(&task->cgroups, ts_ns) : 0;
+	return n && task->cgroups.labels[n - 1].text[0] ? task->cgroups.labels[n - 1]
+							: (struct task_label){ 0 };
+}
+
+const char *task_cgroup_at(const struct task *task, uint64_t ts_ns)
+{
+	return task_cgroup_label_at(task, ts_ns).text;
+}
+
+struct cgroup_names task_names_at(const struct task *task, uint64_t ts_ns,
+				  struct cgroup_names_storage *storage)
+{
+	struct task_label label = task_cgroup_label_at(task, ts_ns);
+	return cgroup_names_of(label.text, label.container, storage);
+}
+
 static void history_drop_oldest(struct task_history *history, size_t n)
 {
 	if (n == 0)
@@ -118,14 +139,30 @@ static void history_drop_oldest(struct task_history *history, size_t n)
 	memmove(history->labels, history->labels + n, history->n_labels * sizeof(*history->labels));
 }
 
+/* A container keeps the name that it was first known by. */
+static int name_label(struct task_table *table, struct task *task, struct task_label *label,
+		      const char *container)
+{
+	if (!container || container_packed_has_name(label->container) ||
+	    text_equal(label->container ?: "", container))
+		return 0;
+	container = interner_text(&table->texts, container);
+	if (!container)
+		return -ENOMEM;
+	label->container = container;
+	task->changed = ~0U;
+	return 0;
+}
+
 int task_table_set_label(struct task_table *table, struct task *task, struct task_history *history,
 			 struct task_label label, size_t max_labels)
 {
 	size_t at = task_history_count_until(history, label.since_ns);
 	if (at > 0 && text_equal(history->labels[at - 1].text, label.text))
-		return 0;
+		return name_label(table, task, &history->labels[at - 1], label.container);
+	const char *container = take_ptr(label.container);
 	label.text = interner_text(&table->texts, label.text);
-	if (!label.text)
+	if (!label.text || name_label(table, task, &label, container) < 0)
 		return -ENOMEM;
 
 	task->changed = ~0U;
@@ -153,11 +190,37 @@ int task_table_set_name(struct task_table *table, struct task *task, uint64_t si
 				    (struct task_label){ since_ns, name }, TASK_LABELS_MAX);
 }
 
+static const char *ask_namer(const struct task_table *table, const char *path)
+{
+	return table->namer ? table->namer(path, table->namer_userdata) : NULL;
+}
+
 int task_table_set_cgroup(struct task_table *table, struct task *task, uint64_t since_ns,
 			  const char *path)
 {
-	return task_table_set_label(table, task, &task->cgroups,
-				    (struct task_label){ since_ns, path }, TASK_LABELS_MAX);
+	struct task_label label = { since_ns, path, ask_namer(table, path) };
+	return task_table_set_label(table, task, &task->cgroups, label, TASK_LABELS_MAX);
+}
+
+void task_table_set_namer(struct task_table *table, cgroup_namer *namer, void *userdata)
+{
+	table->namer = namer;
+	table->namer_userdata = userdata;
+}
+
+void task_table_name_containers(struct task_table *table, uint64_t since_ns)
+{
+	task_foreach(task, table)
+	{
+		if (task->end_ns && task->end_ns < since_ns)
+			continue;
+		size_t first = task_history_count_until(&task->cgroups, since_ns);
+		for (size_t i = first ? first - 1 : 0; i < task->cgroups.n_labels; i++) {
+			struct task_label *label = &task->cgroups.labels[i];
+			if (!container_packed_has_name(label->container))
+				name_label(table, task, label, ask_namer(table, label->text));
+		}
+	}
 }
 
 static int inherit(struct task_table *table, struct task *task, const struct task *creator,
@@ -172,10 +235,11 @@ static int inherit(struct task_table *table, struct task *task, const struct tas
 	task->uid = creator->uid;
 	task->is_kthread = creator->is_kthread;
 
-	const char *cgroup = task_history_at(&creator->cgroups, note->ts_ns);
-	if (!cgroup || note->clone_flags & CLONE_INTO_CGROUP)
+	struct task_label cgroup = task_cgroup_label_at(creator, note->ts_ns);
+	if (!cgroup.text || note->clone_flags & CLONE_INTO_CGROUP)
 		return 0;
-	return task_table_set_cgroup(table, task, task->start_ns, cgroup);
+	cgroup.since_ns = task->start_ns;
+	return task_table_set_label(table, task, &task->cgroups, cgroup, TASK_LABELS_MAX);
 }
 
 static int apply_new(struct task_table *table, const struct task_note *note)
@@ -321,14 +385,21 @@ static void history_forget(struct task_history *history, uint64_t ts_ns)
 	history_drop_oldest(history, n ? n - 1 : 0);
 }
 
+static bool copy_text(const char **text, struct interner *to, bool move)
+{
+	const char *copy = interner_text(to, *text);
+	if (copy && move)
+		*text = copy;
+	return copy;
+}
+
 static bool history_copy_texts(struct task_history *history, struct interner *to, bool move)
 {
 	for (size_t i = 0; i < history->n_labels; i++) {
-		const char *text = interner_text(to, history->labels[i].text);
-		if (!text)
+		struct task_label *label = &history->labels[i];
+		if (!copy_text(&label->text, to, move) ||
+		    (label->container && !copy_text(&label->container, to, move)))
 			return false;
-		if (move)
-			history->labels[i].text = text;
 	}
 	return true;
 }

@@ -9,6 +9,7 @@
 #include "common/base/error.h"
 #include "common/base/reader.h"
 #include "common/chunk/task_note.h"
+#include "common/containers/cgroup_names.h"
 #include "common/trace/time_range.h"
 
 #define TASK_UID_UNKNOWN UINT32_MAX
@@ -23,6 +24,8 @@
 struct task_label {
 	uint64_t since_ns;
 	const char *text; /* the table owns it */
+	const char
+		*container; /* of a cgroup: what it lies in, packed, and owned likewise; or NULL */
 };
 
 struct task_history {
@@ -58,6 +61,12 @@ struct task_table *task_table_new(void);
 void task_table_free(struct task_table *table);
 DEFINE_CLEANUP(struct task_table *, task_table_free);
 
+/* Gives the packed container of each cgroup that a task enters from now on, or NULL. */
+typedef const char *cgroup_namer(const char *path, void *userdata);
+void task_table_set_namer(struct task_table *table, cgroup_namer *namer, void *userdata);
+/* Asks again where a container has no name, for the tasks that still lived at that time. */
+void task_table_name_containers(struct task_table *table, uint64_t since_ns);
+
 size_t task_table_count(const struct task_table *table);
 
 /* The life of `tid` that began last at or before `ts_ns`, or NULL. UINT64_MAX gives the newest. */
@@ -92,6 +101,11 @@ void task_table_forget(struct task_table *table, uint64_t ts_ns);
 
 /* The label in force at that time, or NULL if there was none yet. An empty one means unknown. */
 const char *task_history_at(const struct task_history *history, uint64_t ts_ns);
+/* The task's cgroup at that time, or NULL, and all that it is called. `task` may be NULL. */
+struct task_label task_cgroup_label_at(const struct task *task, uint64_t ts_ns);
+const char *task_cgroup_at(const struct task *task, uint64_t ts_ns);
+struct cgroup_names task_names_at(const struct task *task, uint64_t ts_ns,
+				  struct cgroup_names_storage *storage);
 /* How many labels had been given by then. */
 size_t task_history_count_until(const struct task_history *history, uint64_t ts_ns);
 
@@ -113,8 +127,3 @@ static inline uint64_t task_track_uuid(int32_t pid, uint64_t start_ns)
 /* Takes in the task records in a run of framed packets, and ignores other packets. */
 _must_check_ int task_table_load(struct task_table *table, struct reader packets,
 				 struct error *err);
-
-/* What a cgroup path says. Each gives false, and "", where it names none. */
-bool cgroup_path_unit(const char *path, char *ret, size_t ret_bytes);
-bool cgroup_path_container(const char *path, char *ret, size_t ret_bytes);
-bool cgroup_path_pod(const char *path, char *ret, size_t ret_bytes);

@@ -38,6 +38,16 @@ int cgroup_tree_init(struct cgroup_tree *tree, struct error *err)
 		"boot with systemd.unified_cgroup_hierarchy=1");
 }
 
+int cgroup_tree_init_for_containers(struct cgroup_tree *tree, struct error *err)
+{
+	_cleanup_close_ int fd = open(CGROUP_V1_MOUNT, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	struct statfs system;
+	if (fd < 0 || fstatfs(fd, &system) < 0 || system.f_type != CGROUP_SUPER_MAGIC)
+		return cgroup_tree_init(tree, err);
+	*tree = (struct cgroup_tree){ .mount = CGROUP_V1_MOUNT, .fd = take_fd(fd), .is_v1 = true };
+	return 0;
+}
+
 void cgroup_tree_deinit(struct cgroup_tree *tree)
 {
 	if (tree->mount)

@@ -11,9 +11,12 @@
 struct cgroup_tree {
 	const char *mount;
 	int fd;
+	bool is_v1;
 };
 
 _must_check_ int cgroup_tree_init(struct cgroup_tree *tree, struct error *err);
+/* On a host with cgroup v1, a hierarchy that has every container, but not systemd's units. */
+_must_check_ int cgroup_tree_init_for_containers(struct cgroup_tree *tree, struct error *err);
 /* Also for a zeroed tree. */
 void cgroup_tree_deinit(struct cgroup_tree *tree);
 

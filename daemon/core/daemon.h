@@ -21,6 +21,7 @@ struct daemon {
 	const char *config_path;
 	const char *socket_path; /* other sockets go in the same folder */
 	const char *state_dir;
+	const char *host_root; /* where the container runtimes' files are; NULL is / */
 	const char *ring_dir; /* or NULL */
 	int metrics_fd; /* the socket of --metrics, until the endpoint takes it; or -1 */
 	bool is_private; /* started by tracectl for one command */

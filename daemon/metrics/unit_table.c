@@ -2,10 +2,10 @@
 
 #include "common/base/clock.h"
 #include "common/base/text.h"
-#include "common/trace/task_table.h"
 #include "daemon/core/exposition.h"
 
 #define WAIT_FAMILY "tracedd_runq_wait_seconds"
+#define INFO_FAMILY "tracedd_unit_container_info"
 #define BEHIND_FAMILY "tracedd_runq_behind_seconds_total"
 
 void unit_table_init(struct unit_table *table, struct unit_counts *counts)
@@ -17,21 +17,23 @@ void unit_table_init(struct unit_table *table, struct unit_counts *counts)
 }
 
 /* Slices hold no threads of their own, and mounts and sockets only briefly. */
-static bool name_of(const char *path, char name[static UNIT_NAME_BYTES])
+static bool name_of(const struct cgroup_names *names, char name[static UNIT_NAME_BYTES])
 {
-	if (cgroup_path_unit(path, name, UNIT_NAME_BYTES) &&
-	    (text_ends_with(name, ".service") || text_ends_with(name, ".scope")))
-		return true;
-	char container[UNIT_NAME_BYTES];
-	if (!cgroup_path_container(path, container, sizeof(container)))
+	const char *unit = names->unit ?: "", *id = names->container_id;
+	if (text_ends_with(unit, ".service") || text_ends_with(unit, ".scope"))
+		text_copy(name, UNIT_NAME_BYTES, unit);
+	else if (id)
+		snprintf(name, UNIT_NAME_BYTES, "container-%.*s",
+			 container_id_is_hex(id) ? CONTAINER_SHORT_ID_DIGITS : CONTAINER_ID_BYTES,
+			 id);
+	else
 		return false;
-	snprintf(name, UNIT_NAME_BYTES, "container-%.12s", container);
 	return true;
 }
 
 static void clear_slot(struct unit_table *table, uint32_t slot)
 {
-	table->slots[slot].name[0] = '\0';
+	table->slots[slot].name[0] = table->slots[slot].container.text[0] = '\0';
 	memset(&table->counts[slot], 0, sizeof(struct unit_counts));
 	memset(table->earlier_ns[slot], 0, sizeof(table->earlier_ns[slot]));
 	for (uint32_t waiter = 0; waiter < UNIT_SLOTS; waiter++)
@@ -39,12 +41,15 @@ static void clear_slot(struct unit_table *table, uint32_t slot)
 			table->counts[waiter].behind_ns[slot] = table->earlier_ns[waiter][slot] = 0;
 }
 
-uint32_t unit_table_slot(struct unit_table *table, const char *path, uint64_t now_ns)
+uint32_t unit_table_slot(struct unit_table *table, const char *path, const char *container,
+			 uint64_t now_ns)
 {
+	struct cgroup_names_storage storage;
+	struct cgroup_names names = cgroup_names_of(path, container, &storage);
 	char name[UNIT_NAME_BYTES];
 	if (text_equal(path, "/"))
 		return SLOT_KERNEL;
-	if (!name_of(path, name))
+	if (!name_of(&names, name))
 		return SLOT_OTHER;
 
 	uint32_t found = SLOT_OTHER;
@@ -59,6 +64,10 @@ uint32_t unit_table_slot(struct unit_table *table, const char *path, uint64_t no
 	if (found != SLOT_OTHER) {
 		text_copy(table->slots[found].name, UNIT_NAME_BYTES, name);
 		table->slots[found].seen_ns = now_ns;
+		if (container && !names.outer) {
+			struct packed_container *kept = &table->slots[found].container;
+			text_copy(kept->text, sizeof(kept->text), container);
+		}
 	}
 	return found;
 }
@@ -129,6 +138,16 @@ static bool has_waited(const struct unit_table *table, uint32_t slot)
 	return table->slots[slot].name[0] && table->counts[slot].waited_ns > 0;
 }
 
+static void put_container(const struct unit_table *table, uint32_t slot, struct buffer *out)
+{
+	struct container names;
+	container_unpack(table->slots[slot].container.text, &names);
+	exposition_sample(out, INFO_FAMILY,
+			  LABELS("unit", table->slots[slot].name, "namespace", names.namespace,
+				 "pod", names.pod, "container", names.name, "image", names.image),
+			  1);
+}
+
 void unit_table_put(const struct unit_table *table, struct buffer *out)
 {
 	exposition_histogram(out, WAIT_FAMILY, "Waits of a unit's runnable threads for a CPU.");
@@ -141,4 +160,9 @@ void unit_table_put(const struct unit_table *table, struct buffer *out)
 	for (uint32_t slot = 0; slot < UNIT_SLOTS; slot++)
 		if (has_waited(table, slot))
 			put_holders(table, slot, out);
+
+	exposition_family(out, INFO_FAMILY, "The container that a unit or a holder stands for.");
+	for (uint32_t slot = 0; slot < UNIT_SLOTS; slot++)
+		if (table->slots[slot].container.text[0])
+			put_container(table, slot, out);
 }

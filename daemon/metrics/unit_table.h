@@ -17,6 +17,7 @@ struct unit_table {
 	struct unit_counts *counts; /* UNIT_SLOTS of them, which the kernel adds to */
 	struct {
 		char name[UNIT_NAME_BYTES]; /* empty while free */
+		struct packed_container container; /* empty unless it is one */
 		uint64_t seen_ns;
 	} slots[UNIT_SLOTS];
 	/* Trails behind_ns by a few minutes. */
@@ -26,8 +27,9 @@ struct unit_table {
 /* The table is zeroed. */
 void unit_table_init(struct unit_table *table, struct unit_counts *counts);
 
-/* The slot for the cgroup at `path`, which exists now. */
-uint32_t unit_table_slot(struct unit_table *table, const char *path, uint64_t now_ns);
+/* The slot for the cgroup at `path`, which exists now. `container` is packed, or NULL. */
+uint32_t unit_table_slot(struct unit_table *table, const char *path, const char *container,
+			 uint64_t now_ns);
 
 /* Once a minute, after each cgroup has been seen: frees slots, and lets old waits fade. */
 void unit_table_age(struct unit_table *table, uint64_t now_ns);

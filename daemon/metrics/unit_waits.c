@@ -7,6 +7,7 @@
 #include "daemon/bpf/sched_object.h"
 #include "daemon/bpf/sched_skeleton.h"
 #include "daemon/cgroups/tree.h"
+#include "daemon/containers/containers.h"
 #include "daemon/metrics/unit_table.h"
 
 #define US_PER_S (NS_PER_S / NS_PER_US)
@@ -16,6 +17,9 @@
 
 struct unit_waits {
 	struct cgroup_tree tree;
+	struct containers *containers;
+	struct container_listener listener;
+	uint64_t n_late_names;
 	struct sched_object *object; /* once it is acquired */
 	struct sched_bpf *skeleton;
 	struct ring_buffer *changes;
@@ -34,7 +38,8 @@ struct survey {
 static bool survey_cgroup(const char *path, uint64_t id, void *userdata)
 {
 	struct survey *survey = userdata;
-	uint32_t slot = unit_table_slot(&survey->waits->table, path, survey->now_ns);
+	const char *container = containers_name(path, survey->waits->containers);
+	uint32_t slot = unit_table_slot(&survey->waits->table, path, container, survey->now_ns);
 	if (slot == SLOT_OTHER || !id_map_put(&survey->told, id, (void *)(uintptr_t)slot))
 		return true;
 	if ((uintptr_t)id_map_remove(&survey->waits->told, id) != slot &&
@@ -57,6 +62,15 @@ static void survey_cgroups(struct unit_waits *waits)
 	waits->told = survey.told;
 	array_foreach(cached, waits->skeleton->bss->unit_slot_cache)
 		__atomic_store_n(cached, 0, __ATOMIC_RELAXED);
+}
+
+static void on_containers_changed(struct container_listener *listener)
+{
+	struct unit_waits *waits = container_of(listener, struct unit_waits, listener);
+	if (waits->n_late_names == containers_count_late_names(waits->containers))
+		return;
+	waits->n_late_names = containers_count_late_names(waits->containers);
+	survey_cgroups(waits);
 }
 
 static int ignore_record(void *userdata, void *bytes, size_t size)
@@ -128,6 +142,9 @@ int unit_waits_new(struct daemon *daemon, struct unit_waits **ret, struct error 
 		r = add_sources(waits, daemon->loop, err);
 	if (r < 0)
 		return r;
+	waits->containers = containers_of(daemon);
+	waits->listener.changed = on_containers_changed;
+	containers_listen(waits->containers, &waits->listener);
 	survey_cgroups(waits);
 	*ret = take_ptr(waits);
 	return 0;
@@ -137,6 +154,7 @@ void unit_waits_free(struct unit_waits *waits)
 {
 	if (!waits)
 		return;
+	containers_leave(waits->containers, &waits->listener);
 	sd_event_source_disable_unref(waits->change_source);
 	sd_event_source_disable_unref(waits->timer);
 	ring_buffer__free(waits->changes);

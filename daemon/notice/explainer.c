@@ -30,11 +30,11 @@ static int spawn(const struct explanation *run, const int streams[static 3], pid
 	snprintf(path, sizeof(path), "%.*s/tracectl", (int)(strrchr(self, '/') - self), self);
 	snprintf(min, sizeof(min), "%" PRIu64 "us", run->min_ns / NS_PER_US);
 	snprintf(from, sizeof(from), "+%" PRIu64 "us", run->after_start_ns / NS_PER_US);
-	char *unit_flag = run->unit[0] ? "--unit" : NULL;
+	char *scope = run->scope[0] ? (char *)run->scope : NULL;
 	char *kind_flag = run->is_of_usage ? "--usage-rows" : "--json";
-	char *arguments[] = { "tracectl", "stalls",  "--for-daemon",	kind_flag,
-			      "--min",	  min,	     "--from",		from,
-			      "-",	  unit_flag, (char *)run->unit, NULL };
+	char *arguments[] = { "tracectl", "stalls", "--for-daemon", kind_flag, "--min",
+			      min,	  "--from", from,	    "-",       scope,
+			      NULL };
 	char *environment[] = { CONFINED_VARIABLE "=1", NULL };
 
 	posix_spawn_file_actions_t actions;

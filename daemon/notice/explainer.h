@@ -12,7 +12,7 @@ struct explanation {
 
 	int trace_fd; /* the job closes it */
 	uint64_t min_ns, after_start_ns; /* stalls that are this long, and end after then */
-	char unit[RULE_TEXT_BYTES]; /* of their threads; or empty */
+	char scope[RULE_TEXT_BYTES + 16]; /* of their threads, as "--unit=UNIT"; or empty */
 	bool is_of_usage; /* it gives the rows of the usage log instead */
 	bool is_doubtful; /* there may well be no stall */
 	atomic_bool is_cancelled;

@@ -10,7 +10,7 @@
 #include "daemon/core/services.h"
 
 #define SAVED_MESSAGE_ID "7c1e5b0a9d3f4e62a8b4c06d51f9e273"
-#define FIELDS_MAX 16
+#define FIELDS_MAX 20
 #define FIELD_BYTES 512
 
 struct fields {
@@ -48,6 +48,10 @@ static void add_firing(struct fields *fields, const Tracedd__Header *header)
 	}
 	if (firing->victim_unit[0])
 		add(fields, "TRACEDD_VICTIM_UNIT=%s", firing->victim_unit);
+	if (firing->victim_container[0])
+		add(fields, "TRACEDD_VICTIM_CONTAINER=%s", firing->victim_container);
+	if (firing->victim_pod[0])
+		add(fields, "TRACEDD_VICTIM_POD=%s", firing->victim_pod);
 }
 
 void saved_announce(struct daemon *daemon, const Tracedd__Header *header,

@@ -9,7 +9,9 @@
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/control/cgroup_scope.h"
+#include "common/control/session_options.h"
 #include "daemon/cgroups/tree.h"
+#include "daemon/session/named_scopes.h"
 
 #define WATCHES_MAX 1024 /* further cgroups are looked at on the tick only */
 #define THREAD_LIST_MAX_BYTES (32 * MIB)
@@ -30,6 +32,10 @@ struct cgroups {
 	struct cgroup_tree tree;
 	struct target *targets;
 	size_t n_targets;
+	/* The targets from `n_fixed` on are the cgroups that these scopes have now. */
+	size_t n_fixed;
+	struct named_scopes named;
+	struct container_listener listener;
 
 	int inotify;
 	sd_event_source *source;
@@ -104,8 +110,8 @@ static bool list_threads(const char *path, uint64_t id, void *userdata)
 		return false;
 	watch(scan, path, id);
 	_cleanup_close_ int folder = cgroup_tree_open(&scan->cgroups->tree, path, "");
-	if (folder < 0 ||
-	    file_read(folder, "cgroup.threads", THREAD_LIST_MAX_BYTES, &scan->text, NULL) < 0)
+	const char *list = scan->cgroups->tree.is_v1 ? "tasks" : "cgroup.threads";
+	if (folder < 0 || file_read(folder, list, THREAD_LIST_MAX_BYTES, &scan->text, NULL) < 0)
 		return true;
 
 	char *end = NULL;
@@ -125,7 +131,7 @@ static void scan_target(struct scan *scan, struct target *target)
 	const struct cgroup_tree *tree = &scan->cgroups->tree;
 	scan->target = target;
 	bool changed = cgroup_place_refresh(&target->place, tree);
-	if (target->place.id == 0) {
+	if (target->place.id == 0 && target < scan->cgroups->targets + scan->cgroups->n_fixed) {
 		cgroup_tree_walk(tree, "/", watch_for_creation, scan);
 		changed |= cgroup_place_refresh(&target->place, tree);
 	}
@@ -180,7 +186,7 @@ static void publish_targets(const struct cgroups *cgroups)
 {
 	struct task_filter *filter = cgroups->context->filter;
 	filter->n_cgroups = cgroups->n_targets;
-	for (size_t i = 0; i < cgroups->n_targets; i++) {
+	for (size_t i = 0; i < filter->n_cgroups; i++) {
 		const struct target *target = &cgroups->targets[i];
 		filter->cgroups[i] =
 			target->fd >= 0 ? (struct filter_cgroup){ target->fd, target->place.id }
@@ -188,9 +194,25 @@ static void publish_targets(const struct cgroups *cgroups)
 	}
 }
 
+static void take_named_targets(struct cgroups *cgroups)
+{
+	if (!named_scopes_refresh(&cgroups->named))
+		return;
+	while (cgroups->n_targets > cgroups->n_fixed)
+		closep(&cgroups->targets[--cgroups->n_targets].fd);
+	for (size_t i = 0; i < cgroups->named.n_paths; i++) {
+		struct target *target = &cgroups->targets[cgroups->n_targets++];
+		text_copy(target->scope, sizeof(target->scope), cgroups->named.paths[i]);
+		target->place.scope = target->scope;
+		target->place.id = 0;
+		target->fd = -1;
+	}
+}
+
 /* Returns how many threads it added to the session. */
 static int scan_once(struct cgroups *cgroups, struct error *err)
 {
+	take_named_targets(cgroups);
 	struct scan scan = { .cgroups = cgroups };
 	for (size_t i = 0; i < cgroups->n_targets && scan.n_visited <= SCAN_CGROUPS_MAX; i++)
 		scan_target(&scan, &cgroups->targets[i]);
@@ -246,8 +268,17 @@ static int on_change(sd_event_source *source, int fd, uint32_t events, void *use
 	return 0;
 }
 
+static void on_containers_changed(struct container_listener *listener)
+{
+	struct cgroups *cgroups = container_of(listener, struct cgroups, listener);
+	if (named_scopes_are_stale(&cgroups->named))
+		follow(cgroups);
+}
+
 static void listen_for_changes(struct cgroups *cgroups)
 {
+	cgroups->listener.changed = on_containers_changed;
+	containers_listen(containers_of(cgroups->context->daemon), &cgroups->listener);
 	cgroups->inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
 	int r = cgroups->inotify < 0
 			? -errno
@@ -276,7 +307,7 @@ static int cgroups_enable(void *state, struct error *err)
 		return r;
 	cgroups->recording = true;
 
-	for (size_t i = 0; i < cgroups->n_targets && !context->adopted; i++)
+	for (size_t i = 0; i < cgroups->n_fixed && !context->adopted; i++)
 		if (cgroups->targets[i].place.id == 0)
 			source_note(context,
 				    "%s had no cgroup when recording began; it is recorded once it "
@@ -310,6 +341,8 @@ static void cgroups_free(void *state, enum teardown how)
 {
 	struct cgroups *cgroups = state;
 	cgroups->context->filter->n_cgroups = 0;
+	containers_leave(containers_of(cgroups->context->daemon), &cgroups->listener);
+	named_scopes_deinit(&cgroups->named);
 	sd_event_source_disable_unref(cgroups->source);
 	closep(&cgroups->inotify);
 	id_map_deinit(&cgroups->watches);
@@ -322,12 +355,14 @@ static void cgroups_free(void *state, enum teardown how)
 
 static int add_targets(struct cgroups *cgroups, const Tracedd__SessionSpec *spec, struct error *err)
 {
-	size_t n = spec->n_units + spec->n_cgroups;
-	if (n > TASK_FILTER_CGROUPS_MAX)
+	if (spec_count_scopes(spec) > TASK_FILTER_CGROUPS_MAX)
 		return error_say(err, -E2BIG,
-				 "there are %zu units and cgroups, and the limit is %d", n,
-				 TASK_FILTER_CGROUPS_MAX);
-	cgroups->targets = calloc(n, sizeof(struct target));
+				 "there are %zu units and cgroups, and the limit is %d",
+				 spec_count_scopes(spec), TASK_FILTER_CGROUPS_MAX);
+	size_t n = cgroups->n_fixed = spec->n_units + spec->n_cgroups;
+	named_scopes_init(&cgroups->named, cgroups->context, TASK_FILTER_CGROUPS_MAX - n);
+	cgroups->targets = calloc(n < spec_count_scopes(spec) ? TASK_FILTER_CGROUPS_MAX : n,
+				  sizeof(struct target));
 	if (!cgroups->targets)
 		return error_no_memory(err);
 
@@ -352,7 +387,8 @@ static int add_targets(struct cgroups *cgroups, const Tracedd__SessionSpec *spec
 
 static int cgroups_start(const struct source_context *context, void **ret_state, struct error *err)
 {
-	if (context->spec->n_units + context->spec->n_cgroups == 0)
+	const Tracedd__SessionSpec *spec = context->spec;
+	if (spec_count_scopes(spec) == 0)
 		return 0;
 	struct cgroups *cgroups = calloc(1, sizeof(*cgroups));
 	if (!cgroups)
@@ -360,9 +396,11 @@ static int cgroups_start(const struct source_context *context, void **ret_state,
 	cgroups->context = context;
 	cgroups->inotify = -1;
 
-	int r = cgroup_tree_init(&cgroups->tree, err);
+	int r = spec->n_units + spec->n_cgroups
+			? cgroup_tree_init(&cgroups->tree, err)
+			: cgroup_tree_init_for_containers(&cgroups->tree, err);
 	if (r >= 0)
-		r = add_targets(cgroups, context->spec, err);
+		r = add_targets(cgroups, spec, err);
 	if (r < 0) {
 		cgroups_free(cgroups, TEARDOWN_STOP);
 		return r;

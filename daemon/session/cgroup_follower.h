@@ -1,6 +1,6 @@
 /*
- * Keeps the task filter of --unit and --cgroup current: it watches those cgroups, and adds each
- * thread that it finds in or below them. For the control thread.
+ * Keeps the task filter of --unit, --cgroup, --container and --pod current: it watches those
+ * cgroups, and adds each thread that it finds in or below them. For the control thread.
  */
 #pragma once
 

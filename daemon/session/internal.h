@@ -64,6 +64,7 @@ struct event_rate {
 /* When the tick last did each of its rarer jobs. */
 struct upkeep {
 	uint64_t pruned_ns, expired_ns, clocked_ns;
+	uint64_t n_late_names; /* of containers, as last applied to the tasks */
 	uint64_t tasks_charged_bytes;
 };
 

@@ -5,6 +5,7 @@ daemon_sources += files(
   'configured.c',
   'cut.c',
   'ending.c',
+  'named_scopes.c',
   'policy.c',
   'rotation.c',
   'saves.c',

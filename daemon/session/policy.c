@@ -70,7 +70,7 @@ static bool records_only_own_processes(const struct source_context *context)
 	for (size_t i = 0; i < spec->n_pids; i++)
 		if (!proc_is_owned_by(spec->pids[i], context->owner))
 			return false;
-	return spec->n_pids > 0 && spec->n_units == 0 && spec->n_cgroups == 0;
+	return spec->n_pids > 0 && spec_count_scopes(spec) == 0;
 }
 
 int policy_check_content(const struct source_context *context, unsigned sensitive,

@@ -1,7 +1,9 @@
 /* Making, finding and freeing a session. */
 #include "common/base/text.h"
 #include "common/base/wire.h"
+#include "common/control/session_options.h"
 #include "common/kernel/kernel_names.h"
+#include "daemon/containers/containers.h"
 #include "daemon/session/internal.h"
 
 #define RING_DEFAULT_BYTES (64 * MIB)
@@ -51,7 +53,7 @@ struct session *session_alloc(struct daemon *daemon, const Tracedd__SessionSpec 
 		.owner = owner,
 		.configured = configured,
 		.state = SESSION_STARTING,
-		.filter = { .is_narrowed = spec->n_pids || spec->n_units || spec->n_cgroups },
+		.filter = { .is_narrowed = spec->n_pids || spec_count_scopes(spec) },
 		.charge = { .budget = daemon->budget, .user = owner },
 		.catalog = catalog_new(),
 		.tasks = task_table_new(),
@@ -60,6 +62,8 @@ struct session *session_alloc(struct daemon *daemon, const Tracedd__SessionSpec 
 	};
 	text_copy(session->name, sizeof(session->name), spec->name);
 	session->context = context_of(session);
+	if (session->tasks)
+		task_table_set_namer(session->tasks, containers_name, containers_of(daemon));
 	session->tracker = task_tracker_new(
 		&(struct task_tracker_setup){ session->tasks, &session->filter, spec->cmdlines });
 

@@ -1,5 +1,6 @@
 /* The tick: from the sources' chunks to a ring, task table and stored state that agree. */
 #include "common/base/clock.h"
+#include "daemon/containers/containers.h"
 #include "daemon/session/internal.h"
 
 /* Short enough that a kill loses under a second, even when a tick comes late. */
@@ -8,6 +9,8 @@
 #define RATE_WINDOW_NS (2 * NS_PER_S)
 #define PRUNE_INTERVAL_NS (5 * NS_PER_S)
 #define EXPIRY_INTERVAL_NS (60 * NS_PER_S)
+/* A container's name comes within this time, or not at all. */
+#define NAMING_NS (60 * NS_PER_S)
 #define CLOCKS_INTERVAL_NS (60 * NS_PER_S)
 
 /* Past this, or past the budget, the history is shortened: better than a trace without names. */
@@ -78,6 +81,16 @@ static void prune_tasks(struct session *session)
 	}
 }
 
+static void name_containers(struct session *session)
+{
+	uint64_t n_late_names = containers_count_late_names(containers_of(session->daemon));
+	if (n_late_names == session->upkeep.n_late_names)
+		return;
+	session->upkeep.n_late_names = n_late_names;
+	task_table_name_containers(session->tasks,
+				   clock_minus(session->clock.settled_ns, NAMING_NS));
+}
+
 /* Tasks go before the chunks that mention them, so a file that is cut short has its names. */
 static void feed_stream(struct session *session)
 {
@@ -125,6 +138,7 @@ void session_sync(struct session *session, bool cutting)
 
 	take_chunks(session);
 	task_tracker_settle(session->tracker, session->clock.settled_ns, session->clock.cutting);
+	name_containers(session);
 	measure_rate(session);
 	sources_call(session, tick);
 	take_chunks(session);

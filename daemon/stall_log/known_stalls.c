@@ -56,6 +56,13 @@ static void continue_row(struct json_object *row, struct json_object *earlier, u
 					       "culprit_comm", "culprit_unit", "summary" };
 	array_foreach(key, verdict)
 		row_set_text(row, *key, row_text(earlier, *key));
+	static const char *const optional[] = { "culprit_container", "culprit_pod",
+						"culprit_namespace" };
+	array_foreach(key, optional) {
+		json_object_object_del(row, *key);
+		if (*row_text(earlier, *key))
+			row_set_text(row, *key, row_text(earlier, *key));
+	}
 }
 
 static void take_stall(struct known_stalls *known, struct row_stall stall, uint64_t *n_known,

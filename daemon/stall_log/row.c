@@ -68,6 +68,45 @@ void row_set_number(struct json_object *row, const char *key, uint64_t number)
 	set(row, key, json_object_new_int64((int64_t)number));
 }
 
+/* clang-format off */
+#define NAME(member) #member, offsetof(struct cgroup_names, member)
+/* clang-format on */
+
+static const struct name_key {
+	const char *key;
+	size_t offset;
+	bool is_optional;
+} name_keys[] = {
+	{ NAME(unit) },	       { NAME(container) },	     { NAME(pod) },
+	{ NAME(namespace) },   { NAME(container_id), true }, { NAME(pod_uid), true },
+	{ NAME(image), true }, { NAME(runtime), true },
+};
+
+struct cgroup_names row_names(struct json_object *row)
+{
+	struct cgroup_names names = { 0 };
+	array_foreach(name, name_keys) {
+		const char *text = row_text(row, name->key);
+		*(const char **)((char *)&names + name->offset) = *text ? text : NULL;
+	}
+	return names;
+}
+
+void row_set_names(struct json_object *row, const struct cgroup_names *names)
+{
+	array_foreach(name, name_keys) {
+		const char *text = *(const char *const *)((const char *)names + name->offset);
+		if (text || !name->is_optional)
+			row_set_text(row, name->key, text);
+	}
+}
+
+const char *row_owner(struct json_object *row, char ret[static CGROUP_LABEL_BYTES])
+{
+	struct cgroup_names names = row_names(row);
+	return cgroup_names_owner(&names, ret) ?: "";
+}
+
 size_t row_count_listed(struct json_object *row)
 {
 	struct json_object *list = member(row, "stalls", json_type_array);
@@ -109,7 +148,7 @@ struct row_stall row_lead(struct json_object *row)
 
 void row_drop_working_keys(struct json_object *row)
 {
-	static const char *const keys[] = { "start_ns", "end_ns", "cgroup", "stalls" };
+	static const char *const keys[] = { "start_ns", "end_ns", "stalls" };
 	array_foreach(key, keys)
 		json_object_object_del(row, *key);
 }

@@ -6,6 +6,7 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/macros.h"
+#include "common/containers/cgroup_names.h"
 #include "common/trace/time_range.h"
 
 DEFINE_CLEANUP(struct json_object *, json_object_put);
@@ -22,6 +23,12 @@ bool row_flag(struct json_object *row, const char *key);
 /* Any bytes become UTF-8. A NULL or empty `text` gives null. */
 void row_set_text(struct json_object *row, const char *key, const char *text);
 void row_set_number(struct json_object *row, const char *key, uint64_t number);
+
+/* The victim's. They borrow from the row. */
+struct cgroup_names row_names(struct json_object *row);
+void row_set_names(struct json_object *row, const struct cgroup_names *names);
+/* As cgroup_names_owner(), but "" for none. */
+const char *row_owner(struct json_object *row, char ret[static CGROUP_LABEL_BYTES]);
 
 /*
  * Until it is written, a row also says when its stalls were by the trace's clock, and lists them.

@@ -7,13 +7,14 @@
 #include "common/base/text.h"
 #include "daemon/core/exposition.h"
 #include "daemon/jobs/jobs.h"
+#include "daemon/stall_log/container_totals.h"
 #include "daemon/stall_log/known_stalls.h"
 #include "daemon/stall_log/log_files.h"
 #include "daemon/stall_log/stall_totals.h"
 
 #define STALL_MESSAGE_ID "3b9d6f1e84a24c07b5e2d90c6a71f458"
 #define QUEUED_MAX 1024
-#define ROW_MAX_BYTES (8 * KIB)
+#define ROW_MAX_BYTES (16 * KIB)
 #define TIDY_INTERVAL_US (3600 * NS_PER_S / NS_PER_US)
 #define LAST_ROWS_NS (2 * NS_PER_S)
 
@@ -33,8 +34,15 @@ static const struct journal_field {
 	{ "unit", "VICTIM_UNIT" },
 	{ "container", "VICTIM_CONTAINER" },
 	{ "pod", "VICTIM_POD" },
+	{ "namespace", "VICTIM_NAMESPACE" },
+	{ "image", "VICTIM_IMAGE" },
+	{ "container_id", "VICTIM_CONTAINER_ID" },
+	{ "container_pid", "VICTIM_CONTAINER_PID" },
 	{ "culprit_comm", "CULPRIT_COMM" },
 	{ "culprit_unit", "CULPRIT_UNIT" },
+	{ "culprit_container", "CULPRIT_CONTAINER" },
+	{ "culprit_pod", "CULPRIT_POD" },
+	{ "culprit_namespace", "CULPRIT_NAMESPACE" },
 	{ "trace", "ID" },
 	{ "not_saved", "NOT_SAVED" },
 };
@@ -43,6 +51,7 @@ struct stall_log {
 	struct daemon *daemon;
 	struct known_stalls known;
 	struct stall_totals totals;
+	struct container_totals container_totals;
 	sd_event_source *tidy_timer;
 	struct job_queue *disk, *journal;
 	_Atomic uint64_t n_unwritten;
@@ -114,8 +123,9 @@ static void run_journal_job(struct job *job)
 static bool queue_for_journal(struct stall_log *log, struct json_object *row)
 {
 	_cleanup_buffer_ struct buffer texts = { 0 };
-	const char *unit = row_text(row, "unit");
-	buffer_printf(&texts, "%s %s for %s (%s): %s", *unit ? unit : row_text(row, "comm"),
+	char label[CGROUP_LABEL_BYTES];
+	const char *owner = row_owner(row, label);
+	buffer_printf(&texts, "%s %s for %s (%s): %s", *owner ? owner : row_text(row, "comm"),
 		      row_flag(row, "ongoing") ? "has been stalled" : "stalled",
 		      format_time(row_number(row, "duration_ns")).text, row_text(row, "mechanism"),
 		      row_text(row, "summary"));
@@ -150,6 +160,9 @@ void stall_log_add(struct daemon *daemon, struct json_object *row)
 		return;
 	stall_totals_add(&log->totals, row_text(row, "unit"), row_text(row, "mechanism"),
 			 news.n_stalls, news.total_ns);
+	struct cgroup_names names = row_names(row);
+	container_totals_add(&log->container_totals, &names, row_text(row, "mechanism"),
+			     news.n_stalls, news.total_ns);
 
 	row_drop_working_keys(row);
 	const char *text = json_object_to_json_string_ext(
@@ -186,6 +199,7 @@ static void stall_log_metrics(void *state, struct buffer *out)
 {
 	struct stall_log *log = state;
 	stall_totals_expose(&log->totals, out);
+	container_totals_expose(&log->container_totals, out);
 	const char *name = "tracedd_stall_rows_lost_total";
 	exposition_family(out, name, "Rows that did not reach the stall log, or the journal.");
 	exposition_sample(out, name, LABELS("destination", "log"), (double)log->n_unwritten);
@@ -198,6 +212,7 @@ static void stall_log_free(void *state, enum teardown how)
 	sd_event_source_disable_unref(log->tidy_timer);
 	known_stalls_deinit(&log->known);
 	stall_totals_deinit(&log->totals);
+	container_totals_deinit(&log->container_totals);
 	bool has_ended = job_queue_finish(log->disk, LAST_ROWS_NS);
 	if (!job_queue_finish(log->journal, LAST_ROWS_NS) || !has_ended)
 		return;

@@ -7,6 +7,7 @@
 #include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
+#include "common/containers/cgroup_path.h"
 
 #define FILE_MAX_BYTES (1 * MIB)
 #define PF_KTHREAD 0x00200000
@@ -129,6 +130,31 @@ int proc_read_status(int32_t tid, struct proc_status *ret)
 	return 0;
 }
 
+/* Without a unified hierarchy to contradict it, even a possible container is worth knowing. */
+static unsigned rank_cgroup(const char *path, bool is_unified)
+{
+	enum cgroup_root_kind kind = cgroup_path_root(path).kind;
+	if (kind >= ROOT_CONTAINER)
+		return 3 + is_unified;
+	return is_unified ? 2 : kind == ROOT_POSSIBLE;
+}
+
+const char *proc_parse_cgroup(char *text)
+{
+	const char *best = NULL;
+	unsigned best_rank = 0;
+	for (char *line; (line = strsep(&text, "\n"));) {
+		const char *colon = strchr(line, ':');
+		const char *path = colon ? strchr(colon + 1, ':') : NULL;
+		unsigned rank = path ? rank_cgroup(++path, text_after(line, "0::")) : 0;
+		if (rank > best_rank) {
+			best = path;
+			best_rank = rank;
+		}
+	}
+	return best;
+}
+
 int proc_read_cgroup(int32_t tid, struct buffer *out)
 {
 	_cleanup_buffer_ struct buffer buffer = { 0 };
@@ -136,14 +162,13 @@ int proc_read_cgroup(int32_t tid, struct buffer *out)
 	if (r < 0)
 		return r;
 
-	const char *text = buffer_text(&buffer), *path = text_after(text, "0::");
-	if (!path && strstr(text, "\n0::"))
-		path = strstr(text, "\n0::") + strlen("\n0::");
+	buffer_text(&buffer);
+	const char *path = buffer.failed ? NULL : proc_parse_cgroup((char *)buffer.data);
 	if (!path)
 		return -ENODATA;
 
 	buffer_clear(out);
-	buffer_put(out, path, strcspn(path, "\n"));
+	buffer_put(out, path, strlen(path));
 	return out->failed ? -ENOMEM : 0;
 }
 

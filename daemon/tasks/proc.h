@@ -33,7 +33,9 @@ _must_check_ int tid_list_add(struct tid_list *list, int32_t tid);
 _must_check_ int proc_parse_stat(const char *text, struct proc_stat *ret);
 _must_check_ int proc_read_stat(int32_t tid, struct proc_stat *ret);
 _must_check_ int proc_read_status(int32_t tid, struct proc_status *ret);
-/* Each replaces the content of `out`. The cgroup is that of the unified hierarchy. */
+/* The path in the unified hierarchy, unless only cgroup v1 shows a container. Cuts up `text`. */
+const char *proc_parse_cgroup(char *text);
+/* Each replaces the content of `out`. */
 _must_check_ int proc_read_cgroup(int32_t tid, struct buffer *out);
 _must_check_ int proc_read_cmdline(int32_t tid, struct buffer *out);
 

@@ -18,6 +18,7 @@ struct firing {
 	char detail[FIRING_DETAIL_BYTES];
 	char comm[TASK_COMM_BYTES];
 	char unit[UNIT_NAME_BYTES];
+	char container[CGROUP_LABEL_BYTES], pod[CGROUP_LABEL_BYTES]; /* as --container and --pod */
 	char span_id[SPAN_ID_MAX + 1];
 };
 

@@ -9,6 +9,7 @@
 #include "common/base/file.h"
 #include "common/base/quantity.h"
 #include "daemon/cgroups/tree.h"
+#include "daemon/containers/containers.h"
 #include "daemon/triggers/watcher.h"
 
 #define WINDOW_NS NS_PER_S
@@ -26,6 +27,11 @@ struct pressure_watcher {
 	sd_event_source *source;
 
 	struct cgroup_tree tree;
+	/* Of the containers or pods with the scope's name, the one that started last. */
+	struct {
+		char path[PATH_MAX], container[CGROUP_LABEL_BYTES], pod[CGROUP_LABEL_BYTES];
+		uint64_t came_ns, n_changes_seen;
+	} named;
 	struct cgroup_place place;
 
 	struct sample samples[SAMPLES_MAX]; /* newest first */
@@ -68,6 +74,8 @@ static void fire(struct pressure_watcher *watcher, uint64_t ts_ns, struct sample
 	firing.value_ns = change.stalled_ns;
 	if (rule->scope[0])
 		cgroup_path_unit(watcher->place.path, firing.unit, sizeof(firing.unit));
+	text_copy(firing.container, sizeof(firing.container), watcher->named.container);
+	text_copy(firing.pod, sizeof(firing.pod), watcher->named.pod);
 	snprintf(firing.detail, sizeof(firing.detail), "tasks stalled on %s for %s of the last %s",
 		 rule->subject, format_time(change.stalled_ns).text,
 		 format_time(change.ts_ns).text);
@@ -94,9 +102,40 @@ static int on_trigger(sd_event_source *source, int fd, uint32_t events, void *us
 	return 0;
 }
 
+static void see_cgroup(const struct container_cgroup *cgroup, void *userdata)
+{
+	struct pressure_watcher *watcher = userdata;
+	const char *scope = watcher->rule->scope;
+	if (!cgroup_scope_has(scope, cgroup->path, &cgroup->names) ||
+	    (text_after(scope, SCOPE_POD) && cgroup->names.container) ||
+	    cgroup->came_ns < watcher->named.came_ns)
+		return;
+	watcher->named.came_ns = cgroup->came_ns;
+	text_copy(watcher->named.path, PATH_MAX, cgroup->path);
+	watcher->named.container[0] = watcher->named.pod[0] = '\0';
+	cgroup_names_container(&cgroup->names, watcher->named.container);
+	cgroup_names_pod(&cgroup->names, watcher->named.pod);
+}
+
+/* False while no container has had the name. */
+static bool follow_name(struct pressure_watcher *watcher)
+{
+	const struct containers *containers = containers_of(watcher->host->context->daemon);
+	if (watcher->named.n_changes_seen != containers_count_changes(containers)) {
+		watcher->named.n_changes_seen = containers_count_changes(containers);
+		watcher->named.came_ns = 0;
+		containers_visit(containers, see_cgroup, watcher);
+		watcher->place.scope = watcher->named.path;
+		if (!text_equal(watcher->place.path, watcher->named.path))
+			watcher->place.id = 0;
+	}
+	return watcher->named.path[0];
+}
+
 static void follow_scope(struct pressure_watcher *watcher)
 {
-	if (!cgroup_place_refresh(&watcher->place, &watcher->tree))
+	if ((cgroup_scope_is_named(watcher->rule->scope) && !follow_name(watcher)) ||
+	    !cgroup_place_refresh(&watcher->place, &watcher->tree))
 		return;
 	closep(&watcher->fd);
 	watcher->n_samples = 0;

@@ -34,8 +34,10 @@ static enum verdict fire(struct stall_rows *rows, struct json_object *row)
 	const char *mechanism = row_text(row, "mechanism");
 	snprintf(firing.detail, sizeof(firing.detail), "%s: %s", mechanism,
 		 row_text(row, "summary"));
-	firing.kind = text_hash(mechanism, strlen(mechanism)) * 31 +
-		      text_hash(firing.unit, strlen(firing.unit));
+	char label[CGROUP_LABEL_BYTES];
+	const char *owner = row_owner(row, label);
+	firing.kind =
+		text_hash(mechanism, strlen(mechanism)) * 31 + text_hash(owner, strlen(owner));
 	return rows->host->fire(rows->host, &firing);
 }
 

@@ -48,9 +48,12 @@ struct stall_watcher {
 	uint64_t n_unexplained, n_given_up;
 };
 
-static bool is_in_scope(const struct stall_watcher *watcher, const char *cgroup)
+/* The explainer has applied any scope but a slice. */
+static bool has_row(const struct stall_watcher *watcher, struct json_object *row)
 {
-	return !watcher->rule->scope[0] || cgroup_scope_covers(watcher->rule->scope, cgroup);
+	const char *scope = watcher->rule->scope;
+	return !*scope || cgroup_scope_is_named(scope) ||
+	       cgroup_scope_covers(scope, row_text(row, "cgroup"));
 }
 
 static void take_sign(struct sign_listener *listener, const struct stall_sign *sign)
@@ -60,9 +63,7 @@ static void take_sign(struct sign_listener *listener, const struct stall_sign *s
 	/* Writing a row to a slow disk must not give rise to the next. */
 	if (sign->pid == getpid() || !task_filter_has(context->filter, sign->tid))
 		return;
-	const struct task *task = task_table_find(context->tasks, sign->tid, sign->to_ns);
-	const char *cgroup = task ? task_history_at(&task->cgroups, sign->to_ns) : NULL;
-	if (is_in_scope(watcher, cgroup ?: ""))
+	if (watch_scope_has_thread(watcher->host, watcher->rule, sign->tid, sign->to_ns))
 		suspicions_add(&watcher->suspicions, sign);
 }
 
@@ -138,8 +139,12 @@ static void stall_watcher_saved(void *state, const struct save_result *result)
 	explanation->min_ns = watcher->suspicions.min_ns;
 	explanation->after_start_ns =
 		clock_minus(watcher->batch.first_ns, result->range.from_ns + LATE_NS);
-	text_copy(explanation->unit, sizeof(explanation->unit),
-		  scope[0] == '/' || text_ends_with(scope, ".slice") ? "" : scope);
+	const char *kind = cgroup_scope_is_named(scope) ? ""
+			   : scope[0] == '/'		? "cgroup="
+							: "unit=";
+	explanation->scope[0] = '\0';
+	if (*scope && !text_ends_with(scope, ".slice"))
+		snprintf(explanation->scope, sizeof(explanation->scope), "--%s%s", kind, scope);
 	watcher->phase = PHASE_EXPLAINING;
 	notice_explain(watcher->notice);
 }
@@ -147,7 +152,7 @@ static void stall_watcher_saved(void *state, const struct save_result *result)
 static void take_row(struct stall_watcher *watcher, const char *line, size_t size)
 {
 	_cleanup_row_ struct json_object *row = row_parse(line, size);
-	if (!row || !is_in_scope(watcher, row_text(row, "cgroup")))
+	if (!row || !has_row(watcher, row))
 		return;
 	if (row_number(row, "pid") == (uint64_t)getpid() && !row_number(row, "other_units"))
 		return;

@@ -73,6 +73,17 @@ static void triggers_poll(void *state)
 			triggers->watchers[i].type->poll(triggers->watchers[i].state);
 }
 
+bool watch_scope_has_thread(const struct watch_host *host, const struct rule *rule, int32_t tid,
+			    uint64_t ts_ns)
+{
+	if (!rule->scope[0])
+		return true;
+	const struct task *task = task_table_find(host->context->tasks, tid, ts_ns);
+	struct cgroup_names_storage storage;
+	struct cgroup_names names = task_names_at(task, ts_ns, &storage);
+	return cgroup_scope_has(rule->scope, task_cgroup_at(task, ts_ns), &names);
+}
+
 /* Completes what the watcher knew from the task histories, which also know those that exited. */
 static void name_victim(const struct task_table *tasks, struct firing *firing)
 {
@@ -88,6 +99,10 @@ static void name_victim(const struct task_table *tasks, struct firing *firing)
 		text_copy(firing->comm, sizeof(firing->comm), name);
 	if (cgroup && !firing->unit[0])
 		cgroup_path_unit(cgroup, firing->unit, sizeof(firing->unit));
+	struct cgroup_names_storage storage;
+	struct cgroup_names names = task_names_at(task, firing->ts_ns, &storage);
+	cgroup_names_container(&names, firing->container);
+	cgroup_names_pod(&names, firing->pod);
 }
 
 /* A protobuf string must be UTF-8. Clears *ok when memory is out. */
@@ -121,6 +136,8 @@ static int save_pending(struct triggers *triggers, struct error *err)
 		message->detail = keep_utf8(&texts, firing->detail, &ok);
 		message->victim_comm = keep_utf8(&texts, firing->comm, &ok);
 		message->victim_unit = keep_utf8(&texts, firing->unit, &ok);
+		message->victim_container = keep_utf8(&texts, firing->container, &ok);
+		message->victim_pod = keep_utf8(&texts, firing->pod, &ok);
 		message->span_id = keep_utf8(&texts, firing->span_id, &ok);
 	}
 	if (!ok)

@@ -39,11 +39,10 @@ static void set_origin(struct json_object *row, const struct stall_sign *sign)
 	row_set_text(row, "start", text);
 }
 
-static struct json_object *make_row(const struct stall_sign *sign, const char *comm,
-				    const char *cgroup, const char *why)
+static struct json_object *make_row(const struct stall_sign *sign, const struct task *task,
+				    const struct cgroup_names *names, const char *why)
 {
-	static const char *const unknown[] = { "namespace", "object", "culprit_comm",
-					       "culprit_unit", "trace" };
+	static const char *const unknown[] = { "object", "culprit_comm", "culprit_unit", "trace" };
 	struct json_object *row = json_object_new_object();
 	if (!row)
 		return NULL;
@@ -53,19 +52,15 @@ static struct json_object *make_row(const struct stall_sign *sign, const char *c
 	row_set_number(row, "duration_ns", sign->lost_ns);
 	row_set_number(row, "tid", (uint64_t)sign->tid);
 	row_set_number(row, "pid", (uint64_t)sign->pid);
-	row_set_text(row, "comm", comm);
-	row_set_text(row, "cgroup", cgroup);
-
-	char text[UNIT_NAME_BYTES + 128];
-	cgroup_path_unit(cgroup, text, UNIT_NAME_BYTES);
-	row_set_text(row, "unit", text);
-	cgroup_path_container(cgroup, text, sizeof(text));
-	row_set_text(row, "container", text);
-	cgroup_path_pod(cgroup, text, sizeof(text));
-	row_set_text(row, "pod", text);
+	row_set_text(row, "comm", task ? task_history_at(&task->names, sign->to_ns) : NULL);
+	row_set_text(row, "cgroup", task_cgroup_at(task, sign->to_ns));
+	row_set_names(row, names);
+	if (task && task->ns_pid)
+		row_set_number(row, "container_pid", (uint64_t)task->ns_pid);
 	array_foreach(key, unknown)
 		row_set_text(row, *key, NULL);
 
+	char text[384];
 	row_set_text(row, "mechanism", "unknown");
 	row_set_text(row, "confidence", "possible");
 	snprintf(text, sizeof(text), "%s; not explained, because %s",
@@ -83,18 +78,17 @@ size_t unexplained_rows(const struct task_table *tasks, struct stall_sign *signs
 	qsort(signs, n_signs, sizeof(*signs), compare_signs);
 	for (const struct stall_sign *sign = signs; sign < signs + n_signs; sign++) {
 		const struct task *task = task_table_find(tasks, sign->tid, sign->to_ns);
-		const char *comm = task ? task_history_at(&task->names, sign->to_ns) : NULL;
-		const char *cgroup =
-			(task ? task_history_at(&task->cgroups, sign->to_ns) : NULL) ?: "";
-		char unit[UNIT_NAME_BYTES];
-		cgroup_path_unit(cgroup, unit, sizeof(unit));
+		struct cgroup_names_storage storage;
+		struct cgroup_names names = task_names_at(task, sign->to_ns, &storage);
+		char labels[2][CGROUP_LABEL_BYTES];
+		const char *owner = cgroup_names_owner(&names, labels[0]) ?: "";
 
 		size_t i = 0;
-		while (i < n_rows && !text_equal(row_text(rows[i], "unit"), unit))
+		while (i < n_rows && !text_equal(row_owner(rows[i], labels[1]), owner))
 			i++;
 		if (i == UNEXPLAINED_ROWS_MAX)
 			i--;
-		else if (i == n_rows && (rows[i] = make_row(sign, comm, cgroup, why)))
+		else if (i == n_rows && (rows[i] = make_row(sign, task, &names, why)))
 			n_rows++;
 		else if (i == n_rows)
 			continue;

@@ -18,7 +18,9 @@ static void fire(struct wait_watcher *watcher, const struct rule *rule,
 		 const struct long_wait *report)
 {
 	const struct source_context *context = watcher->host->context;
-	if (!task_filter_has(context->filter, report->tid))
+	if (!task_filter_has(context->filter, report->tid) ||
+	    (cgroup_scope_is_named(rule->scope) &&
+	     !watch_scope_has_thread(watcher->host, rule, report->tid, report->ts_ns)))
 		return;
 
 	struct firing firing = firing_of(rule, report->ts_ns);
@@ -72,10 +74,12 @@ static int add_rule(struct wait_watcher *watcher, const struct rule *rule, struc
 {
 	size_t i = watcher->n_rules++;
 	watcher->rules[i] = rule;
+	/* The kernel keeps to one cgroup, and a name may stand for many. */
+	bool has_place = rule->scope[0] && !cgroup_scope_is_named(rule->scope);
 	int r = long_wait_watch_new(watcher->host->context->daemon->sched,
 				    rule->kind == RULE_RUNQ ? WAIT_RUNNABLE : WAIT_BLOCKED,
-				    rule->threshold_ns, rule->scope[0], &watcher->watches[i], err);
-	if (r < 0 || !rule->scope[0])
+				    rule->threshold_ns, has_place, &watcher->watches[i], err);
+	if (r < 0 || !has_place)
 		return r;
 
 	watcher->places[i] = calloc(1, sizeof(struct cgroup_place));

@@ -14,7 +14,7 @@ _tracectl_values() {
 	--stacks) echo fp dwarf ;;
 	--by)
 		if [[ $2 == stalls ]]; then
-			echo mechanism unit culprit host
+			echo mechanism unit container pod namespace culprit host
 		else
 			echo thread process unit container pod
 		fi

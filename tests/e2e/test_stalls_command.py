@@ -25,7 +25,7 @@ def numbers(rows):
 def test_a_stall_in_a_trace_becomes_a_row(tmp_path, tracectl):
     trace = starved(["api"], [(2000, 3500)], 6000).save(tmp_path / "t")
     [found] = stalls(tracectl, trace)
-    assert found.keys() == row(0).keys()
+    assert found.keys() == row(0).keys() | {"cgroup"}
     assert found["duration_ns"] == pytest.approx(1500 * MS, abs=MS)
     assert found["start"] == "2026-01-02T03:02:12.000000Z"
     assert [found[key] for key in ("host", "unit", "mechanism", "culprit_unit", "count")] == \

@@ -111,4 +111,4 @@ def test_no_all_clear_for_a_scope_that_fits_nobody(tmp_path, tracectl):
     machine = Machine("api")
     serve(machine, "api", 0, 1000)
     why = ask(tracectl, tmp_path, machine, "--unit", "apy")
-    assert not why["found"] and "No thread in the trace fits" in why["summary"]
+    assert not why["found"] and "Did you mean api.service?" in why["summary"]

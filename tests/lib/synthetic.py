@@ -97,9 +97,9 @@ class Trace:
         words = (str(a) if isinstance(a, int) else "x" + as_bytes(a).hex() for a in arguments)
         self.lines.append(" ".join([verb, *words]))
 
-    def task(self, tid, name, pid=None, ppid=1, ns_pid=0, cgroup=""):
-        """A task that was there from the start."""
-        self._say("task", tid, pid or tid, ppid, ns_pid, name, cgroup)
+    def task(self, tid, name, pid=None, ppid=1, ns_pid=0, cgroup="", container=""):
+        """One that was there from the start. `container` is NAME IMAGE POD NAMESPACE RUNTIME."""
+        self._say("task", tid, pid or tid, ppid, ns_pid, name, cgroup, container)
         self._say("tasks")
 
     def span(self, tid, start, end, name, provider):

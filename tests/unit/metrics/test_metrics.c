@@ -27,7 +27,7 @@ static uint32_t slot_of_unit(struct fixture *fixture, unsigned number, uint64_t 
 {
 	char path[64];
 	snprintf(path, sizeof(path), "/system.slice/u%u.service", number);
-	return unit_table_slot(&fixture->table, path, now_ns);
+	return unit_table_slot(&fixture->table, path, NULL, now_ns);
 }
 
 static size_t count_in_metrics(struct fixture *fixture, const char *words)
@@ -68,7 +68,7 @@ static void a_slot_outlasts_a_restart_and_is_clean_when_reused(void **state)
 {
 	struct fixture *fixture = *state;
 	uint32_t first = slot_of_unit(fixture, 1, 0);
-	assert_int_equal(unit_table_slot(&fixture->table, "/system.slice/u1.service/sub", 0),
+	assert_int_equal(unit_table_slot(&fixture->table, "/system.slice/u1.service/sub", NULL, 0),
 			 first);
 	fixture->counts[first].waited_ns = fixture->counts[SLOT_KERNEL].behind_ns[first] = 5;
 

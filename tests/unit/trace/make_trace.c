@@ -90,7 +90,7 @@ static void do_catalog(struct maker *maker, const struct argument *a)
 	write_meta(maker);
 }
 
-/* TID PID PPID NS_PID NAME CGROUP */
+/* TID PID PPID NS_PID NAME CGROUP PACKED_CONTAINER */
 static void do_task(struct maker *maker, const struct argument *a)
 {
 	struct task *task = task_table_add(maker->tasks, (int32_t)a[0].number, 0);
@@ -98,7 +98,9 @@ static void do_task(struct maker *maker, const struct argument *a)
 	task->ppid = (int32_t)a[2].number;
 	task->ns_pid = (int32_t)a[3].number;
 	check(maker, task_table_set_name(maker->tasks, task, 0, a[4].bytes));
-	check(maker, task_table_set_cgroup(maker->tasks, task, 0, a[5].bytes));
+	struct task_label cgroup = { 0, a[5].bytes, *a[6].bytes ? a[6].bytes : NULL };
+	check(maker,
+	      task_table_set_label(maker->tasks, task, &task->cgroups, cgroup, TASK_LABELS_MAX));
 }
 
 /* CPU PAGE COUNT STEP_NS: the page COUNT times, each STEP_NS later; then the chunk ends. */

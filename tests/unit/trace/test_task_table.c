@@ -168,35 +168,37 @@ static void later_records_add_to_earlier_ones(void **state)
 		       "damaged");
 }
 
-static void cgroup_paths_name_units_and_containers(void **state)
+static const char *name_late(const char *path, void *userdata)
 {
-	static const struct {
-		const char *path, *unit, *container;
-	} rows[] = {
-		{ NULL, "", "" },
-		{ "/", "", "" },
-		{ "/system.slice", "", "" },
-		{ "/init.scope", "init.scope", "" },
-		{ "/system.slice/api.service/workers", "api.service", "" },
-		{ "/system.slice/_cpu.service", "cpu.service", "" },
-		{ "/user.slice/user@1000.service/app.slice/x.service", "user@1000.service", "" },
-		{ "/system.slice/docker-" ID ".scope", "docker-" ID ".scope", ID },
-		{ "/docker/" ID, "", ID },
-		{ "/kubepods/besteffort/pod1/" ID "/sub", "", ID },
-		{ "/kubepods.slice:cri-containerd:" ID, "", ID },
-		{ "/libpod-conmon-" ID ".scope", "libpod-conmon-" ID ".scope", "" },
-		{ "/lxc.payload.web/init.scope", "init.scope", "web" },
-		{ "/machine.slice/systemd-nspawn@db.service/payload", "systemd-nspawn@db.service",
-		  "db" },
-	};
-	array_foreach(row, rows) {
-		char text[128];
-		assert_int_equal(cgroup_path_unit(row->path, text, sizeof(text)), !!*row->unit);
-		assert_string_equal(text, row->unit);
-		assert_int_equal(cgroup_path_container(row->path, text, sizeof(text)),
-				 !!*row->container);
-		assert_string_equal(text, row->container);
-	}
+	return cgroup_path_is_in_container(path) ? *(const char **)userdata : NULL;
+}
+
+static const char *container_at(struct task_table *table, int32_t tid, uint64_t ts_ns)
+{
+	return task_cgroup_label_at(task_table_find(table, tid, ts_ns), ts_ns).container ?: "";
+}
+
+static void a_name_that_comes_late_reaches_the_file(void **state)
+{
+	const char *known = NULL;
+	task_table_set_namer(*state, name_late, &known);
+	struct task *task = task_table_add(*state, 500, 10);
+	assert_int_equal(task_table_set_cgroup(*state, task, 10, "/docker/" ID), 0);
+	_cleanup_buffer_ struct buffer packets = { 0 };
+	task_put_packets(task, 0, &packets);
+
+	known = "web nginx:1   docker";
+	task->changed = 0;
+	task_table_name_containers(*state, 0);
+	assert_true(task->changed);
+	known = "renamed nginx:1   docker";
+	task_table_name_containers(*state, 0);
+	task_table_forget(*state, 20);
+	task_put_packets(task, 0, &packets);
+
+	_cleanup_(task_table_freep) struct task_table *loaded = task_table_new();
+	assert_ok(task_table_load(loaded, reader_over(packets.data, packets.size), &err));
+	assert_string_equal(container_at(loaded, 500, 10), "web nginx:1   docker");
 }
 
 #define table_test(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -211,7 +213,7 @@ int main(void)
 		table_test(a_name_that_is_forgotten_is_unknown_not_wrong),
 		table_test(a_visitor_removes_any_of_the_lives),
 		table_test(later_records_add_to_earlier_ones),
-		cmocka_unit_test(cgroup_paths_name_units_and_containers),
+		table_test(a_name_that_comes_late_reaches_the_file),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,7 @@
+daemon_sources += files(
+  'cgroup_watch.c',
+  'containers.c',
+  'host_files.c',
+  'runtime_formats.c',
+  'runtimes.c',
+)
