@@ -1,1 +1,1 @@
-daemon_sources += files('memlog.c', 'ring.c', 'spool.c')
+daemon_sources += files('memlog.c', 'ring.c', 'spool.c', 'spool_quota.c', 'spool_writing.c')
