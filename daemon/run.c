@@ -21,6 +21,7 @@
 #include "daemon/jobs/jobs.h"
 #include "daemon/metrics/metrics.h"
 #include "daemon/notice/notice.h"
+#include "daemon/output/queues.h"
 #include "daemon/perf/binary_store.h"
 #include "daemon/scheduler/scheduler.h"
 #include "daemon/session/configured.h"
@@ -35,10 +36,6 @@
 #define HEAP_KEPT_BYTES (8 * MIB)
 #define TRIM_INTERVAL_NS (30 * NS_PER_S)
 #define TICK_ACCURACY_US 1000
-/* How long a stop waits for files being written, and then for their threads to give up. */
-#define OUTPUTS_GRACE_NS (20 * NS_PER_S)
-#define OUTPUTS_ABORT_NS (5 * NS_PER_S)
-#define WAIT_STEP_US 100000
 
 /* They start in this order, before any session, and are freed in the opposite one. */
 static const struct daemon_service *const services[] = {
@@ -66,7 +63,7 @@ static int on_tick(sd_event_source *source, uint64_t due_us, void *userdata)
 	if (hotplug_poll(daemon))
 		sessions_cpus_changed(daemon);
 	uint64_t interval_ns = sessions_tick(daemon);
-	outputs_enforce_limits(daemon);
+	outputs_tick(daemon);
 	tracefs_tick(daemon->tracefs);
 	trim_heap(daemon);
 
@@ -195,6 +192,8 @@ static int start_machinery(struct daemon *daemon, int private_fd, struct error *
 
 	struct drain_setup drain = { daemon->online_cpus, daemon->config->use_io_uring };
 	r = drain_new(&drain, &daemon->drain, err);
+	if (r == 0)
+		r = output_queues_start(daemon, err);
 	daemon->read_status = read_status;
 	return r < 0 ? r : services_start(daemon, services, ARRAY_SIZE(services), err);
 }
@@ -213,8 +212,6 @@ static int start(struct daemon *daemon, int private_fd, struct error *err)
 	if (proc_shows_host_pids() && !proc_shows_host_cgroups())
 		log_warning("tracedd runs in a cgroup namespace, so units, containers and pods may "
 			    "be misnamed; start it with --host-cgroups");
-	if (!daemon->is_private)
-		spool_tidy(daemon->spool);
 	sessions_adopt(daemon);
 	tracefs_reclaim(daemon->tracefs);
 	if (!use_defaults)
@@ -229,32 +226,17 @@ static int start(struct daemon *daemon, int private_fd, struct error *err)
 	return EXIT_SUCCESS;
 }
 
-static void await_outputs(struct daemon *daemon, uint64_t patience_ns)
-{
-	uint64_t until_ns = clock_boot_ns() + patience_ns;
-	while (daemon->outputs && clock_boot_ns() < until_ns)
-		if (sd_event_run(daemon->loop, WAIT_STEP_US) < 0)
-			break;
-}
-
-static void finish_outputs(struct daemon *daemon)
-{
-	await_outputs(daemon, OUTPUTS_GRACE_NS);
-	outputs_abort(daemon, "tracedd had to stop before the trace was written");
-	await_outputs(daemon, OUTPUTS_ABORT_NS);
-}
-
 /* Sessions that are handed over go on draining while slow readers are waited for. */
 static void end_sessions(struct daemon *daemon)
 {
 	control_stop_accepting(daemon->control);
 	sessions_shut_down(daemon);
-	finish_outputs(daemon);
+	outputs_finish(daemon);
 	if (daemon->teardown == TEARDOWN_STOP)
 		return;
 
 	sessions_hand_over(daemon);
-	await_outputs(daemon, OUTPUTS_ABORT_NS);
+	outputs_finish(daemon);
 }
 
 static void free_all(struct daemon *daemon, enum teardown how)
@@ -262,15 +244,14 @@ static void free_all(struct daemon *daemon, enum teardown how)
 	control_free(take_ptr(daemon->control), how);
 	while (daemon->sessions)
 		session_free(daemon->sessions, how);
-	/* A thread that the kernel holds in a write still uses what follows. */
-	if (daemon->outputs)
-		return;
-
 	services_free(daemon, how);
 	drain_free(daemon->drain);
-	spool_free(daemon->spool);
+	/* A job that the kernel holds in a write still uses these. */
+	if (output_queues_finish(daemon) && !daemon->outputs) {
+		spool_free(daemon->spool);
+		budget_free(daemon->budget);
+	}
 	sched_object_free(daemon->sched);
-	budget_free(daemon->budget);
 	tracefs_free(daemon->tracefs);
 	jobs_free(daemon->jobs);
 	sd_event_source_disable_unref(daemon->tick);

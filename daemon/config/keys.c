@@ -41,6 +41,7 @@ static const struct daemon_key daemon_keys[] = {
 	{ "MaxRate", KEY_COUNT, AT(max_rate) },
 	{ "SpoolSize", KEY_SIZE, AT(spool_bytes), 4 * GIB, 4 * KIB },
 	{ "SpoolKeepFree", KEY_SIZE, AT(spool_free_bytes), 512 * MIB },
+	{ "SaveOnStop", KEY_TIME, AT(save_on_stop_ns), 600 * NS_PER_S },
 	{ "BinaryStoreSize", KEY_SIZE, AT(binary_store_bytes), GIB },
 	{ "SpanRate", KEY_COUNT, AT(span_rate), 100000, 1 },
 	{ "StallLogSize", KEY_SIZE, AT(stall_log_bytes), 64 * MIB, 64 * KIB },

@@ -7,7 +7,7 @@
 
 static bool is_waiting(const struct connection *connection)
 {
-	return connection->waiter.session || connection->waiter.output;
+	return connection->waiter.session || connection->waiter.output || connection->waiter.job;
 }
 
 void connection_free(struct connection *connection)

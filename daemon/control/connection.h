@@ -55,8 +55,13 @@ _must_check_ int request_handle(struct connection *connection, const Tracedd__Re
 /* queries.c: the requests that change nothing. */
 typedef int request_handler(struct connection *connection, const Tracedd__Request *request,
 			    struct error *err);
-request_handler query_status, query_list, query_fetch, query_events, query_metrics, query_doctor,
-	query_stall_log;
+request_handler query_status, query_events, query_metrics, query_doctor, query_stall_log;
+
+/* spool_queries.c: those that read the spool, and are answered later. */
+request_handler query_list, query_fetch;
+/* If no other user has traces under the name that `start` asks for, `then` gets the request. */
+_must_check_ int spool_check_start(struct connection *connection, const Tracedd__Request *request,
+				   request_handler *then, struct error *err);
 
 /* The session with this name, if the client may see it. */
 _must_check_ int request_find_session(struct connection *connection, const char *name,

@@ -1,20 +1,16 @@
 /* The requests that change nothing. */
-#include <limits.h>
-
-#include "common/base/text.h"
+#include "common/base/wire.h"
 #include "common/control/session_options.h"
-#include "common/trace/trace_file.h"
 #include "daemon/control/connection.h"
 #include "daemon/core/services.h"
 #include "daemon/ftrace/tracefs.h"
-#include "daemon/session/policy.h"
+#include "daemon/source/event_set.h"
 #include "daemon/stall_log/stall_log.h"
 
-/* The field of both SavedList and EventList. */
+/* The field of EventList. */
 enum {
 	LIST_ITEMS = 1
 };
-#define LISTED_MAX_BYTES (CONTROL_RESPONSE_MAX_BYTES / 2)
 
 int query_status(struct connection *connection, const Tracedd__Request *request, struct error *err)
 {
@@ -29,85 +25,6 @@ int query_status(struct connection *connection, const Tracedd__Request *request,
 	if (!status)
 		return error_no_memory(err);
 	connection_answer(connection, RESPONSE(STATUS, status, status), -1);
-	return 0;
-}
-
-/* Returns a descriptor of a saved trace that the client may read. */
-static int open_saved(struct connection *connection, const char *id, Tracedd__Header **ret_header,
-		      struct error *err)
-{
-	_cleanup_close_ int fd = spool_open(connection->daemon->spool, id, err);
-	int r = fd < 0 ? fd : trace_file_read_header(fd, ret_header, err);
-	if (r < 0)
-		return r;
-	if (!policy_may_read(*ret_header, connection->user))
-		return error_say(err, -EPERM, "the trace %s belongs to another user; use sudo", id);
-	return take_fd(fd);
-}
-
-static void put_saved(struct connection *connection, const struct spool_file *file,
-		      struct buffer *out)
-{
-	_cleanup_message_ Tracedd__Header *header = NULL;
-	_cleanup_close_ int fd = open_saved(connection, file->id, &header, NULL);
-	if (fd < 0 || !header->clocks || !header->spec)
-		return;
-
-	char path[PATH_MAX];
-	spool_path(connection->daemon->spool, file->id, path, sizeof(path));
-	uint64_t boot_realtime_ns = header->clocks->realtime_ns - header->clocks->boot_ns;
-
-	Tracedd__Saved saved = TRACEDD__SAVED__INIT;
-	saved.id = (char *)file->id;
-	saved.session = header->spec->name;
-	saved.path = path;
-	saved.bytes = file->size_bytes;
-	saved.start_realtime_ns = boot_realtime_ns + header->start_ns;
-	saved.end_realtime_ns = boot_realtime_ns + header->end_ns;
-	saved.reason = header->reason;
-	saved.firings = header->firings;
-	saved.n_firings = header->n_firings;
-	wire_put_message(out, LIST_ITEMS, &saved.base);
-}
-
-int query_list(struct connection *connection, const Tracedd__Request *request, struct error *err)
-{
-	const char *name = request->list->name;
-	_cleanup_(spool_listing_deinit) struct spool_listing listing = { 0 };
-	int r = spool_list(connection->daemon->spool, name[0] ? name : NULL, &listing, err);
-	if (r < 0)
-		return r;
-	if (name[0] && listing.n_files == 0 && !session_find(connection->daemon, name))
-		connection_warn(connection, "there is no session '%.64s'", name);
-
-	_cleanup_buffer_ struct buffer out = { 0 };
-	size_t i = 0;
-	for (; i < listing.n_files && out.size < LISTED_MAX_BYTES; i++)
-		put_saved(connection, &listing.files[i], &out);
-	if (i < listing.n_files)
-		connection_warn(connection, "%zu more traces are not listed; name one session",
-				listing.n_files - i);
-
-	_cleanup_message_ Tracedd__SavedList *list =
-		out.failed ? NULL : tracedd__saved_list__unpack(NULL, out.size, out.data);
-	if (!list)
-		return error_no_memory(err);
-	connection_answer(connection, RESPONSE(LIST, list, list), -1);
-	return 0;
-}
-
-int query_fetch(struct connection *connection, const Tracedd__Request *request, struct error *err)
-{
-	_cleanup_message_ Tracedd__Header *header = NULL;
-	_cleanup_close_ int fd = open_saved(connection, request->fetch->id, &header, err);
-	if (fd < 0)
-		return fd;
-
-	lseek(fd, 0, SEEK_SET);
-	log_info("fetch %s by uid %u (pid %d)", request->fetch->id, connection->user,
-		 connection->pid);
-	connection_answer(connection, RESPONSE(DONE, done, &(Tracedd__Empty)TRACEDD__EMPTY__INIT),
-			  fd);
 	return 0;
 }
 

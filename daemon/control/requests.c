@@ -6,6 +6,7 @@
 #include "common/base/text.h"
 #include "common/control/session_options.h"
 #include "daemon/control/connection.h"
+#include "daemon/session/policy.h"
 
 #define DEFAULT_SESSION "flight"
 /* "-10min" is read a moment after it was typed. */
@@ -50,6 +51,9 @@ static void on_progress(struct waiter *waiter, const struct session *session)
 static void explain_shortfall(struct connection *connection, const struct output_result *result)
 {
 	uint64_t asked_ns = connection->asked_from_ns;
+	if (result->has_skipped_spool)
+		connection_warn(connection, "the spool's disk does not answer, so the saved traces "
+					    "are left out");
 	if (asked_ns && result->range.from_ns > asked_ns + SHORTFALL_SLACK_NS)
 		connection_warn(
 			connection,
@@ -134,14 +138,27 @@ static int handle_record(struct connection *connection, const Tracedd__Request *
 	return wanted.output_fd < 0 ? wanted.output_fd : start_session(connection, &wanted, err);
 }
 
+static int start_named(struct connection *connection, const Tracedd__Request *request,
+		       struct error *err)
+{
+	return start_session(
+		connection,
+		&(struct session_request){ .spec = request->start->spec, .output_fd = -1 }, err);
+}
+
 static int handle_start(struct connection *connection, const Tracedd__Request *request,
 			struct error *err)
 {
 	if (connection->daemon->is_private)
 		return error_say(err, -ENOTSUP, "a private daemon keeps no named session");
-	return start_session(
-		connection,
-		&(struct session_request){ .spec = request->start->spec, .output_fd = -1 }, err);
+
+	/* What is refused anyway need not wait for the spool. Probes are for root alone. */
+	const Tracedd__SessionSpec *spec = request->start->spec;
+	struct session_request wanted = { spec, connection->user, connection->pid };
+	if (connection->user == 0 || !spec || !session_name_is_valid(spec->name) ||
+	    spec->n_uprobes > 0 || policy_check_admission(connection->daemon, &wanted, NULL) < 0)
+		return start_named(connection, request, err);
+	return spool_check_start(connection, request, start_named, err);
 }
 
 /* The recording may have ended by itself a moment ago, so there need not be one. */
@@ -239,7 +256,7 @@ static int handle_trigger(struct connection *connection, const Tracedd__Request 
 	struct session *session;
 	int r = request_find_session(connection, request->trigger->name, &session, err);
 	if (r == 0)
-		r = session_trigger(session, request->trigger->reason, err);
+		r = session_trigger(session, connection->user, request->trigger->reason, err);
 	if (r < 0)
 		return r;
 

@@ -47,6 +47,27 @@ static int check(uint64_t bytes, uint64_t used, uint64_t limit, const char *what
 			 format_size(limit).text, key);
 }
 
+uint64_t budget_members_share(uint64_t limit, uint64_t used_by_root)
+{
+	uint64_t left = limit - MIN(limit, used_by_root);
+	return left - left / 4 - (left % 4 != 0);
+}
+
+static int check_members(const struct budget *budget, uint64_t bytes, const char *what,
+			 struct error *err)
+{
+	uint64_t roots = sum(budget, &(uid_t){ 0 }), used = sum(budget, NULL) - roots;
+	uint64_t limit = budget_members_share((*budget->config)->memory_budget_bytes, roots);
+	if (used <= limit && bytes <= limit - used)
+		return 0;
+	return error_say(err, -EDQUOT,
+			 "%s would take %s, but users other than root have %s of the %s that they "
+			 "may take together; ask for less, stop a session, or have MemoryBudget= "
+			 "raised in tracedd.conf",
+			 what, format_size(bytes).text, format_size(used).text,
+			 format_size(limit).text);
+}
+
 void charge_force(struct charge *charge, uint64_t bytes)
 {
 	if (charge->bytes == 0 && bytes > 0) {
@@ -68,6 +89,8 @@ int charge_add(struct charge *charge, uint64_t bytes, const char *what, struct e
 	if (r == 0 && charge->user != 0)
 		r = check(bytes, sum(budget, &charge->user), config->user_memory_budget_bytes, what,
 			  "UserMemoryBudget=", err);
+	if (r == 0 && charge->user != 0)
+		r = check_members(budget, bytes, what, err);
 	if (r == 0)
 		charge_force(charge, bytes);
 	return r;

@@ -22,6 +22,9 @@ struct budget *budget_new(struct config *const *config);
 void budget_free(struct budget *budget);
 uint64_t budget_used_bytes(const struct budget *budget);
 
+/* How much of a limit all other users together may take: three quarters of what root leaves. */
+uint64_t budget_members_share(uint64_t limit, uint64_t used_by_root);
+
 /* Grows a charge, or refuses with the numbers. `what` names the use, as in "the ring". */
 _must_check_ int charge_add(struct charge *charge, uint64_t bytes, const char *what,
 			    struct error *err);

@@ -39,6 +39,7 @@ struct daemon {
 	struct control *control;
 	struct session *sessions; /* linked by `next` */
 	struct output *outputs; /* the files being written */
+	struct output_queues *output_queues;
 
 	sd_event_source *tick;
 	uint64_t trimmed_ns; /* when free heap last went back to the kernel */

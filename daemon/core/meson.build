@@ -1,4 +1,5 @@
 daemon_sources += files(
+  'apart.c',
   'budget.c', 'daemon.c',
   'container.c',
   'exposition.c',

@@ -15,6 +15,7 @@ struct config {
 	uint64_t max_rate; /* MaxRate=, a ceiling for every session; 0 is none */
 	uint64_t spool_bytes; /* SpoolSize=4G, over all sessions */
 	uint64_t spool_free_bytes; /* SpoolKeepFree=512M */
+	uint64_t save_on_stop_ns; /* SaveOnStop=10min of each ring; 0 is none */
 	uint64_t binary_store_bytes; /* BinaryStoreSize=1G */
 	uint64_t span_rate; /* SpanRate=100000 a second, for each user */
 	uint64_t stall_log_bytes, stall_log_ns; /* StallLogSize=64M, StallLogTime=90d */

@@ -1,12 +1,14 @@
 #include "daemon/output/copier.h"
 
+#include <sys/stat.h>
+
 #include "daemon/output/history.h"
 
 static int open_in_spool(struct copier *copier, const struct history *history, struct error *err)
 {
 	const struct output_plan *plan = copier->plan;
 	uint64_t size_bytes = plan->catalog.size;
-	for (uint64_t at = plan->from_offset; at < plan->end_offset;) {
+	for (uint64_t at = copier->at; at < plan->end_offset;) {
 		struct memlog_entry entry;
 		int r = memlog_peek(&plan->ring->log, at, &entry, err);
 		if (r < 0)
@@ -21,7 +23,8 @@ static int open_in_spool(struct copier *copier, const struct history *history, s
 		if (history->pieces[i].range.from_ns < history->pieces[i].range.to_ns)
 			size.copied_bytes += history->pieces[i].size_bytes;
 
-	copier->fd = spool_begin(copier->spool, plan->spool_id, plan->spool_mode, size,
+	copier->has_reserved = true;
+	copier->fd = spool_begin(copier->reader->spool, plan->spool_id, plan->spool_mode, size,
 				 &plan->spool_limits, err);
 	return MIN(copier->fd, 0);
 }
@@ -47,12 +50,70 @@ static int write_opening(struct copier *copier, struct error *err)
 	return r;
 }
 
+/* So that a file which has to wait pins only its own stretch. */
+static int skip_earlier_entries(struct copier *copier, struct error *err)
+{
+	const struct output_plan *plan = copier->plan;
+	uint64_t end_offset = plan->end_offset == UINT64_MAX ? 0 : plan->end_offset;
+	if (plan->unseen_offset)
+		end_offset = MIN(end_offset, plan->unseen_offset);
+
+	for (copier->at = atomic_load(&copier->pin->at); copier->at < end_offset;) {
+		struct memlog_entry entry;
+		int r = memlog_peek(&plan->ring->log, copier->at, &entry, err);
+		if (r < 0)
+			return r;
+		if (entry.label.end_ns >= plan->range.from_ns)
+			break;
+		copier->at = entry.next_offset;
+	}
+	atomic_store(&copier->pin->at, copier->at);
+	return 0;
+}
+
+static bool find_existing(struct copier *copier)
+{
+	const struct output_plan *plan = copier->plan;
+	_cleanup_close_ int fd = spool_open(copier->reader->spool, plan->spool_id, NULL);
+	struct stat status;
+	if (fd < 0 || fstat(fd, &status) < 0)
+		return false;
+	copier->result->existed = true;
+	copier->result->range = plan->range;
+	copier->result->totals.size_bytes = (uint64_t)status.st_size;
+	return true;
+}
+
+static int find_history(struct copier *copier, struct history *history, struct error *err)
+{
+	const struct output_plan *plan = copier->plan;
+	struct spool *spool = copier->reader->spool;
+	struct time_range earlier = plan->earlier;
+	if (earlier.from_ns < earlier.to_ns)
+		plan->header->start_ns = earlier.to_ns; /* an earlier try may have moved it */
+	if (earlier.from_ns < earlier.to_ns && spool_hangs(spool, NULL)) {
+		if (plan->range.from_ns == plan->range.to_ns)
+			return error_prefix(err, spool_hang_error(spool, err),
+					    "that time has left the ring");
+		copier->result->has_skipped_spool = true;
+		earlier.from_ns = earlier.to_ns;
+	}
+	return history_find(history, copier->reader, plan->header, earlier, plan->rotated_ns, err);
+}
+
 int copier_begin(struct copier *copier, struct error *err)
 {
 	const struct output_plan *plan = copier->plan;
+	if (atomic_load(copier->aborted))
+		return error_say(err, -ECANCELED, "writing was cancelled");
+	int r = skip_earlier_entries(copier, err);
+	if (r < 0 || (plan->may_exist && find_existing(copier)))
+		return r;
+
 	_cleanup_(history_deinit) struct history history = { 0 };
-	int r = history_find(&history, copier->spool, plan->header, plan->earlier, plan->rotated_ns,
-			     err);
+	r = find_history(copier, &history, err);
+	if (r == 0 && atomic_load(copier->aborted))
+		r = error_say(err, -ECANCELED, "writing was cancelled");
 	if (r < 0)
 		return r;
 	if (history.n_pieces == 0 && plan->earlier.from_ns < plan->earlier.to_ns &&
@@ -100,17 +161,19 @@ static int copy_entry(struct copier *copier, const struct memlog_entry *entry, s
 
 static int copy_ring(struct copier *copier, uint64_t end_offset, struct error *err)
 {
-	for (uint64_t at; (at = atomic_load(&copier->pin->at)) < end_offset;) {
+	while (copier->at < end_offset) {
 		if (atomic_load(copier->aborted))
 			return error_say(err, -ECANCELED, "writing was cancelled");
 
 		struct memlog_entry entry;
-		int r = memlog_peek(&copier->plan->ring->log, at, &entry, err);
+		int r = memlog_peek(&copier->plan->ring->log, copier->at, &entry, err);
 		if (r == 0)
 			r = copy_entry(copier, &entry, err);
 		if (r < 0)
 			return r;
-		atomic_store(&copier->pin->at, entry.next_offset);
+		copier->at = entry.next_offset;
+		if (!copier->plan->retry_until_ns)
+			atomic_store(&copier->pin->at, copier->at);
 	}
 	return 0;
 }
@@ -156,11 +219,11 @@ int copier_write(struct copier *copier, const struct output_batch *batch, struct
 int copier_end(struct copier *copier, int code, struct error *err)
 {
 	const char *id = copier->plan->spool_id;
-	if (id[0] && code == 0)
-		code = spool_commit(copier->spool, id, copier->fd, &copier->plan->spool_limits,
-				    err);
-	if (id[0] && code < 0)
-		spool_abort(copier->spool, id);
+	struct spool *spool = copier->reader->spool;
+	if (copier->has_reserved && code == 0)
+		code = spool_commit(spool, id, copier->fd, &copier->plan->spool_limits, err);
+	if (copier->has_reserved && code < 0 && !atomic_load(copier->keeps_part))
+		spool_abort(spool, id);
 
 	if (copier->writer)
 		copier->result->totals = *trace_writer_totals(copier->writer);

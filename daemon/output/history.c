@@ -52,11 +52,12 @@ static void share_out(struct history *history, struct time_range range)
 	history->n_pieces = n_kept;
 }
 
-int history_find(struct history *history, const struct spool *spool, const Tracedd__Header *header,
-		 struct time_range range, uint64_t rotated_ns, struct error *err)
+int history_find(struct history *history, struct spool_reader *reader,
+		 const Tracedd__Header *header, struct time_range range, uint64_t rotated_ns,
+		 struct error *err)
 {
 	*history = (struct history){
-		.spool = spool,
+		.reader = reader,
 		.end_ns = range.to_ns,
 		.late_from_ns = range.to_ns,
 	};
@@ -64,7 +65,9 @@ int history_find(struct history *history, const struct spool *spool, const Trace
 		return 0;
 
 	_cleanup_(spool_listing_deinit) struct spool_listing listing = { 0 };
-	int r = spool_list(spool, header->spec->name, &listing, err);
+	spool_reader_step(reader);
+	int r = spool_list(reader->spool, header->spec->name, &listing, err);
+	spool_reader_rest(reader);
 	if (r < 0)
 		return r;
 	if (!array_reserve(history->pieces, history->capacity, listing.n_files))
@@ -73,7 +76,9 @@ int history_find(struct history *history, const struct spool *spool, const Trace
 	for (size_t i = 0; i < listing.n_files; i++) {
 		struct history_piece piece = { .size_bytes = listing.files[i].size_bytes };
 		text_copy(piece.id, sizeof(piece.id), listing.files[i].id);
-		describe(spool, &header->session_id, &piece);
+		spool_reader_step(reader);
+		describe(reader->spool, &header->session_id, &piece);
+		spool_reader_rest(reader);
 		if (!piece.is_rotated || piece.range.to_ns <= rotated_ns)
 			history->pieces[history->n_pieces++] = piece;
 	}
@@ -124,8 +129,8 @@ static bool has_wanted(const struct trace_file *file, struct time_range range)
 	return false;
 }
 
-static int write_piece(const struct trace_file *file, struct time_range range,
-		       struct trace_writer *writer, struct error *err)
+static int write_piece(struct spool_reader *reader, const struct trace_file *file,
+		       struct time_range range, struct trace_writer *writer, struct error *err)
 {
 	if (!has_wanted(file, range))
 		return 0;
@@ -140,12 +145,25 @@ static int write_piece(const struct trace_file *file, struct time_range range,
 		const struct chunk_info *info = &file->chunks[i].info;
 		if (!is_wanted(info, range))
 			continue;
+		spool_reader_step(reader);
 		r = trace_file_read_sealed(file, i, &bytes, err);
+		spool_reader_rest(reader);
 		if (r == 0)
 			r = trace_writer_add_range(writer, file->catalog, info, bytes.data,
 						   bytes.size, range, err);
 	}
 	return r;
+}
+
+static struct trace_file *open_piece(struct spool_reader *reader, const char *id)
+{
+	struct trace_file *file = NULL;
+	spool_reader_step(reader);
+	_cleanup_close_ int fd = spool_open(reader->spool, id, NULL);
+	if (fd >= 0 && trace_file_open_fd(fd, &file, NULL) < 0)
+		file = NULL;
+	spool_reader_rest(reader);
+	return file;
 }
 
 int history_write(struct history *history, struct trace_writer *writer, const atomic_bool *aborted,
@@ -160,9 +178,9 @@ int history_write(struct history *history, struct trace_writer *writer, const at
 			return error_say(err, -ECANCELED, "writing was cancelled");
 
 		struct time_range range = history->pieces[i].range;
-		_cleanup_close_ int fd = spool_open(history->spool, history->pieces[i].id, NULL);
-		_cleanup_(trace_file_freep) struct trace_file *file = NULL;
-		if (fd < 0 || trace_file_open_fd(fd, &file, NULL) < 0)
+		_cleanup_(trace_file_freep) struct trace_file *file =
+			open_piece(history->reader, history->pieces[i].id);
+		if (!file)
 			continue; /* the quota has taken it meanwhile */
 
 		int r = write_hole(history, writer, done_ns, range.from_ns, err);
@@ -172,7 +190,7 @@ int history_write(struct history *history, struct trace_writer *writer, const at
 		else
 			history->late_from_ns = range.to_ns;
 		if (r == 0)
-			r = write_piece(file, range, writer, err);
+			r = write_piece(history->reader, file, range, writer, err);
 		if (r < 0)
 			return r;
 		done_ns = range.to_ns;

@@ -14,7 +14,7 @@ struct history_piece {
 };
 
 struct history {
-	const struct spool *spool;
+	struct spool_reader *reader;
 	struct history_piece *pieces; /* in time order, and never overlapping */
 	size_t n_pieces, capacity;
 	uint64_t end_ns;
@@ -24,7 +24,7 @@ struct history {
 };
 
 /* `header` names the session and its run. Files rotated after `rotated_ns` are left out. */
-_must_check_ int history_find(struct history *history, const struct spool *spool,
+_must_check_ int history_find(struct history *history, struct spool_reader *reader,
 			      const Tracedd__Header *header, struct time_range range,
 			      uint64_t rotated_ns, struct error *err);
 /* Marks as gaps the times that no saved trace covers. */

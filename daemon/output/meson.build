@@ -1,1 +1,1 @@
-daemon_sources += files('copier.c', 'history.c', 'output.c', 'saved.c')
+daemon_sources += files('copier.c', 'history.c', 'output.c', 'queues.c', 'saved.c')

@@ -4,17 +4,19 @@
 #include <linux/magic.h>
 #include <pthread.h>
 #include <signal.h>
-#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
 #include "common/base/clock.h"
+#include "common/base/log.h"
 #include "common/base/quantity.h"
 #include "common/base/wire.h"
+#include "daemon/core/apart.h"
 #include "daemon/core/budget.h"
 #include "daemon/output/copier.h"
+#include "daemon/output/queues.h"
 #include "daemon/output/saved.h"
 
 /* Breaks a thread out of a write that blocks. */
@@ -22,8 +24,18 @@
 /* A thread, its buffers and a compressor. */
 #define OUTPUT_BYTES (2 * MIB)
 #define MEMORY_DEVICE_MAJOR 1
+/* The pause between two tries grows by this much each time. */
+#define RETRY_STEP_NS (2 * NS_PER_S)
+#define RETRY_PAUSE_MAX_NS (10 * NS_PER_S)
+/* How long a stop waits for a file, a restart for one that is stored, and then either for its job.
+ */
+#define GRACE_NS (20 * NS_PER_S)
+#define STORED_GRACE_NS (2 * NS_PER_S)
+#define ABORT_NS NS_PER_S
+#define WAIT_STEP_US 100000
 
 struct output {
+	struct job job; /* one try */
 	struct daemon *daemon;
 	struct output *next;
 	struct output_plan plan;
@@ -31,19 +43,20 @@ struct output {
 	struct charge charge;
 	output_handler handler;
 	void *userdata;
-	struct error abort_reason;
+	struct error abort_reason, last_failure;
+	unsigned n_failures;
+	uint64_t retry_ns; /* 0 unless it waits for the next try */
+	uint64_t stop_by_ns; /* 0 until the daemon stops */
 
-	pthread_t thread;
-	int ended_fd;
-	sd_event_source *ended;
-
-	pthread_mutex_t lock; /* for the next three */
+	pthread_mutex_t lock; /* for the next five */
 	pthread_cond_t fed;
 	struct output_batch pending;
 	bool has_pending;
-	atomic_bool aborted;
+	pid_t writer_pid, writer_tid; /* 0 while nobody writes */
+	atomic_bool aborted, keeps_part;
 
-	struct output_result result; /* the thread's, until it is joined */
+	struct spool_reader reader;
+	struct output_result result; /* the job's, until it is done */
 };
 
 Tracedd__Clocks output_read_clocks(void)
@@ -99,38 +112,72 @@ static int take_batch(struct output *output, struct output_batch *batch)
 	while (!output->has_pending && !output->aborted)
 		pthread_cond_wait(&output->fed, &output->lock);
 	*batch = output->pending;
-	output->pending = (struct output_batch){ 0 };
-	output->has_pending = false;
+	if (output->plan.retry_until_ns) {
+		/* Its only batch stays, for the next try. */
+		batch->meta = (struct buffer){ .failed = output->pending.meta.failed };
+		buffer_put(&batch->meta, output->pending.meta.data, output->pending.meta.size);
+	} else {
+		output->pending = (struct output_batch){ 0 };
+		output->has_pending = false;
+	}
 	int r = output->aborted ? -ECANCELED : 0;
 	pthread_mutex_unlock(&output->lock);
 	return r;
 }
 
-static void *output_main(void *userdata)
+static void set_writer(struct output *output, pid_t pid, pid_t tid)
 {
-	struct output *output = userdata;
+	pthread_mutex_lock(&output->lock);
+	output->writer_pid = pid;
+	output->writer_tid = tid;
+	pthread_mutex_unlock(&output->lock);
+}
+
+static void write_file(void *argument)
+{
+	struct output *output = argument;
 	struct error *err = &output->result.error;
 	struct copier copier = {
 		.plan = &output->plan,
-		.spool = output->daemon->spool,
+		.reader = &output->reader,
 		.pin = &output->pin,
 		.result = &output->result,
 		.aborted = &output->aborted,
+		.keeps_part = &output->keeps_part,
 		.fd = take_fd(output->plan.fd),
 	};
-	pthread_setname_np(pthread_self(), "tracedd-output");
+	uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+	set_writer(output, getpid(), gettid());
 
 	int r = copier_begin(&copier, err);
-	for (struct output_batch batch = { 0 }; r == 0 && !batch.closing_ns;) {
+	for (struct output_batch batch = { 0 };
+	     r == 0 && !batch.closing_ns && !output->result.existed;) {
 		r = take_batch(output, &batch);
 		if (r == 0)
 			r = copier_write(&copier, &batch, err);
 		buffer_deinit(&batch.meta);
 	}
 	output->result.code = copier_end(&copier, r, err);
-	output->result.cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-	eventfd_write(output->ended_fd, 1);
-	return NULL;
+	set_writer(output, 0, 0);
+	output->result.cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
+}
+
+static bool is_stream(const struct output *output)
+{
+	return output->plan.end_offset == UINT64_MAX;
+}
+
+static void try_writing(struct job *job)
+{
+	struct output *output = container_of(job, struct output, job);
+	const struct output_plan *plan = &output->plan;
+	/* A file in memory has seals, and no disk to wait for. */
+	bool needs_no_disk = plan->fd >= 0 && fcntl(plan->fd, F_GET_SEALS) >= 0 &&
+			     plan->earlier.from_ns >= plan->earlier.to_ns;
+	if (is_stream(output) || needs_no_disk)
+		write_file(output);
+	else
+		run_apart(write_file, output);
 }
 
 static void plan_deinit(struct output_plan *plan)
@@ -146,8 +193,6 @@ static void plan_deinit(struct output_plan *plan)
 
 static void output_free(struct output *output)
 {
-	sd_event_source_disable_unref(output->ended);
-	closep(&output->ended_fd);
 	closep(&output->plan.fd);
 	ring_unpin(output->plan.ring, &output->pin);
 	charge_release(&output->charge);
@@ -159,12 +204,11 @@ static void output_free(struct output *output)
 }
 DEFINE_CLEANUP(struct output *, output_free);
 
-static int on_ended(sd_event_source *source, int fd, uint32_t events, void *userdata)
+static void conclude(struct output *taken)
 {
-	_cleanup_(output_freep) struct output *output = userdata;
-	pthread_join(output->thread, NULL);
-
-	struct output **link = &output->daemon->outputs;
+	_cleanup_(output_freep) struct output *output = taken;
+	struct daemon *daemon = output->daemon;
+	struct output **link = &daemon->outputs;
 	while (*link != output)
 		link = &(*link)->next;
 	*link = output->next;
@@ -176,11 +220,46 @@ static int on_ended(sd_event_source *source, int fd, uint32_t events, void *user
 		result->error = output->abort_reason;
 		result->code = output->abort_reason.code;
 	}
-	if (result->spool_id[0])
-		saved_announce(output->daemon, output->plan.header, result);
+	result->is_left_to_successor = result->code < 0 && output->plan.is_stored &&
+				       daemon->is_stopping &&
+				       daemon->teardown == TEARDOWN_HAND_OVER;
+	if (result->spool_id[0] && !result->existed && !result->is_left_to_successor)
+		saved_announce(daemon, output->plan.header, result);
 	if (output->handler)
 		output->handler(result, output->userdata);
-	return 0;
+}
+
+static void on_tried(struct job *job, int code)
+{
+	struct output *output = container_of(job, struct output, job);
+	const struct output_result *result = &output->result;
+	uint64_t now_ns = clock_boot_ns();
+	/* -ERANGE is a time that nothing holds any more. */
+	if (result->code == 0 || result->code == -ERANGE || output->aborted ||
+	    output->daemon->is_stopping || now_ns >= output->plan.retry_until_ns) {
+		conclude(output);
+		return;
+	}
+
+	if (output->n_failures++ == 0)
+		log_warning("could not save %s yet, and will try for %s: %s", output->plan.spool_id,
+			    format_time(output->plan.retry_until_ns - now_ns).text,
+			    result->error.text);
+	output->last_failure = result->error;
+	output->retry_ns = now_ns + MIN(output->n_failures * RETRY_STEP_NS, RETRY_PAUSE_MAX_NS);
+}
+
+static bool queue_try(struct output *output)
+{
+	enum output_queue queue = output->plan.spool_id[0]			   ? QUEUE_SAVES
+				  : output->charge.user == 0 && !is_stream(output) ? QUEUE_ROOT
+										   : QUEUE_CLIENTS;
+	output->result = (struct output_result){ 0 };
+	output->job = (struct job){ .run = try_writing, .done = on_tried };
+	bool is_queued = job_queue_add(output->daemon->output_queues->of[queue], &output->job);
+	if (is_queued)
+		output->retry_ns = 0;
+	return is_queued;
 }
 
 static void on_interrupt(int signal_number)
@@ -189,7 +268,12 @@ static void on_interrupt(int signal_number)
 
 static int launch(struct output *output, int fd, struct error *err)
 {
-	int r = charge_add(&output->charge, OUTPUT_BYTES, "writing a trace", err);
+	/* A budget that is used up must not cost a save. A session has only a few at a time. */
+	int r = 0;
+	if (fd < 0)
+		charge_force(&output->charge, OUTPUT_BYTES);
+	else
+		r = charge_add(&output->charge, OUTPUT_BYTES, "writing a trace", err);
 	if (r < 0)
 		return r;
 	if (!output->plan.header || output->plan.catalog.failed)
@@ -202,13 +286,7 @@ static int launch(struct output *output, int fd, struct error *err)
 	}
 
 	sigaction(INTERRUPT_SIGNAL, &(struct sigaction){ .sa_handler = on_interrupt }, NULL);
-	output->ended_fd = eventfd(0, EFD_CLOEXEC);
-	r = output->ended_fd < 0 ? -errno
-				 : sd_event_add_io(output->daemon->loop, &output->ended,
-						   output->ended_fd, EPOLLIN, on_ended, output);
-	if (r >= 0)
-		r = -pthread_create(&output->thread, NULL, output_main, output);
-	return r < 0 ? error_set(err, r, "starting a thread to write the trace") : 0;
+	return queue_try(output) ? 0 : error_say(err, -EBUSY, "too many traces are being written");
 }
 
 int output_start(struct daemon *daemon, struct output_plan *plan, uid_t user,
@@ -226,9 +304,9 @@ int output_start(struct daemon *daemon, struct output_plan *plan, uid_t user,
 		.charge = { .budget = daemon->budget, .user = user },
 		.handler = handler,
 		.userdata = userdata,
-		.ended_fd = -1,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.fed = PTHREAD_COND_INITIALIZER,
+		.reader = { daemon->spool },
 	};
 	output->plan.fd = -1;
 	ring_pin(plan->ring, &output->pin, plan->from_offset, plan->end_offset);
@@ -262,15 +340,26 @@ static void interrupt(struct output *output)
 	output->aborted = true;
 	output->pin.end = MIN(output->pin.end, output->plan.ring->log.end);
 	pthread_cond_signal(&output->fed);
+	if (output->writer_tid)
+		tgkill(output->writer_pid, output->writer_tid, INTERRUPT_SIGNAL);
 	pthread_mutex_unlock(&output->lock);
-	pthread_kill(output->thread, INTERRUPT_SIGNAL);
+	if (output->retry_ns)
+		queue_try(output); /* which ends it */
+}
+
+const struct error *output_last_failure(const struct output *output)
+{
+	return output->n_failures > 0 ? &output->last_failure : NULL;
 }
 
 void outputs_detach(struct daemon *daemon, const void *userdata)
 {
-	for (struct output *output = daemon->outputs; output; output = output->next)
-		if (output->userdata == userdata)
+	for (struct output *output = daemon->outputs; output; output = output->next) {
+		if (output->userdata == userdata) {
 			output->handler = NULL;
+			output->plan.is_stored = false;
+		}
+	}
 }
 
 void output_abort(struct output *output, const struct error *why)
@@ -300,7 +389,7 @@ static void fail(struct output *output)
 static int check_overhang(struct output *output, struct error *err)
 {
 	uint64_t bytes = ring_overhang_bytes(output->plan.ring, &output->pin);
-	if (output->plan.end_offset == UINT64_MAX && bytes > OUTPUT_BACKLOG_MAX_BYTES)
+	if (is_stream(output) && bytes > OUTPUT_BACKLOG_MAX_BYTES)
 		return error_say(err, -ENOBUFS,
 				 "the output has fallen more than %s behind; use a faster disk or "
 				 "reader, or record fewer events",
@@ -308,21 +397,71 @@ static int check_overhang(struct output *output, struct error *err)
 	if (bytes + OUTPUT_BYTES <= output->charge.bytes)
 		return 0;
 	return charge_add(&output->charge, bytes + OUTPUT_BYTES - output->charge.bytes,
-			  "waiting for a slow reader", err);
+			  output->plan.spool_id[0] ? "waiting for the spool"
+						   : "waiting for a slow reader",
+			  err);
 }
 
-void outputs_enforce_limits(struct daemon *daemon)
+/* A save has nowhere else to go, and waits. */
+static int check_reading(const struct output *output, struct error *err)
 {
-	for (struct output *output = daemon->outputs; output; output = output->next)
-		if (output->abort_reason.code < 0 ||
-		    check_overhang(output, &output->abort_reason) < 0)
-			fail(output);
+	struct spool *spool = output->daemon->spool;
+	if (output->plan.spool_id[0] || !spool_hangs(spool, &output->reader))
+		return 0;
+	return error_cure(err, spool_hang_error(spool, err),
+			  "run the command again, to get what the ring holds");
 }
 
-void outputs_abort(struct daemon *daemon, const char *why)
+void outputs_tick(struct daemon *daemon)
 {
 	for (struct output *output = daemon->outputs; output; output = output->next) {
-		error_describe(&output->abort_reason, -ECANCELED, false, "%s", why);
+		if (output->abort_reason.code < 0 ||
+		    check_overhang(output, &output->abort_reason) < 0 ||
+		    check_reading(output, &output->abort_reason) < 0)
+			fail(output);
+		else if (output->retry_ns && clock_boot_ns() >= output->retry_ns)
+			queue_try(output);
+	}
+}
+
+/* Returns whether it is still worth waiting for. */
+static bool hurry(struct output *output, uint64_t limit_ns)
+{
+	bool is_for_good = output->daemon->teardown == TEARDOWN_STOP;
+	uint64_t now_ns = clock_boot_ns();
+	if (!output->stop_by_ns && output->aborted)
+		output->stop_by_ns = now_ns;
+	else if (!output->stop_by_ns)
+		output->stop_by_ns = output->plan.is_stored && !is_for_good
+					     ? MIN(limit_ns, now_ns + STORED_GRACE_NS)
+					     : limit_ns;
+	if (output->retry_ns)
+		queue_try(output); /* its last */
+
+	if (now_ns >= output->stop_by_ns) {
+		if (!output->aborted) {
+			output->keeps_part = is_for_good || !output->plan.is_stored;
+			error_describe(&output->abort_reason, -ECANCELED, false,
+				       "tracedd had to stop before the trace was written");
+		}
 		fail(output);
 	}
+	return now_ns < output->stop_by_ns + ABORT_NS;
+}
+
+void outputs_finish(struct daemon *daemon)
+{
+	uint64_t limit_ns = clock_boot_ns() + GRACE_NS;
+	for (;;) {
+		bool waits = false;
+		for (struct output *output = daemon->outputs; output; output = output->next)
+			waits |= hurry(output, limit_ns);
+		if (!waits || sd_event_run(daemon->loop, WAIT_STEP_US) < 0)
+			break;
+	}
+
+	for (const struct output *output = daemon->outputs; output; output = output->next)
+		if (output->keeps_part && output->plan.spool_id[0])
+			log_error("could not save %s: its disk does not answer",
+				  output->plan.spool_id);
 }

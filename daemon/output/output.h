@@ -1,7 +1,6 @@
 /*
- * An output writes one trace file from a ring, on a thread of its own, so that a slow disk or
- * reader holds up nothing else. The control thread feeds it batches, and hears from it once, at the
- * end.
+ * An output writes one trace file from a ring, as a job, so that a slow disk or reader holds up
+ * nothing else. The control thread feeds it batches, and hears from it once, at the end.
  */
 #pragma once
 
@@ -37,6 +36,11 @@ struct output_plan {
 	char spool_id[SPOOL_ID_BYTES];
 	mode_t spool_mode;
 	struct spool_limits spool_limits;
+	/* If not 0: a failure is tried again until this time, and the ring's stretch stays pinned.
+	 */
+	uint64_t retry_until_ns;
+	bool is_stored; /* the next daemon would write it, so a restart need hardly wait */
+	bool may_exist; /* the previous daemon was writing it, and may have finished */
 };
 
 struct output_result {
@@ -47,6 +51,9 @@ struct output_result {
 	uint64_t cpu_ns; /* of its thread */
 	bool lacks_events; /* as in the plan */
 	bool has_holes; /* the saved traces did not cover all of `earlier` */
+	bool has_skipped_spool; /* it hangs, so `earlier` was left out */
+	bool existed; /* nothing was written; of the totals, only the size is known */
+	bool is_left_to_successor; /* it failed, but the next daemon will write it */
 	const char *spool_id; /* "" if it went to a descriptor */
 };
 
@@ -75,12 +82,18 @@ void output_abort(struct output *output, const struct error *why);
 /* The handler will not be called. The output ends as soon as it can. */
 void output_cancel(struct output *output);
 
-/* Each tick: ends the outputs that hold more evicted memory than they may. */
-void outputs_enforce_limits(struct daemon *daemon);
+/* Why the last try failed, or NULL if none has. */
+const struct error *output_last_failure(const struct output *output);
+
+/*
+ * Each tick: tries again where that is due, and ends the outputs that hold more evicted memory than
+ * they may, or whose reading of the spool hangs.
+ */
+void outputs_tick(struct daemon *daemon);
 /* The handlers that would be given this will not be called. Their outputs go on. */
 void outputs_detach(struct daemon *daemon, const void *userdata);
-/* Makes all of them fail, with this message. */
-void outputs_abort(struct daemon *daemon, const char *why);
+/* As the daemon stops: runs the event loop until all have ended, or have had their time. */
+void outputs_finish(struct daemon *daemon);
 
 /* Refuses a descriptor to which the daemon must not write with its own privileges. */
 _must_check_ int output_check_fd(int fd, struct error *err);

@@ -9,8 +9,10 @@
 #include "common/base/wire.h"
 #include "common/control/session_options.h"
 #include "daemon/bpf/sched_object.h"
+#include "daemon/core/apart.h"
 #include "daemon/core/fd_store.h"
 #include "daemon/ftrace/tracefs.h"
+#include "daemon/output/queues.h"
 #include "daemon/probes/probes.h"
 #include "daemon/session/internal.h"
 
@@ -63,23 +65,30 @@ static int load_definition(struct daemon *daemon, const Tracedd__StoredSession *
 			    reader_over(stored->catalog.data, stored->catalog.len), err);
 }
 
+static int load_cursor(const struct session *session, const Tracedd__StoredCursor *stored,
+		       struct rotation_cursor *ret, struct error *err)
+{
+	if (MAX(stored->from_offset, stored->unseen_offset) > session->ring->log.end ||
+	    stored->from_ns > session->clock.settled_ns)
+		return error_say(err, -EBADMSG, "its ring is shorter than it says");
+	*ret = (struct rotation_cursor){ stored->from_ns, stored->from_offset,
+					 stored->unseen_offset, stored->n_dropped };
+	return 0;
+}
+
 static int load_rotation(struct session *session, const Tracedd__StoredRotation *stored,
 			 struct error *err)
 {
 	if (!stored || !stored->cursor || !stored->next)
 		return error_say(err, -EBADMSG, "it does not say where the next file begins");
 
-	_cleanup_close_ int written_fd =
-		spool_open(session->daemon->spool, stored->pending_id, NULL);
-	const Tracedd__StoredCursor *cursor = written_fd >= 0 ? stored->next : stored->cursor;
-	if (cursor->from_offset > session->ring->log.end ||
-	    cursor->from_ns > session->clock.settled_ns)
-		return error_say(err, -EBADMSG, "its ring is shorter than it says");
-
-	session->rotation.cursor =
-		(struct rotation_cursor){ cursor->from_ns, cursor->from_offset,
-					  cursor->unseen_offset, cursor->n_dropped };
-	return 0;
+	struct rotation *rotation = &session->rotation;
+	int r = load_cursor(session, stored->cursor, &rotation->cursor, err);
+	if (r < 0 || !spool_id_is_valid(stored->pending_id) ||
+	    stored->next->from_ns <= stored->cursor->from_ns)
+		return r;
+	text_copy(rotation->pending_id, sizeof(rotation->pending_id), stored->pending_id);
+	return load_cursor(session, stored->next, &rotation->next, err);
 }
 
 static int load_progress(struct session *session, const Tracedd__StoredEntry *entry, int ring_fd,
@@ -111,7 +120,8 @@ static int load_progress(struct session *session, const Tracedd__StoredEntry *en
 	task_tracker_resume(session->tracker,
 			    reader_over(entry->held_notes.data, entry->held_notes.len),
 			    entry->settled_ns);
-	return load_rotation(session, entry->rotation, err);
+	r = load_rotation(session, entry->rotation, err);
+	return r < 0 ? r : saves_load(session, entry, err);
 }
 
 int session_load(struct daemon *daemon, const struct memlog *log, int ring_fd, struct session **ret,
@@ -184,6 +194,8 @@ static int adopt(struct daemon *daemon, int state_fd, int ring_fd, struct error 
 	session_sync(session, false);
 	session->stored.log.n_attempts = 0;
 	memlog_commit(&session->stored.log);
+	rotation_resume(session);
+	saves_start(session);
 
 	log_info("took over the session %s%s", session->name,
 		 session->retired ? ", to save its history" : "");
@@ -208,6 +220,53 @@ static void set_aside(const char *folder, const char *name, int fd)
 	}
 }
 
+struct damaged_state {
+	struct job job;
+	char folder[PATH_MAX];
+	int state_fd, ring_fd;
+	struct error why;
+};
+
+static void write_damaged(void *argument)
+{
+	const struct damaged_state *damaged = argument;
+	mkdir(damaged->folder, 0700);
+	set_aside(damaged->folder, "state", damaged->state_fd);
+	set_aside(damaged->folder, "ring", damaged->ring_fd);
+	log_error("the stored state of a session is damaged, and was set aside in %s: %s",
+		  damaged->folder, damaged->why.text);
+}
+
+static void damaged_run(struct job *job)
+{
+	run_apart(write_damaged, container_of(job, struct damaged_state, job));
+}
+
+static void damaged_free(struct job *job)
+{
+	struct damaged_state *damaged = container_of(job, struct damaged_state, job);
+	closep(&damaged->state_fd);
+	closep(&damaged->ring_fd);
+	free(damaged);
+}
+
+static bool set_aside_soon(struct daemon *daemon, int *state_fd, int *ring_fd,
+			   const struct error *why)
+{
+	struct damaged_state *damaged = malloc(sizeof(*damaged));
+	if (!damaged)
+		return false;
+	*damaged = (struct damaged_state){ { damaged_run, .free = damaged_free },
+					   .state_fd = take_fd(*state_fd),
+					   .ring_fd = take_fd(*ring_fd),
+					   .why = *why };
+	snprintf(damaged->folder, sizeof(damaged->folder), "%s/" DAMAGED_FOLDER, daemon->state_dir);
+	if (job_queue_add(daemon->output_queues->of[QUEUE_SPOOL_UPKEEP], &damaged->job))
+		return true;
+	damaged_free(&damaged->job);
+	return false;
+}
+
 static void adopt_or_set_aside(struct daemon *daemon, const char *id)
 {
 	struct stored_name state, ring;
@@ -220,13 +279,8 @@ static void adopt_or_set_aside(struct daemon *daemon, const char *id)
 	if (adopt(daemon, state_fd, ring_fd, &err) == 0)
 		return;
 
-	char folder[PATH_MAX];
-	snprintf(folder, sizeof(folder), "%s/" DAMAGED_FOLDER, daemon->state_dir);
-	mkdir(folder, 0700);
-	set_aside(folder, "state", state_fd);
-	set_aside(folder, "ring", ring_fd);
-	log_error("the stored state of a session is damaged, and was set aside in %s: %s", folder,
-		  err.text);
+	if (!set_aside_soon(daemon, &state_fd, &ring_fd, &err))
+		log_error("the stored state of a session is damaged: %s", err.text);
 	fd_store_forget_memory(daemon->store, state.text);
 	fd_store_forget_memory(daemon->store, ring.text);
 }
@@ -251,6 +305,12 @@ void sessions_adopt(struct daemon *daemon)
 	char name[64];
 	while (find_left(daemon, "state.", name) && strlen(name) < sizeof(struct stored_name))
 		adopt_or_set_aside(daemon, name + strlen("state."));
+
+	_cleanup_buffer_ struct buffer resumed = { 0 };
+	for (const struct session *session = daemon->sessions; session; session = session->next)
+		buffer_put(&resumed, session->id, SESSION_ID_BYTES);
+	if (!daemon->is_private)
+		spool_tidy_soon(daemon, &resumed);
 
 	while (find_left(daemon, "ring.", name))
 		drop_left(daemon, name);

@@ -58,8 +58,11 @@ static void plan_for_spool(const struct session *session, const struct cut *cut,
 			   struct output_plan *plan)
 {
 	const struct config *config = session->daemon->config;
-	if (cut->rotation)
-		text_copy(plan->spool_id, sizeof(plan->spool_id), cut->rotation->pending_id);
+	plan->retry_until_ns = cut->retry_until_ns;
+	plan->is_stored = cut->is_redone && session->stored.log.fd >= 0;
+	plan->may_exist = cut->may_exist;
+	if (cut->spool_id)
+		text_copy(plan->spool_id, sizeof(plan->spool_id), cut->spool_id);
 	else
 		spool_make_id(session->daemon->spool, session->name, cut->reason, plan->spool_id);
 
@@ -74,15 +77,18 @@ static void plan_for_spool(const struct session *session, const struct cut *cut,
 	};
 }
 
-static void plan_for_rotation(const struct rotation_cursor *cursor, struct output_plan *plan)
+static void plan_for_rotation(const struct rotation *rotation, struct output_plan *plan)
 {
-	uint64_t whole_from_ns = plan->ring->log.tail_ns;
+	const struct rotation_cursor *cursor = &rotation->cursor;
+	uint64_t whole_from_ns = MIN(plan->ring->log.tail_ns, plan->range.to_ns);
 	plan->from_offset = MAX(cursor->from_offset, plan->from_offset);
+	plan->end_offset = MAX(rotation->next.unseen_offset, plan->from_offset);
 	plan->range.from_ns = cursor->from_ns;
 	plan->earlier = (struct time_range){ 0 };
 	if (cursor->from_offset < plan->ring->log.tail)
 		plan->gap = (struct gap){ GAP_DROPPED, 0, cursor->from_ns,
-					  MAX(cursor->from_ns, whole_from_ns), cursor->n_dropped };
+					  MAX(cursor->from_ns, whole_from_ns),
+					  rotation->n_dropped_in_file };
 }
 
 struct extras {
@@ -127,7 +133,7 @@ int session_cut(struct session *session, const struct cut *cut, struct output **
 	if (cut->fd < 0)
 		plan_for_spool(session, cut, &plan);
 	if (cut->rotation)
-		plan_for_rotation(&cut->rotation->cursor, &plan);
+		plan_for_rotation(cut->rotation, &plan);
 	else if (plan.header)
 		plan.header->start_ns = split_ns; /* unless the spool turns out to reach further */
 

@@ -1,9 +1,14 @@
 /* The end of a session: halt it, finish rotating, write the history out, free it. */
 #include <fcntl.h>
 
+#include "common/base/clock.h"
 #include "common/base/log.h"
+#include "daemon/jobs/jobs.h"
 #include "daemon/session/internal.h"
 #include "daemon/session/policy.h"
+
+/* A file is written from its oldest chunk on, and the newest must be there by the deadline. */
+#define HASTY_SAVE_MAX_BYTES (64 * MIB)
 
 static void stop_recording(struct session *session)
 {
@@ -88,8 +93,30 @@ static int write_history(struct session *session, struct error *err)
 		.user = session->owner,
 		.handler = ending_on_written,
 		.userdata = session,
+		.is_redone = session->retired,
 	};
+	if (session->ending.destination == TO_SPOOL_IN_HASTE) {
+		ring_evict(session->ring, HASTY_SAVE_MAX_BYTES, UINT64_MAX);
+		cut.reason = "shutdown";
+		cut.range.from_ns =
+			MAX(session_history_start_ns(session),
+			    clock_minus(cut.range.to_ns, session->daemon->config->save_on_stop_ns));
+	}
 	return session_cut(session, &cut, &session->ending.output, err);
+}
+
+static bool writes_history(const struct session *session)
+{
+	switch (session->ending.destination) {
+	case TO_DESCRIPTOR:
+		return true;
+	case TO_SPOOL:
+		return session->kind == SESSION_RING;
+	case TO_SPOOL_IN_HASTE:
+		return session->kind == SESSION_RING && session->daemon->config->save_on_stop_ns;
+	default:
+		return false;
+	}
 }
 
 void ending_advance(struct session *session, const struct output_result *last)
@@ -109,8 +136,7 @@ void ending_advance(struct session *session, const struct output_result *last)
 		result = *last;
 	}
 
-	if (ending->destination == TO_DESCRIPTOR ||
-	    (ending->destination == TO_SPOOL && session->kind == SESSION_RING)) {
+	if (writes_history(session)) {
 		result.code = write_history(session, &result.error);
 		if (result.code == 0)
 			return;
@@ -171,7 +197,7 @@ void sessions_shut_down(struct daemon *daemon)
 	for (struct session *session = daemon->sessions, *next; session; session = next) {
 		next = session->next;
 		if (daemon->teardown == TEARDOWN_STOP || session->kind == SESSION_STREAM)
-			session_retire(session, TO_FILES_BEGUN);
+			session_retire(session, TO_SPOOL_IN_HASTE);
 	}
 }
 
@@ -195,6 +221,7 @@ void sessions_hand_over(struct daemon *daemon)
 
 void waiter_abandon(struct waiter *waiter)
 {
+	job_cancel(take_ptr(waiter->job));
 	if (waiter->output)
 		output_cancel(take_ptr(waiter->output));
 

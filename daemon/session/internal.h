@@ -31,20 +31,29 @@ struct rotation {
 	struct rotation_cursor cursor, next;
 	char pending_id[SPOOL_ID_BYTES];
 	struct output *output;
+	uint64_t n_dropped_in_file; /* that the pending file reports */
 	uint64_t retry_ns;
 	bool is_hurried; /* due now, whatever its size and age */
 };
 
-struct pending_save {
-	Tracedd__Header *firings; /* a header that holds nothing else */
-	struct time_range range;
-	int fd; /* of a copy, which has no firings; or -1 */
+/* A trigger's trace, from when it is due until it is written or lost. */
+struct due_save {
+	Tracedd__StoredSave *stored;
+	struct output *output; /* NULL until it has started */
+	uint64_t start_ns; /* not before this */
+	bool may_exist;
+};
+
+struct pending_copy {
+	uint64_t from_ns;
+	int fd;
 	bool lacks_events;
 };
 
 struct saves {
-	struct pending_save pending[SAVES_PENDING_MAX];
-	size_t n_pending;
+	struct due_save due[SAVES_PENDING_MAX];
+	struct pending_copy copies[SAVES_PENDING_MAX];
+	size_t n_due, n_copies;
 	sd_event_source *starter; /* runs a flush for them, once the event loop has control again */
 	uint64_t n_failed; /* rotated files included */
 };
@@ -167,6 +176,12 @@ struct cut {
 	output_handler handler;
 	void *userdata;
 	bool lacks_events;
+
+	/* For the spool, as in struct output_plan. Without an id it gets a fresh one. */
+	const char *spool_id;
+	uint64_t retry_until_ns;
+	bool is_redone; /* by the next daemon, if there is stored state */
+	bool may_exist;
 };
 /* An open-ended range starts a stream. */
 _must_check_ int session_cut(struct session *session, const struct cut *cut, struct output **ret,
@@ -174,17 +189,24 @@ _must_check_ int session_cut(struct session *session, const struct cut *cut, str
 
 /* saves.c */
 _must_check_ int saves_add(struct session *session, struct time_range range,
-			   Tracedd__Firing **firings, size_t n_firings, struct error *err);
+			   Tracedd__Firing **firings, size_t n_firings, bool is_guests,
+			   struct error *err);
 _must_check_ int saves_add_copy(struct session *session, uint64_t from_ns, int fd,
 				bool lacks_events, struct error *err);
-/* After a flush that was made for cutting. */
+/* Whether any waits for a flush that is made for cutting; and what follows that flush. */
+bool saves_are_ready(const struct saves *saves);
 void saves_start(struct session *session);
+_must_check_ int saves_load(struct session *session, const Tracedd__StoredEntry *entry,
+			    struct error *err);
+void saves_status(const struct saves *saves, struct status_notes *notes);
 void saves_deinit(struct saves *saves);
 
 /* rotation.c */
 uint64_t rotation_backlog_max_bytes(const struct session *session);
 bool rotation_is_due(const struct session *session);
 _must_check_ int rotation_start(struct session *session, struct error *err);
+/* Goes on with the file that the previous daemon was writing, if there is one. */
+void rotation_resume(struct session *session);
 /* Evicts from a rotating session's ring, sparing what no file has yet for as long as it can. */
 void rotation_evict(struct session *session, uint64_t keep_bytes);
 

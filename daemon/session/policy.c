@@ -103,19 +103,15 @@ bool policy_may_read(const Tracedd__Header *header, uid_t user)
 	return user == 0 || header->configured || header->owner_uid == user;
 }
 
-/* A session's quota removes the older traces under its name. */
-static int check_spool_folder(const struct daemon *daemon, const char *name, uid_t user,
+int policy_check_spool_folder(const struct spool *spool, const char *name, uid_t user,
 			      struct error *err)
 {
 	_cleanup_(spool_listing_deinit) struct spool_listing listing = { 0 };
-	int r = spool_list(daemon->spool, name, &listing, err);
-	if (r < 0 || listing.n_files == 0)
+	int r = spool_list(spool, name, &listing, err);
+	uid_t owner;
+	if (r < 0 || listing.n_files == 0 ||
+	    (spool_find_owner(spool, listing.files[0].id, &owner) && owner == user))
 		return r;
-
-	_cleanup_close_ int fd = spool_open(daemon->spool, listing.files[0].id, NULL);
-	_cleanup_message_ Tracedd__Header *header = NULL;
-	if (fd >= 0 && trace_file_read_header(fd, &header, NULL) == 0 && header->owner_uid == user)
-		return 0;
 	return error_say(err, -EEXIST,
 			 "another user has traces saved under the name '%s'; choose another", name);
 }
@@ -134,15 +130,16 @@ static int check_name(const struct daemon *daemon, const char *name, uid_t user,
 			return error_say(err, -EEXIST,
 					 "'%s' is the name of a configured session; choose another",
 					 name);
-	return check_spool_folder(daemon, name, user, err);
+	return 0;
 }
 
 int policy_check_admission(const struct daemon *daemon, const struct session_request *request,
 			   struct error *err)
 {
-	uint64_t n_all = 0, n_own = 0;
+	uint64_t n_all = 0, n_own = 0, n_roots = 0;
 	for (const struct session *session = daemon->sessions; session; session = session->next) {
 		n_all++;
+		n_roots += session->owner == 0;
 		n_own += session->owner == request->owner;
 	}
 
@@ -157,6 +154,14 @@ int policy_check_admission(const struct daemon *daemon, const struct session_req
 				 "you have %" PRIu64 " sessions, and the limit is %" PRIu64
 				 "; stop one, or have MaxUserSessions= raised in tracedd.conf",
 				 n_own, config->max_user_sessions);
+	uint64_t n_shared = budget_members_share(config->max_sessions, n_roots);
+	if (request->owner != 0 && n_all - n_roots >= n_shared)
+		return error_say(err, -EDQUOT,
+				 "users other than root have %" PRIu64
+				 " sessions, and the rest are "
+				 "kept for root; stop one, or have MaxSessions= raised in "
+				 "tracedd.conf",
+				 n_all - n_roots);
 
 	const char *name = request->spec->name;
 	return name[0] && request->client_pid ? check_name(daemon, name, request->owner, err) : 0;

@@ -28,9 +28,13 @@ _must_check_ int policy_check_denied(const struct source_context *context, struc
 _must_check_ int policy_check_content(const struct source_context *context, unsigned sensitive,
 				      struct error *err);
 
-/* Refuses a session past the limits on their number, or whose name holds another's traces. */
+/* Refuses a session past the limits on their number, or whose name is taken. */
 _must_check_ int policy_check_admission(const struct daemon *daemon,
 					const struct session_request *request, struct error *err);
 
 /* Whether a user may list and fetch the saved trace with this header. */
 bool policy_may_read(const Tracedd__Header *header, uid_t user);
+
+/* A session's quota removes the older traces under its name. This reads the spool. */
+_must_check_ int policy_check_spool_folder(const struct spool *spool, const char *name, uid_t user,
+					   struct error *err);

@@ -57,18 +57,48 @@ static void on_written(const struct output_result *result, void *userdata)
 	struct session *session = userdata;
 	struct rotation *rotation = &session->rotation;
 	rotation->output = NULL;
-	rotation->pending_id[0] = '\0';
+	if (!result->is_left_to_successor)
+		rotation->pending_id[0] = '\0';
 
-	if (result->code < 0) {
+	if (result->is_left_to_successor) {
+		rotation->retry_ns = UINT64_MAX;
+	} else if (result->code < 0) {
 		rotation->retry_ns = clock_boot_ns() + RETRY_INTERVAL_NS;
 		session->saves.n_failed++;
 	} else {
-		session->totals.n_lost += rotation->cursor.n_dropped;
+		session->totals.n_lost += result->existed ? 0 : rotation->n_dropped_in_file;
 		rotation->cursor = rotation->next;
 		rotation->is_hurried = false;
 	}
 	if (session_state_is_ending(session->state))
 		ending_advance(session, result);
+}
+
+/* The file from `cursor` to `next`. */
+static int write_pending(struct session *session, bool may_exist, struct error *err)
+{
+	struct rotation *rotation = &session->rotation;
+	rotation->n_dropped_in_file = rotation->cursor.n_dropped -
+				      MIN(rotation->next.n_dropped, rotation->cursor.n_dropped);
+	struct cut cut = {
+		.reason = "rotation",
+		.range = { rotation->cursor.from_ns, rotation->next.from_ns },
+		.fd = -1,
+		.user = session->owner,
+		.rotation = rotation,
+		.handler = on_written,
+		.userdata = session,
+		.spool_id = rotation->pending_id,
+		.is_redone = !session->waiter,
+		.may_exist = may_exist,
+	};
+	int r = session_cut(session, &cut, &rotation->output, err);
+	if (r < 0) {
+		rotation->pending_id[0] = '\0';
+		rotation->retry_ns = clock_boot_ns() + RETRY_INTERVAL_NS;
+		session->saves.n_failed++;
+	}
+	return r;
 }
 
 int rotation_start(struct session *session, struct error *err)
@@ -82,21 +112,12 @@ int rotation_start(struct session *session, struct error *err)
 	spool_make_id(session->daemon->spool, session->name, "rotation", rotation->pending_id);
 	/* First, so that the next daemon can tell by the file's presence whether it was written. */
 	stored_state_write(session);
+	return write_pending(session, false, err);
+}
 
-	struct cut cut = {
-		.reason = "rotation",
-		.range = { rotation->cursor.from_ns, session->clock.settled_ns },
-		.fd = -1,
-		.user = session->owner,
-		.rotation = rotation,
-		.handler = on_written,
-		.userdata = session,
-	};
-	int r = session_cut(session, &cut, &rotation->output, err);
-	if (r < 0) {
-		rotation->pending_id[0] = '\0';
-		rotation->retry_ns = clock_boot_ns() + RETRY_INTERVAL_NS;
-		session->saves.n_failed++;
-	}
-	return r;
+void rotation_resume(struct session *session)
+{
+	struct error err;
+	if (session->rotation.pending_id[0] && write_pending(session, true, &err) < 0)
+		source_note(&session->context, "a file could not be rotated: %s", err.text);
 }

@@ -29,6 +29,7 @@ struct waiter {
 
 	struct session *session; /* whose end it waits for */
 	struct output *output; /* or whose snapshot */
+	struct job *job; /* or the job whose `done` answers in place of ours */
 };
 
 /* A stream's session ends, a snapshot is cancelled, and a stop leaves its session halted. */
@@ -38,7 +39,7 @@ void waiter_abandon(struct waiter *waiter);
 _must_check_ int session_start(struct daemon *daemon, const struct session_request *request,
 			       struct waiter *waiter, struct session **ret, struct error *err);
 
-/* Takes over the sessions that the previous daemon left in the descriptor store. */
+/* Takes over the sessions that the previous daemon left, and tidies the spool after it. */
 void sessions_adopt(struct daemon *daemon);
 
 /* Each tick. Returns how long the next may wait. */
@@ -54,7 +55,8 @@ uint64_t session_start_ns(const struct session *session);
 const char *session_marker_path(const struct session *session);
 
 /* Returns 0 if a trace will be saved, and 1, with the reason in `err`, if it is suppressed. */
-_must_check_ int session_trigger(struct session *session, const char *reason, struct error *err);
+_must_check_ int session_trigger(struct session *session, uid_t user, const char *reason,
+				 struct error *err);
 
 /* Brings the ring up to now, and returns the time that it covers. */
 struct time_range session_catch_up(struct session *session);
@@ -67,7 +69,7 @@ enum session_destination {
 	TO_SPOOL, /* a stream's file is finished instead */
 	TO_DESCRIPTOR,
 	TO_NOWHERE,
-	TO_FILES_BEGUN, /* a stream or a rotation is finished, and a ring is dropped */
+	TO_SPOOL_IN_HASTE, /* the daemon stops, so a ring gives only its last minutes */
 };
 
 /*

@@ -59,9 +59,9 @@ static int add_tasks(void *userdata, const int32_t *tids, size_t n_tids, struct 
 }
 
 static int save(void *userdata, struct time_range range, Tracedd__Firing **firings,
-		size_t n_firings, struct error *err)
+		size_t n_firings, bool is_guests, struct error *err)
 {
-	return saves_add(userdata, range, firings, n_firings, err);
+	return saves_add(userdata, range, firings, n_firings, is_guests, err);
 }
 
 static int copy(void *userdata, uint64_t from_ns, int fd, bool lacks_events, struct error *err)
@@ -164,9 +164,9 @@ const char *session_marker_path(const struct session *session)
 	return ftrace_marker_path(state_of(session, &ftrace_source));
 }
 
-int session_trigger(struct session *session, const char *reason, struct error *err)
+int session_trigger(struct session *session, uid_t user, const char *reason, struct error *err)
 {
-	return triggers_fire_manual(state_of(session, &triggers_source), reason, err);
+	return triggers_fire_manual(state_of(session, &triggers_source), user, reason, err);
 }
 
 void sources_free(struct session *session, enum teardown how)

@@ -55,7 +55,7 @@ static void put_session(struct session *session, struct buffer *out)
 		status_note(&notes, "it has stopped recording, and its history is not written yet");
 	totals.lost += session->rotation.cursor.n_dropped;
 	if (session->kind != SESSION_STREAM)
-		status_count(&notes, "saves_failed", session->saves.n_failed);
+		saves_status(&session->saves, &notes);
 	sources_status(session, &notes);
 	wire_put_fields(out, &status->base);
 	wire_end(out, begun);

@@ -79,6 +79,9 @@ static void put_progress(struct session *session, bool all_tasks, struct buffer 
 	entry.retired = session->retired;
 	entry.held_notes = (ProtobufCBinaryData){ notes.size, notes.data };
 	entry.rotation = &rotation;
+	Tracedd__StoredSave *saves[SAVES_PENDING_MAX];
+	for (entry.saves = saves; entry.n_saves < session->saves.n_due; entry.n_saves++)
+		saves[entry.n_saves] = session->saves.due[entry.n_saves].stored;
 	wire_put_fields(out, &entry.base);
 	sources_store(session, out);
 }

@@ -1,6 +1,7 @@
 /* The tick: from the sources' chunks to a ring, task table and stored state that agree. */
 #include "common/base/clock.h"
 #include "daemon/containers/containers.h"
+#include "daemon/output/queues.h"
 #include "daemon/session/internal.h"
 
 /* Short enough that a kill loses under a second, even when a tick comes late. */
@@ -131,7 +132,7 @@ void session_sync(struct session *session, bool cutting)
 
 	session->settled_offset = session->ring->log.end;
 	uint64_t now_ns = clock_boot_ns();
-	session->clock.cutting = cutting || session->saves.n_pending > 0;
+	session->clock.cutting = cutting || saves_are_ready(&session->saves);
 	sources_call(session, flush);
 	/* After the last flush nothing is to come, so the file may as well take all of it. */
 	session->clock.settled_ns = session->state == SESSION_STOPPING ? clock_boot_ns() : now_ns;
@@ -171,7 +172,7 @@ static void tick(struct session *session)
 	if (session->spec->keep_ns &&
 	    session->clock.settled_ns > session->upkeep.expired_ns + EXPIRY_INTERVAL_NS) {
 		session->upkeep.expired_ns = session->clock.settled_ns;
-		spool_expire(session->daemon->spool, session->name, session->spec->keep_ns);
+		spool_expire_soon(session->daemon, session->name, session->spec->keep_ns);
 	}
 	if (session->waiter && session->stream)
 		session->waiter->progress(session->waiter, session);

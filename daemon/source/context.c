@@ -43,9 +43,9 @@ int source_add_tasks(const struct source_context *context, const int32_t *tids, 
 }
 
 int source_save(const struct source_context *context, struct time_range range,
-		Tracedd__Firing **firings, size_t n_firings, struct error *err)
+		Tracedd__Firing **firings, size_t n_firings, bool is_guests, struct error *err)
 {
-	return context->ops->save(context->userdata, range, firings, n_firings, err);
+	return context->ops->save(context->userdata, range, firings, n_firings, is_guests, err);
 }
 
 int source_copy(const struct source_context *context, uint64_t from_ns, int fd, struct error *err)

@@ -68,7 +68,7 @@ struct source_context_ops {
 	void (*add_gap)(void *userdata, enum chunk_kind kind, int32_t cpu, const struct gap *gap);
 	int (*add_tasks)(void *userdata, const int32_t *tids, size_t n_tids, struct error *err);
 	int (*save)(void *userdata, struct time_range range, Tracedd__Firing **firings,
-		    size_t n_firings, struct error *err);
+		    size_t n_firings, bool is_guests, struct error *err);
 	int (*copy)(void *userdata, uint64_t from_ns, int fd, bool lacks_events, struct error *err);
 };
 
@@ -95,10 +95,12 @@ _must_check_ int source_add_tasks(const struct source_context *context, const in
 /*
  * Asks for a range of a named session's history to be saved in the spool, with the firings in its
  * header. No hook is called before this returns: the save starts after the next flush, which comes
- * at once. The daemon journals the result and tells the services.
+ * at once. It is tried until it is written or its time is up, by the next daemon if need be. The
+ * daemon journals the result and tells the services. A guest is neither root nor the owner.
  */
 _must_check_ int source_save(const struct source_context *context, struct time_range range,
-			     Tracedd__Firing **firings, size_t n_firings, struct error *err);
+			     Tracedd__Firing **firings, size_t n_firings, bool is_guests,
+			     struct error *err);
 
 /* Likewise, but all that the ring has from that time on goes to a duplicate of `fd`. */
 _must_check_ int source_copy(const struct source_context *context, uint64_t from_ns, int fd,

@@ -15,6 +15,7 @@ struct status_notes;
 /* The end of what source_save() or source_copy() began. */
 struct save_result {
 	bool is_copy;
+	uint64_t asked_to_ns; /* the end of the range that source_save() was given */
 	const struct error *error; /* NULL if it was written; only then is the rest set */
 	const char *id;
 	struct time_range range;

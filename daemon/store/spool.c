@@ -3,8 +3,11 @@
 
 #include "common/base/clock.h"
 #include "common/base/file.h"
+#include "common/base/quantity.h"
 #include "common/base/text.h"
+#include "common/base/wire.h"
 #include "common/control/session_options.h"
+#include "common/trace/trace_file.h"
 #include "daemon/store/spool_internal.h"
 
 #define POSTDATED_SLACK_NS (60 * NS_PER_S)
@@ -29,11 +32,11 @@ void spool_folder_path(const struct spool *spool, const char *id, char ret[stati
 	snprintf(ret, PATH_MAX, "%s/%.*s", spool->root, session_length(id), id);
 }
 
-void spool_unfinished_path(const struct spool *spool, const char *id, char ret[static PATH_MAX])
+void spool_hidden_path(const struct spool *spool, const char *id, const char *suffix,
+		       char ret[static PATH_MAX])
 {
 	int length = session_length(id);
-	snprintf(ret, PATH_MAX, "%s/%.*s/.%s" UNFINISHED_SUFFIX, spool->root, length, id,
-		 id + length + 1);
+	snprintf(ret, PATH_MAX, "%s/%.*s/.%s%s", spool->root, length, id, id + length + 1, suffix);
 }
 
 bool spool_id_is_valid(const char *id)
@@ -76,6 +79,7 @@ struct spool *spool_new(const char *state_dir)
 	if (!spool->root)
 		return NULL;
 
+	pthread_mutex_init(&spool->reading, NULL);
 	pthread_mutex_init(&spool->making_room, NULL);
 	return take_ptr(spool);
 }
@@ -84,6 +88,7 @@ void spool_free(struct spool *spool)
 {
 	if (!spool)
 		return;
+	pthread_mutex_destroy(&spool->reading);
 	pthread_mutex_destroy(&spool->making_room);
 	free(spool->reservations);
 	free(spool->root);
@@ -166,4 +171,56 @@ int spool_open(const struct spool *spool, const char *id, struct error *err)
 				 "there is no saved trace '%.100s'; `tracectl list` shows them",
 				 id);
 	return fd < 0 ? error_set(err, -errno, "opening %s", path) : fd;
+}
+
+bool spool_find_owner(const struct spool *spool, const char *id, uid_t *ret)
+{
+	_cleanup_close_ int fd = spool_open(spool, id, NULL);
+	_cleanup_message_ Tracedd__Header *header = NULL;
+	if (fd < 0 || trace_file_read_header(fd, &header, NULL) < 0)
+		return false;
+	*ret = header->owner_uid;
+	return true;
+}
+
+void spool_reader_step(struct spool_reader *reader)
+{
+	struct spool *spool = reader->spool;
+	pthread_mutex_lock(&spool->reading);
+	if (!reader->since_ns) {
+		reader->next = spool->readers;
+		spool->readers = reader;
+	}
+	reader->since_ns = clock_read_ns(CLOCK_MONOTONIC);
+	pthread_mutex_unlock(&spool->reading);
+}
+
+void spool_reader_rest(struct spool_reader *reader)
+{
+	struct spool *spool = reader->spool;
+	pthread_mutex_lock(&spool->reading);
+	struct spool_reader **link = &spool->readers;
+	while (*link && *link != reader)
+		link = &(*link)->next;
+	if (*link)
+		*link = reader->next;
+	reader->since_ns = 0;
+	pthread_mutex_unlock(&spool->reading);
+}
+
+bool spool_hangs(struct spool *spool, const struct spool_reader *reader)
+{
+	bool hangs = false;
+	pthread_mutex_lock(&spool->reading);
+	for (const struct spool_reader *each = spool->readers; each; each = each->next)
+		hangs |= (!reader || each == reader) &&
+			 clock_read_ns(CLOCK_MONOTONIC) > each->since_ns + SPOOL_READ_MAX_NS;
+	pthread_mutex_unlock(&spool->reading);
+	return hangs;
+}
+
+int spool_hang_error(const struct spool *spool, struct error *err)
+{
+	return error_say(err, -ETIMEDOUT, "the disk under %s has not answered for %s", spool->root,
+			 format_time(SPOOL_READ_MAX_NS).text);
 }

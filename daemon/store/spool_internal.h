@@ -8,6 +8,7 @@
 
 #define SUFFIX ".pftrace"
 #define UNFINISHED_SUFFIX ".unfinished"
+#define REPLACEMENT_SUFFIX ".replacement"
 
 /* The room of a file that is being written. */
 struct reservation {
@@ -18,6 +19,8 @@ struct reservation {
 struct spool {
 	char *root;
 	uint64_t last_id_ms;
+	pthread_mutex_t reading; /* over `readers`; never held while waiting for the disk */
+	struct spool_reader *readers;
 	pthread_mutex_t making_room; /* over the rest */
 	struct reservation *reservations;
 	size_t n_reservations, capacity;
@@ -25,7 +28,8 @@ struct spool {
 
 bool spool_same_session(const char *a, const char *b);
 void spool_folder_path(const struct spool *spool, const char *id, char ret[static PATH_MAX]);
-void spool_unfinished_path(const struct spool *spool, const char *id, char ret[static PATH_MAX]);
+void spool_hidden_path(const struct spool *spool, const char *id, const char *suffix,
+		       char ret[static PATH_MAX]);
 
 typedef int (*spool_visitor)(int dir_fd, const char *session, const char *name, void *userdata);
 /* Every name in the folder of that session, or with NULL of all. */

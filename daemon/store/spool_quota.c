@@ -51,11 +51,37 @@ static void keep_session_quota(const struct spool *spool, struct spool_listing *
 	}
 }
 
-/* The oldest file of the session that holds the most, so that no session crowds out the others. */
+/* A session's folder has one owner's traces, unless root has taken over its name. */
+static void mark_members(const struct spool *spool, struct spool_listing *listing)
+{
+	const struct spool_file *newer = NULL;
+	for (size_t i = listing->n_files; i-- > 0;) {
+		struct spool_file *file = &listing->files[i];
+		uid_t owner;
+		if (!file->id[0])
+			continue;
+		file->is_members =
+			newer && spool_same_session(newer->id, file->id)
+				? newer->is_members
+				: spool_find_owner(spool, file->id, &owner) && owner != 0;
+		newer = file;
+	}
+}
+
+struct holder {
+	struct spool_file *oldest; /* of the session that holds the most */
+	uint64_t most_bytes, all_bytes;
+};
+
+/*
+ * The oldest file of the session that holds the most, so that no session crowds out the others.
+ * Members can start many, so against root's sessions theirs count as one.
+ */
 static struct spool_file *choose_victim(struct spool_listing *listing)
 {
-	struct spool_file *victim = NULL, *first = NULL;
-	uint64_t most = 0, bytes = 0;
+	struct holder root = { 0 }, members = { 0 };
+	struct spool_file *first = NULL;
+	uint64_t bytes = 0;
 	for (size_t i = 0; i < listing->n_files; i++) {
 		struct spool_file *file = &listing->files[i];
 		if (!file->id[0])
@@ -64,13 +90,16 @@ static struct spool_file *choose_victim(struct spool_listing *listing)
 			first = file;
 			bytes = 0;
 		}
+		struct holder *holder = file->is_members ? &members : &root;
 		bytes += file->size_bytes;
-		if (bytes >= most) {
-			most = bytes;
-			victim = first;
+		holder->all_bytes += file->size_bytes;
+		if (bytes >= holder->most_bytes) {
+			holder->most_bytes = bytes;
+			holder->oldest = first;
 		}
 	}
-	return victim;
+	return members.oldest && members.all_bytes >= root.most_bytes ? members.oldest
+								      : root.oldest;
 }
 
 static uint64_t total_bytes(const struct spool_listing *listing)
@@ -94,7 +123,7 @@ static struct unfinished count_unfinished(const struct spool *spool, const char 
 		const struct reservation *file = &spool->reservations[i];
 		char path[PATH_MAX];
 		struct stat status;
-		spool_unfinished_path(spool, file->id, path);
+		spool_hidden_path(spool, file->id, UNFINISHED_SUFFIX, path);
 		uint64_t written_bytes = stat(path, &status) == 0 ? (uint64_t)status.st_size : 0;
 		uint64_t bytes =
 			text_equal(file->id, id) ? 0 : MAX(file->size_bytes, written_bytes);
@@ -149,6 +178,8 @@ int spool_make_room(const struct spool *spool, const char *id, struct spool_size
 	keep_session_quota(spool, &listing, id, size.fresh_bytes + unfinished.session_others_bytes,
 			   limits);
 	used = total_bytes(&listing);
+	if (used + bytes > allowed)
+		mark_members(spool, &listing);
 	for (struct spool_file *victim;
 	     used + bytes > allowed && (victim = choose_victim(&listing));)
 		used -= remove_file(spool, victim);

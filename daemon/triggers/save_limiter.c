@@ -45,15 +45,40 @@ static uint64_t saves_in_last_day(struct save_limiter *limiter, uint64_t now_ns)
 	return sum;
 }
 
-static struct recent_save recent_save_of(const struct firing *firing)
+static bool is_manual(const struct firing *firing)
+{
+	return text_equal(firing->rule, MANUAL_RULE);
+}
+
+static bool is_guests(const struct save_limiter *limiter, const struct firing *firing)
+{
+	return is_manual(firing) && firing->kind != 0 && firing->kind != limiter->owner;
+}
+
+bool save_limiter_is_manual(const struct save_limiter *limiter)
+{
+	return limiter->n_firings > 0 && is_manual(limiter->firings);
+}
+
+bool save_limiter_is_guests(const struct save_limiter *limiter)
+{
+	for (size_t i = 0; i < limiter->n_firings; i++)
+		if (!is_guests(limiter, &limiter->firings[i]))
+			return false;
+	return true;
+}
+
+static struct recent_save recent_save_of(const struct save_limiter *limiter,
+					 const struct firing *firing)
 {
 	uint64_t rule = text_hash(firing->rule, strlen(firing->rule));
-	return (struct recent_save){ rule, rule ^ firing->kind };
+	return (struct recent_save){ is_guests(limiter, firing) ? ~rule : rule,
+				     rule ^ firing->kind };
 }
 
 uint64_t save_limiter_quiet_until(const struct save_limiter *limiter, const struct firing *firing)
 {
-	uint64_t kind = recent_save_of(firing).kind, until_ns = limiter->quiet_until_ns;
+	uint64_t kind = recent_save_of(limiter, firing).kind, until_ns = limiter->quiet_until_ns;
 	for (size_t i = 0; i < limiter->n_recent; i++)
 		if (limiter->recent[i].kind == kind)
 			until_ns = MAX(until_ns,
@@ -65,10 +90,11 @@ static bool is_capped(struct save_limiter *limiter, const struct firing *firing)
 {
 	uint64_t n_left =
 		clock_minus(limiter->saves_per_day, saves_in_last_day(limiter, firing->ts_ns));
-	if (limiter->sole_rule && text_equal(limiter->sole_rule, firing->rule))
+	bool by_guest = is_guests(limiter, firing);
+	if (!by_guest && limiter->sole_rule && text_equal(limiter->sole_rule, firing->rule))
 		return n_left == 0;
 
-	struct recent_save own = recent_save_of(firing);
+	struct recent_save own = recent_save_of(limiter, firing);
 	uint64_t n_of_rule = 0, n_of_kind = 0;
 	for (size_t i = 0; i < limiter->n_recent; i++) {
 		const struct recent_save *save = &limiter->recent[i];
@@ -76,10 +102,10 @@ static bool is_capped(struct save_limiter *limiter, const struct firing *firing)
 		n_of_rule += counts && save->rule == own.rule;
 		n_of_kind += counts && save->kind == own.kind;
 	}
-	return n_of_kind >= n_left || n_of_rule >= RULE_SHARE * n_left;
+	return n_of_kind >= n_left || n_of_rule >= (by_guest ? 1 : RULE_SHARE) * n_left;
 }
 
-static void remember_kinds(struct save_limiter *limiter, bool saved)
+static void remember_kinds(struct save_limiter *limiter)
 {
 	size_t n_kept = 0;
 	for (size_t i = 0; i < limiter->n_recent; i++) {
@@ -91,11 +117,11 @@ static void remember_kinds(struct save_limiter *limiter, bool saved)
 	limiter->n_recent = n_kept;
 
 	for (size_t i = 0; i < limiter->n_firings; i++) {
-		struct recent_save save = recent_save_of(&limiter->firings[i]);
+		struct recent_save save = recent_save_of(limiter, &limiter->firings[i]);
 		save.to_ns = limiter->to_ns;
-		save.is_counted = saved && i == 0;
+		save.is_counted = i == 0;
 		size_t earlier = 0;
-		while (recent_save_of(&limiter->firings[earlier]).kind != save.kind)
+		while (recent_save_of(limiter, &limiter->firings[earlier]).kind != save.kind)
 			earlier++;
 		if (earlier < i)
 			continue;
@@ -142,12 +168,29 @@ static void merge(struct save_limiter *limiter, const struct firing *firing)
 		*mildest = *firing;
 }
 
+/*
+ * A trace that was only asked for becomes that of the first incident in it, if that could have had
+ * its own: it is listed under the incident, and goes on for as long after it.
+ */
+static bool take_over(struct save_limiter *limiter, const struct firing *firing)
+{
+	if (is_manual(firing) || !save_limiter_is_manual(limiter) ||
+	    firing->ts_ns < save_limiter_quiet_until(limiter, firing) ||
+	    is_capped(limiter, firing) || !append(limiter, firing))
+		return false;
+	memmove(limiter->firings + 1, limiter->firings, (limiter->n_firings - 1) * sizeof(*firing));
+	limiter->firings[0] = *firing;
+	limiter->to_ns = MAX(limiter->to_ns, add_time(firing->ts_ns, limiter->after_ns));
+	return true;
+}
+
 static enum verdict decide(struct save_limiter *limiter, const struct firing *firing)
 {
 	uint64_t cause_ns = firing->value_ns > 0 ? add_time(firing->value_ns, LEAD_IN_NS) : 0;
 	uint64_t from_ns = clock_minus(firing->ts_ns, MAX(limiter->before_ns, cause_ns));
 	if (limiter->n_firings > 0) {
-		merge(limiter, firing);
+		if (!take_over(limiter, firing))
+			merge(limiter, firing);
 		limiter->from_ns = MIN(limiter->from_ns, from_ns);
 		limiter->to_ns = MAX(limiter->to_ns, add_time(firing->ts_ns, 1));
 		return VERDICT_MERGED;
@@ -181,17 +224,36 @@ void save_limiter_count_unseen(struct save_limiter *limiter, uint64_t n)
 	*(limiter->n_firings > 0 ? &limiter->n_merged : &limiter->n_suppressed) += n;
 }
 
-void save_limiter_close(struct save_limiter *limiter, bool saved)
+void save_limiter_close(struct save_limiter *limiter)
 {
-	remember_kinds(limiter, saved);
+	remember_kinds(limiter);
 	save_limiter_deinit(limiter);
-	if (!saved) {
-		limiter->n_failed++;
-		return;
-	}
-	limiter->n_saved++;
 	saves_in_last_day(limiter, limiter->to_ns);
 	limiter->saves_in_hour[limiter->hour % SAVE_LIMITER_HOURS]++;
+}
+
+void save_limiter_settle(struct save_limiter *limiter, uint64_t to_ns, bool is_written)
+{
+	if (is_written) {
+		limiter->n_saved++;
+		return;
+	}
+	limiter->n_failed++;
+	size_t n_kept = 0;
+	for (size_t i = 0; i < limiter->n_recent; i++)
+		if (limiter->recent[i].to_ns != to_ns)
+			limiter->recent[n_kept++] = limiter->recent[i];
+	limiter->n_recent = n_kept;
+
+	/* It was counted in the hour of its end, or in a later one if that had begun. */
+	uint64_t first =
+		MAX(to_ns / NS_PER_HOUR, clock_minus(limiter->hour, SAVE_LIMITER_HOURS - 1));
+	for (uint64_t hour = first; hour <= limiter->hour; hour++) {
+		if (limiter->saves_in_hour[hour % SAVE_LIMITER_HOURS] > 0) {
+			limiter->saves_in_hour[hour % SAVE_LIMITER_HOURS]--;
+			break;
+		}
+	}
 }
 
 static void store_number(struct buffer *out, uint64_t number)

@@ -2,9 +2,14 @@
  * Decides which firings become saved traces. The first opens a pending trace, which is due `after`
  * later; those that come meanwhile merge into it without putting it off. From its end, the cooldown
  * suppresses firings of the kinds that it held. A daily cap suppresses all, and no kind or rule may
- * take the whole of it. It reads no clock.
+ * take the whole of it. A trace that turns out to be lost gives both back. It reads no clock.
+ *
+ * `tracectl trigger` has a kind for each user. Guests, who are neither root nor the session's
+ * owner, have one share between them.
  */
 #pragma once
+
+#include <sys/types.h>
 
 #include "common/base/buffer.h"
 #include "common/base/reader.h"
@@ -17,19 +22,22 @@
 #define SAVE_LIMITER_HOURS 25
 
 #define RECENT_SAVES_MAX 128
+/* The `kind` of such a firing is its user. */
+#define MANUAL_RULE "manual"
 
 /* A kind of firing that a recent trace held. */
 struct recent_save {
 	uint64_t rule, kind; /* hashes; the kind's takes in the rule */
 	uint64_t to_ns;
-	bool is_counted; /* against the day's share: it opened the trace, which was saved */
+	bool is_counted; /* against the day's share: it opened the trace */
 };
 
-/* Zero it and set the first five. */
+/* Zero it and set the first six. */
 struct save_limiter {
 	uint64_t before_ns, after_ns, cooldown_ns;
 	uint32_t saves_per_day;
 	const char *sole_rule; /* which has none to share the cap with; or NULL */
+	uid_t owner;
 
 	struct firing *firings; /* of the pending trace, if there is one */
 	size_t n_firings, capacity;
@@ -52,8 +60,13 @@ uint64_t save_limiter_quiet_until(const struct save_limiter *limiter, const stru
 /* Counts firings of which nothing else is known, since a watcher's queue was full. */
 void save_limiter_count_unseen(struct save_limiter *limiter, uint64_t n);
 
-/* Ends the pending trace. One that could not be saved starts the cooldown all the same. */
-void save_limiter_close(struct save_limiter *limiter, bool saved);
+/* Whether there is a pending trace, and it goes by a manual firing. */
+bool save_limiter_is_manual(const struct save_limiter *limiter);
+/* Whether nobody but guests has asked for the pending trace. */
+bool save_limiter_is_guests(const struct save_limiter *limiter);
+/* Ends the pending trace, which is known by its `to_ns` until it is settled. */
+void save_limiter_close(struct save_limiter *limiter);
+void save_limiter_settle(struct save_limiter *limiter, uint64_t to_ns, bool is_written);
 
 void save_limiter_store(const struct save_limiter *limiter, struct buffer *out);
 /* False for damaged bytes, which leave the limiter as it was. */

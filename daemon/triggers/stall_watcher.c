@@ -56,12 +56,19 @@ static bool has_row(const struct stall_watcher *watcher, struct json_object *row
 	       cgroup_scope_covers(scope, row_text(row, "cgroup"));
 }
 
+/* Writing to a slow disk must not give rise to more writing. Our children do some of it. */
+static bool is_ours(const struct stall_watcher *watcher, int32_t pid, uint64_t ts_ns)
+{
+	const struct task *task = task_table_find(watcher->host->context->tasks, pid, ts_ns);
+	return pid == getpid() || (task && task->ppid == getpid());
+}
+
 static void take_sign(struct sign_listener *listener, const struct stall_sign *sign)
 {
 	struct stall_watcher *watcher = container_of(listener, struct stall_watcher, listener);
 	const struct source_context *context = watcher->host->context;
-	/* Writing a row to a slow disk must not give rise to the next. */
-	if (sign->pid == getpid() || !task_filter_has(context->filter, sign->tid))
+	if (is_ours(watcher, sign->pid, sign->to_ns) ||
+	    !task_filter_has(context->filter, sign->tid))
 		return;
 	if (watch_scope_has_thread(watcher->host, watcher->rule, sign->tid, sign->to_ns))
 		suspicions_add(&watcher->suspicions, sign);
@@ -154,7 +161,8 @@ static void take_row(struct stall_watcher *watcher, const char *line, size_t siz
 	_cleanup_row_ struct json_object *row = row_parse(line, size);
 	if (!row || !has_row(watcher, row))
 		return;
-	if (row_number(row, "pid") == (uint64_t)getpid() && !row_number(row, "other_units"))
+	if (is_ours(watcher, (int32_t)row_number(row, "pid"), row_lead(row).range.to_ns) &&
+	    !row_number(row, "other_units"))
 		return;
 	watcher->run.has_found = true;
 	for (size_t i = 0; i < row_count_listed(row); i++)

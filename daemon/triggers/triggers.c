@@ -34,21 +34,29 @@ struct triggers {
 
 	struct save_limiter limiter;
 	sd_event_source *timer; /* on while a trace is pending */
+	uint64_t due_ns;
 	bool is_ending, is_handed_over, disabled;
 	struct log_limit log_limit;
 };
 
 static void arm_timer(struct triggers *triggers)
 {
-	sd_event_source_set_time(triggers->timer, clock_timer_us(triggers->limiter.to_ns));
+	triggers->due_ns = triggers->limiter.to_ns;
+	sd_event_source_set_time(triggers->timer, clock_timer_us(triggers->due_ns));
 	sd_event_source_set_enabled(triggers->timer, SD_EVENT_ONESHOT);
 }
 
 static enum verdict offer(struct triggers *triggers, const struct firing *firing)
 {
+	/* Only an incident that takes a trace over puts it off, so a storm cannot. */
+	bool was_manual = save_limiter_is_manual(&triggers->limiter);
 	enum verdict verdict = save_limiter_offer(&triggers->limiter, firing);
-	if (verdict == VERDICT_OPENED)
+	if (verdict == VERDICT_OPENED ||
+	    (was_manual && !save_limiter_is_manual(&triggers->limiter)))
 		arm_timer(triggers);
+	for (size_t i = 0; i < triggers->n_watchers; i++)
+		if (triggers->watchers[i].type->fired)
+			triggers->watchers[i].type->fired(triggers->watchers[i].state, firing);
 	return verdict;
 }
 
@@ -143,12 +151,15 @@ static int save_pending(struct triggers *triggers, struct error *err)
 	if (!ok)
 		return error_no_memory(err);
 	struct time_range range = { limiter->from_ns, limiter->to_ns };
-	return source_save(context, range, list, limiter->n_firings, err);
+	return source_save(context, range, list, limiter->n_firings,
+			   save_limiter_is_guests(limiter), err);
 }
 
 static void triggers_saved(void *state, const struct save_result *result)
 {
 	struct triggers *triggers = state;
+	if (!result->is_copy)
+		save_limiter_settle(&triggers->limiter, result->asked_to_ns, !result->error);
 	for (size_t i = 0; i < triggers->n_watchers && !result->lacks_events; i++)
 		if (triggers->watchers[i].type->saved)
 			triggers->watchers[i].type->saved(triggers->watchers[i].state, result);
@@ -163,20 +174,25 @@ static void close_pending(struct triggers *triggers)
 		log_limited(&triggers->log_limit, "Session %s: could not save a trace for %s: %s",
 			    triggers->host.context->name, triggers->limiter.firings[0].rule,
 			    err.text);
+	save_limiter_close(&triggers->limiter);
 	if (r < 0)
-		triggers_saved(triggers, &(struct save_result){ .error = &err });
-	save_limiter_close(&triggers->limiter, r >= 0);
+		triggers_saved(triggers,
+			       &(struct save_result){ .asked_to_ns = triggers->limiter.to_ns,
+						      .error = &err });
 	sd_event_source_set_enabled(triggers->timer, SD_EVENT_OFF);
 }
 
 static int on_due(sd_event_source *source, uint64_t now_us, void *userdata)
 {
-	triggers_poll(userdata);
-	close_pending(userdata);
+	struct triggers *triggers = userdata;
+	uint64_t due_ns = triggers->due_ns;
+	triggers_poll(triggers);
+	if (triggers->due_ns == due_ns)
+		close_pending(triggers);
 	return 0;
 }
 
-int triggers_fire_manual(void *state, const char *reason, struct error *err)
+int triggers_fire_manual(void *state, uid_t user, const char *reason, struct error *err)
 {
 	struct triggers *triggers = state;
 	if (!triggers || triggers->disabled)
@@ -185,7 +201,7 @@ int triggers_fire_manual(void *state, const char *reason, struct error *err)
 		return error_say(err, -E2BIG, "the reason has %zu bytes, and the limit is %d",
 				 strlen(reason), FIRING_DETAIL_BYTES - 1);
 
-	struct firing firing = { .ts_ns = clock_boot_ns(), .rule = "manual" };
+	struct firing firing = { .ts_ns = clock_boot_ns(), .kind = user, .rule = MANUAL_RULE };
 	text_copy(firing.detail, sizeof(firing.detail), reason ?: "");
 	switch (offer(triggers, &firing)) {
 	case VERDICT_OPENED:
@@ -228,7 +244,7 @@ static int parse_rules(struct triggers *triggers, const Tracedd__SessionSpec *sp
 			return r;
 	}
 	if (triggers->n_rules == 0)
-		triggers->limiter.sole_rule = "manual";
+		triggers->limiter.sole_rule = MANUAL_RULE;
 	else if (triggers->n_rules == 1 && triggers->rules->kind != RULE_STALL)
 		triggers->limiter.sole_rule = triggers->rules->text;
 	return 0;
@@ -367,6 +383,7 @@ static int triggers_start(const struct source_context *context, void **ret_state
 		.after_ns = spec->after_ns ?: DEFAULT_AFTER_NS,
 		.cooldown_ns = spec->cooldown_ns ?: DEFAULT_COOLDOWN_NS,
 		.saves_per_day = spec->max_saves_per_day ?: DEFAULT_SAVES_PER_DAY,
+		.owner = context->owner,
 	};
 	struct reader stored = source_stored(context);
 	if (reader_left(&stored) > 0 && !save_limiter_load(&triggers->limiter, stored))

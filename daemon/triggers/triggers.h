@@ -17,4 +17,5 @@ extern const struct source_type triggers_source;
  * Returns 0 if a trace will be saved, and 1, with the reason in `err`, if it is suppressed. `state`
  * is the source's, or NULL where the session has none.
  */
-_must_check_ int triggers_fire_manual(void *state, const char *reason, struct error *err);
+_must_check_ int triggers_fire_manual(void *state, uid_t user, const char *reason,
+				      struct error *err);

@@ -31,6 +31,7 @@ struct watcher_type {
 	/* These may be NULL. */
 	void (*poll)(void *state);
 	void (*cpus_changed)(void *state);
+	void (*fired)(void *state, const struct firing *firing); /* any rule of the session has */
 	void (*saved)(void *state, const struct save_result *result);
 	void (*finish)(void *state); /* its last chance to fire, before a stop or a restart */
 	void (*count)(void *state, struct watch_counts *counts);

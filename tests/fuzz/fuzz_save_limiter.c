@@ -10,7 +10,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	if (save_limiter_load(&limiter, reader_over(bytes, size))) {
 		struct firing firing = { .ts_ns = NS_PER_S, .value_ns = 1, .rule = "manual" };
 		save_limiter_offer(&limiter, &firing);
-		save_limiter_close(&limiter, true);
+		save_limiter_close(&limiter);
+		save_limiter_settle(&limiter, limiter.to_ns, true);
 	}
 	return 0;
 }

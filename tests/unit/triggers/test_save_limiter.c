@@ -23,6 +23,12 @@ static enum verdict fire(struct save_limiter *limiter, uint64_t ts_ns, int32_t t
 	return save_limiter_offer(limiter, &firing);
 }
 
+static void finish(struct save_limiter *limiter, bool is_written)
+{
+	save_limiter_close(limiter);
+	save_limiter_settle(limiter, limiter->to_ns, is_written);
+}
+
 static void overlapping_firings_merge_and_the_cooldown_follows(void **state)
 {
 	_cleanup_limiter_ struct save_limiter limiter = fresh;
@@ -32,7 +38,7 @@ static void overlapping_firings_merge_and_the_cooldown_follows(void **state)
 	assert_in_range(limiter.from_ns, SECONDS(69), SECONDS(70) - 1);
 	assert_int_equal(limiter.to_ns, SECONDS(102));
 
-	save_limiter_close(&limiter, true);
+	finish(&limiter, true);
 	assert_int_equal(fire(&limiter, SECONDS(161), 1, 1), VERDICT_COOLDOWN);
 	assert_int_equal(fire(&limiter, SECONDS(162), 1, 1), VERDICT_OPENED);
 }
@@ -71,7 +77,7 @@ static void no_day_exceeds_the_cap_whatever_the_restarts(void **state)
 		now_ns += random_next(&seed) % SECONDS(random_next(&seed) % 50 ? 100 : 20000);
 		if (limiter.n_firings > 0 && now_ns >= limiter.to_ns) {
 			saves_ns[n_saves++] = limiter.to_ns;
-			save_limiter_close(&limiter, true);
+			finish(&limiter, true);
 		}
 		fire(&limiter, now_ns, 1, 1);
 		if (random_next(&seed) % 10 == 0)
@@ -90,7 +96,7 @@ static void a_failed_save_costs_no_part_of_the_cap(void **state)
 	_cleanup_limiter_ struct save_limiter limiter = fresh;
 	for (uint64_t i = 0; i < 2 * fresh.saves_per_day; i++) {
 		assert_int_equal(fire(&limiter, SECONDS(100 * i), 1, 1), VERDICT_OPENED);
-		save_limiter_close(&limiter, false);
+		finish(&limiter, false);
 	}
 	assert_int_equal(limiter.n_failed, 2 * fresh.saves_per_day);
 }
@@ -115,7 +121,7 @@ static enum verdict save_kind(struct save_limiter *limiter, uint64_t ts_ns, cons
 	snprintf(firing.rule, sizeof(firing.rule), "%s", rule);
 	enum verdict verdict = save_limiter_offer(limiter, &firing);
 	if (verdict == VERDICT_OPENED)
-		save_limiter_close(limiter, true);
+		finish(limiter, true);
 	return verdict;
 }
 
@@ -144,6 +150,50 @@ static void a_noisy_kind_or_rule_leaves_traces_for_the_others(void **state)
 	assert_int_equal(save_kind(&limiter, now_ns + DAY_NS, "stall:1s", 0), VERDICT_OPENED);
 }
 
+static void a_trace_counts_once_written_and_a_lost_one_starts_no_cooldown(void **state)
+{
+	_cleanup_limiter_ struct save_limiter limiter = fresh;
+	limiter.saves_per_day = 1;
+	fire(&limiter, SECONDS(100), 1, 1);
+	save_limiter_close(&limiter);
+	assert_int_equal(fire(&limiter, SECONDS(110), 1, 1), VERDICT_COOLDOWN);
+	assert_int_equal(limiter.n_saved, 0);
+
+	restart(&limiter);
+	save_limiter_settle(&limiter, SECONDS(102), false);
+	assert_int_equal(limiter.n_saved, 0);
+	assert_int_equal(limiter.n_failed, 1);
+	assert_int_equal(fire(&limiter, SECONDS(111), 1, 1), VERDICT_OPENED);
+}
+
+static void each_user_has_a_cooldown_and_guests_share_half_the_day(void **state)
+{
+	_cleanup_limiter_ struct save_limiter limiter = fresh;
+	limiter.saves_per_day = 24;
+	limiter.sole_rule = MANUAL_RULE;
+	assert_int_equal(save_kind(&limiter, SECONDS(100), MANUAL_RULE, 1000), VERDICT_OPENED);
+	assert_int_equal(save_kind(&limiter, SECONDS(110), MANUAL_RULE, 1000), VERDICT_COOLDOWN);
+	assert_int_equal(save_kind(&limiter, SECONDS(110), MANUAL_RULE, 0), VERDICT_OPENED);
+	for (uint64_t user = 1001; user < 1050; user++)
+		save_kind(&limiter, SECONDS(user), MANUAL_RULE, user);
+	assert_int_equal(limiter.n_saved, 1 + 12);
+	assert_int_equal(save_kind(&limiter, SECONDS(2000), MANUAL_RULE, 0), VERDICT_OPENED);
+}
+
+static void an_incident_takes_over_a_trace_that_was_only_asked_for(void **state)
+{
+	_cleanup_limiter_ struct save_limiter limiter = fresh;
+	save_limiter_offer(&limiter,
+			   &(struct firing){ SECONDS(100), .kind = 1000, .rule = MANUAL_RULE });
+	assert_true(save_limiter_is_guests(&limiter));
+	assert_int_equal(fire(&limiter, SECONDS(101), 1, 1), VERDICT_MERGED);
+	assert_int_equal(fire(&limiter, SECONDS(102), 2, 1), VERDICT_MERGED);
+	assert_int_equal(limiter.to_ns, SECONDS(103));
+	assert_string_equal(limiter.firings[0].rule, "runq:1s");
+	assert_string_equal(limiter.firings[1].rule, MANUAL_RULE);
+	assert_false(save_limiter_is_guests(&limiter));
+}
+
 static void version_1_keeps_its_cooldown_and_its_count(void **state)
 {
 	/* The version, a range, the cooldown's end, the hour, five counts, and each hour's saves.
@@ -166,6 +216,9 @@ int main(void)
 		cmocka_unit_test(a_failed_save_costs_no_part_of_the_cap),
 		cmocka_unit_test(each_kind_has_its_own_cooldown),
 		cmocka_unit_test(a_noisy_kind_or_rule_leaves_traces_for_the_others),
+		cmocka_unit_test(a_trace_counts_once_written_and_a_lost_one_starts_no_cooldown),
+		cmocka_unit_test(each_user_has_a_cooldown_and_guests_share_half_the_day),
+		cmocka_unit_test(an_incident_takes_over_a_trace_that_was_only_asked_for),
 		cmocka_unit_test(version_1_keeps_its_cooldown_and_its_count),
 		cmocka_unit_test(stored_state_that_is_cut_short_is_ignored),
 	};
