@@ -15,6 +15,7 @@
 #include "daemon/core/budget.h"
 #include "daemon/core/fd_store.h"
 #include "daemon/core/hotplug.h"
+#include "daemon/core/locked_memory.h"
 #include "daemon/core/services.h"
 #include "daemon/drain/drain.h"
 #include "daemon/ftrace/tracefs.h"
@@ -53,7 +54,7 @@ static void trim_heap(struct daemon *daemon)
 {
 	if (clock_boot_ns() < daemon->trimmed_ns + TRIM_INTERVAL_NS)
 		return;
-	malloc_trim(0);
+	memory_trim(daemon->locks_memory);
 	daemon->trimmed_ns = clock_boot_ns();
 }
 
@@ -198,6 +199,16 @@ static int start_machinery(struct daemon *daemon, int private_fd, struct error *
 	return r < 0 ? r : services_start(daemon, services, ARRAY_SIZE(services), err);
 }
 
+static void lock_memory(struct daemon *daemon)
+{
+	struct error why;
+	if (daemon->is_private)
+		return;
+	daemon->locks_memory = memory_lock(&why) == 0;
+	if (!daemon->locks_memory)
+		log_warning("a host that is short of memory may page tracedd out: %s", why.text);
+}
+
 /* Returns an exit status. */
 static int start(struct daemon *daemon, int private_fd, struct error *err)
 {
@@ -212,6 +223,7 @@ static int start(struct daemon *daemon, int private_fd, struct error *err)
 	if (proc_shows_host_pids() && !proc_shows_host_cgroups())
 		log_warning("tracedd runs in a cgroup namespace, so units, containers and pods may "
 			    "be misnamed; start it with --host-cgroups");
+	lock_memory(daemon);
 	sessions_adopt(daemon);
 	tracefs_reclaim(daemon->tracefs);
 	if (!use_defaults)

@@ -44,6 +44,7 @@ struct daemon {
 	sd_event_source *tick;
 	uint64_t trimmed_ns; /* when free heap last went back to the kernel */
 	char degraded[1024]; /* what could not be started of the configuration; or empty */
+	bool locks_memory; /* what it maps and touches stays in memory */
 	bool is_stopping;
 	enum teardown teardown;
 

@@ -5,5 +5,6 @@ daemon_sources += files(
   'exposition.c',
   'fd_store.c',
   'hotplug.c',
+  'locked_memory.c',
   'services.c',
 )

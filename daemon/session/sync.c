@@ -52,6 +52,8 @@ static void take_chunks(struct session *session)
 		chunk_free(chunk);
 	}
 	evict(session, session_ring_bytes(session));
+	if (session->daemon->locks_memory && session->kind != SESSION_STREAM)
+		ring_keep_mapped(session->ring);
 }
 
 int session_on_chunks(sd_event_source *source, int fd, uint32_t events, void *userdata)

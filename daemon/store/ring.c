@@ -1,6 +1,11 @@
 #include "daemon/store/ring.h"
 
+#include <sys/mman.h>
+
 #define RELEASE_STEP_BYTES (64 * KIB)
+#define MAP_STEP_BYTES (2 * MIB)
+/* No page is smaller. */
+#define TOUCH_STEP_BYTES (4 * KIB)
 
 /* A new ring if `fd` is negative. */
 int ring_adopt(int fd, struct ring **ret, struct error *err)
@@ -29,6 +34,8 @@ void ring_unref(struct ring *ring)
 {
 	if (!ring || --ring->n_refs > 0)
 		return;
+	if (ring->mapping)
+		munmap(ring->mapping, ring->mapped_to - ring->mapped_from);
 	memlog_deinit(&ring->log);
 	free(ring);
 }
@@ -75,6 +82,37 @@ uint64_t ring_evict(struct ring *ring, uint64_t keep_bytes, uint64_t stop)
 	if (log->tail - ring->released_at >= RELEASE_STEP_BYTES)
 		release(ring);
 	return n_events;
+}
+
+/* The mapping slides along the log: it grows at its end, and then loses what lies behind the tail. */
+static bool slide_mapping(struct ring *ring)
+{
+	uint64_t from = ring->log.tail / MAP_STEP_BYTES * MAP_STEP_BYTES;
+	uint64_t to = (ring->log.end / MAP_STEP_BYTES + 1) * MAP_STEP_BYTES;
+	char *mapping = ring->mapping ? mremap(ring->mapping, ring->mapped_to - ring->mapped_from,
+					       to - ring->mapped_from, MREMAP_MAYMOVE)
+				      : mmap(NULL, to - from, PROT_READ, MAP_SHARED, ring->log.fd,
+					     (off_t)from);
+	if (mapping == MAP_FAILED)
+		return false;
+	uint64_t behind_bytes = ring->mapping ? from - ring->mapped_from : 0;
+	if (behind_bytes > 0)
+		munmap(mapping, behind_bytes);
+	ring->mapping = mapping + behind_bytes;
+	ring->mapped_from = from;
+	ring->mapped_to = to;
+	return true;
+}
+
+void ring_keep_mapped(struct ring *ring)
+{
+	if (ring->log.end > ring->mapped_to && !slide_mapping(ring))
+		return;
+	/* A page behind the tail is a hole, which a touch would fill. */
+	uint64_t at = MAX(ring->touched, ring->log.tail);
+	for (; at < ring->log.end; at = (at / TOUCH_STEP_BYTES + 1) * TOUCH_STEP_BYTES)
+		(void)*(volatile char *)(ring->mapping + (at - ring->mapped_from));
+	ring->touched = at;
 }
 
 void ring_pin(struct ring *ring, struct ring_pin *pin, uint64_t from, uint64_t end)

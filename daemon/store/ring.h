@@ -23,6 +23,10 @@ struct ring {
 	struct ring_pin *pins;
 	unsigned n_refs;
 	uint64_t released_at; /* the tail when memory was last given back */
+
+	/* For ring_keep_mapped(): these offsets are mapped, and touched up to `touched`. */
+	char *mapping;
+	uint64_t mapped_from, mapped_to, touched;
 };
 
 _must_check_ int ring_new(struct ring **ret, struct error *err);
@@ -41,6 +45,12 @@ _must_check_ int ring_append(struct ring *ring, const struct chunk *chunk, struc
  * remain. Returns how many events they held.
  */
 uint64_t ring_evict(struct ring *ring, uint64_t keep_bytes, uint64_t stop);
+
+/*
+ * Maps and touches what the ring has gained, which keeps it out of swap in a process whose memory
+ * is locked. No limit on the cgroup could: a restart leaves the pages charged to a dead one.
+ */
+void ring_keep_mapped(struct ring *ring);
 
 /* A pin holds a reference to the ring. */
 void ring_pin(struct ring *ring, struct ring_pin *pin, uint64_t from, uint64_t end);
