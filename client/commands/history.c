@@ -173,6 +173,21 @@ static int find_trace(struct history *history, const Tracedd__Status *status,
 	return daemon_open_saved(&history->call, saved->id, err);
 }
 
+/* The ring is still worth reading when the spool's disk hangs. */
+static int ask_for_list(const struct invocation *call, Tracedd__Request *request,
+			Tracedd__Response **ret, struct error *err)
+{
+	int r = daemon_ask(call, request, -1, TRACEDD__RESPONSE__RESULT_LIST, ret, err);
+	if (r != -ETIMEDOUT)
+		return r;
+	log_warning("the saved traces are left out: %.*s", (int)strcspn(err->text, ";"), err->text);
+	Tracedd__Response none = TRACEDD__RESPONSE__INIT;
+	none.result_case = TRACEDD__RESPONSE__RESULT_LIST;
+	none.list = &(Tracedd__SavedList)TRACEDD__SAVED_LIST__INIT;
+	*ret = message_copy(&none.base);
+	return *ret ? 0 : error_no_memory(err);
+}
+
 int history_open(struct history *history, const struct invocation *call, struct trace_file **ret,
 		 struct error *err)
 {
@@ -191,7 +206,7 @@ int history_open(struct history *history, const struct invocation *call, struct 
 	request.command_case = TRACEDD__REQUEST__COMMAND_LIST;
 	request.list = &all;
 	if (r >= 0)
-		r = daemon_ask(call, &request, -1, TRACEDD__RESPONSE__RESULT_LIST, &list, err);
+		r = ask_for_list(call, &request, &list, err);
 	if (r < 0)
 		return r == USAGE_ERROR ? r : error_cure(err, r, "or name a trace file");
 

@@ -28,7 +28,8 @@ static int lock_code(struct dl_phdr_info *object, size_t size, void *userdata)
 
 int memory_lock(struct error *err)
 {
-	/* Under a limit, later allocations would fail. With one of 0, only the capability will do. */
+	/* Under a limit, later allocations would fail. With one of 0, only the capability will do.
+	 */
 	struct rlimit limit = { 0 };
 	getrlimit(RLIMIT_MEMLOCK, &limit);
 	if (limit.rlim_cur != RLIM_INFINITY)
@@ -42,7 +43,8 @@ int memory_lock(struct error *err)
 	return 0;
 }
 
-/* The kernel refuses to drop pages that are locked. There is one arena, and it ends at the break. */
+/* The kernel refuses to drop pages that are locked. There is one arena, and it ends at the break.
+ */
 void memory_trim(bool is_locked)
 {
 	char *start = (char *)sbrk(0) - mallinfo2().arena;

@@ -84,7 +84,8 @@ uint64_t ring_evict(struct ring *ring, uint64_t keep_bytes, uint64_t stop)
 	return n_events;
 }
 
-/* The mapping slides along the log: it grows at its end, and then loses what lies behind the tail. */
+/* The mapping slides along the log: it grows at its end, and then loses what lies behind the tail.
+ */
 static bool slide_mapping(struct ring *ring)
 {
 	uint64_t from = ring->log.tail / MAP_STEP_BYTES * MAP_STEP_BYTES;

@@ -114,6 +114,17 @@ class Guest:
         self._journal_since = time.time()
         return fit
 
+    def reboot(self):
+        """A real one. The service is then stopped, and /scratch empty: the initramfs makes it."""
+        self.run(f"rm -r {SCRATCH} && systemd-run --on-active=1s --timer-property=AccuracySec=1ms "
+                 "systemctl reboot", cwd="/")
+        self._machine.boot_again(is_shutting_down=True)
+
+    def cut_power(self, after):
+        """Runs a script, kills QEMU as soon as that has ended, and boots from what is on the disk."""
+        self.run(f"rm -r {SCRATCH}; sync; {after}", cwd="/")
+        self._machine.boot_again(is_shutting_down=False)
+
     def spawn(self, command, input=b"", user=None, env=None, cwd=SCRATCH):
         """Starts a list of arguments, or a string as a bash script, and returns its Process."""
         argv = ["bash", "-c", command] if isinstance(command, str) else list(map(str, command))

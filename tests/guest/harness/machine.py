@@ -91,18 +91,26 @@ def qemu_command(hardware):
 
 
 class Machine:
-    def __init__(self, hardware, state, drive_options, extra_options=()):
+    def __init__(self, hardware, state, has_own_disk=False, extra_options=()):
         self._folder = tempfile.TemporaryDirectory(prefix="tracedd-guest-")
         self._console = Path(self._folder.name) / "console"
         self._lock = threading.Lock()
         self._silent = False
+        self._hardware, self._state, self._disk = hardware, state, state / "disk"
+        if has_own_disk:
+            self._disk = Path(self._folder.name) / "disk"
+            subprocess.run(["qemu-img", "create", "-q", "-f", "qcow2", "-F", "qcow2",
+                            "-b", state / "disk", self._disk], check=True)
+        self._start(extra_options)
+
+    def _start(self, extra_options=()):
         self._agent, agent_end = socket.socketpair()
         self._monitor, monitor_end = socket.socketpair()
         command = [
             # QEMU dies with the test run, however that ends.
-            "setpriv", "--pdeathsig", "KILL", *qemu_command(hardware),
-            "-initrd", state / "initramfs",
-            "-drive", f"id=root,if=none,format=qcow2,file={state}/disk,{drive_options}",
+            "setpriv", "--pdeathsig", "KILL", *qemu_command(self._hardware),
+            "-initrd", self._state / "initramfs",
+            "-drive", f"id=root,if=none,format=qcow2,file={self._disk},cache=unsafe",
             "-chardev", f"socket,id=agent,fd={agent_end.fileno()}",
             "-chardev", f"socket,id=monitor,fd={monitor_end.fileno()}",
             "-mon", "monitor,mode=control", "-serial", "stdio", *extra_options,
@@ -115,7 +123,7 @@ class Machine:
     @classmethod
     def resume(cls, hardware):
         state = saved_state(hardware)
-        machine = cls(hardware, state, "snapshot=on",
+        machine = cls(hardware, state, True,
                       ["-incoming", f"exec:cat {shlex.quote(str(state))}/memory"])
         try:
             # The first answer may take seconds, by which the time that it set is stale.
@@ -126,12 +134,24 @@ class Machine:
             raise
         return machine
 
-    def close(self):
+    def _stop(self):
         self._qemu.kill()
         self._qemu.wait()
         for resource in self._agent, self._monitor:
             resource.close()
+
+    def close(self):
+        self._stop()
         self._folder.cleanup()
+
+    def boot_again(self, is_shutting_down):
+        """Boots from the same disk, once the guest has shut down, or else after killing QEMU."""
+        if is_shutting_down:
+            self._qemu.wait(BOOT_TIMEOUT_S)
+        self._stop()
+        self._start()
+        self.exchange(b"", BOOT_TIMEOUT_S)
+        self.call("set_clock", now_ns=time.time_ns())
 
     def console(self):
         return self._console.read_text(errors="replace")
@@ -204,7 +224,7 @@ def saved_state(hardware):
         (folder / "initramfs").write_bytes(initramfs)
         subprocess.run(["qemu-img", "create", "-q", "-f", "qcow2", "-F", "raw",
                         "-b", "../root.img", folder / "disk"], check=True)
-        machine = Machine(hardware, folder, "cache=unsafe")
+        machine = Machine(hardware, folder)
         try:
             machine.exchange(b"", BOOT_TIMEOUT_S)
             child, _ = machine.call("spawn", argv=["sh", "-exc", WARM_UP], env={}, cwd="/",
