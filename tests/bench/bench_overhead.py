@@ -22,6 +22,7 @@ from lib.workloads import compile_workload
 
 CLIENT_CPU, SERVER_CPU = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
 REDIS_CONNECTIONS = 16
+REDIS_BATCH_REQUESTS = 15_000  # long enough to include a round of draining
 SETTLE_S = 0.8  # past a recorder's first tick
 END = "--end--"
 
@@ -78,18 +79,20 @@ def listens(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def redis(shell, server, n_requests):
+def redis(shell, server, n_batches):
     port = free_port()
     pid, = shell.run(SERVER_CPU, server, "--bind", "127.0.0.1", "--port", port, "--save", "",
                      "--dir", server.parent, background=True)
     try:
         wait_for(lambda: listens(port), "redis", interval=0.01)
-        lines = shell.run(CLIENT_CPU, "redis-benchmark", "-h", "127.0.0.1", "-p", port, "--csv",
-                          "-t", "set", "-r", 10_000, "-c", REDIS_CONNECTIONS, "-n", n_requests)
+        batches = [next(csv.DictReader(shell.run(
+            CLIENT_CPU, "redis-benchmark", "-h", "127.0.0.1", "-p", port, "--csv", "-t", "set",
+            "-r", 10_000, "-c", REDIS_CONNECTIONS, "-n", REDIS_BATCH_REQUESTS)))
+            for _ in range(n_batches)]
     finally:
         shell.ask(f"kill {int(pid)}; wait")
-    result, = csv.DictReader(lines)
-    return {"requests_per_s": float(result["rps"]), "p99_us": float(result["p99_latency_ms"]) * 1e3}
+    return {"requests_per_s": [float(batch["rps"]) for batch in batches],
+            "p99_us": [float(batch["p99_latency_ms"]) * 1e3 for batch in batches]}
 
 
 @contextlib.contextmanager
@@ -106,7 +109,7 @@ def recording(kind):
 def one_run(kind, options, program, server, count):
     with recording(kind) as (shell, recorder):
         # In this order, since a stall: rule takes the ping-pong for a stall and has it explained.
-        result = redis(shell, server, 5_000 if options.quick else 100_000) if server else {}
+        result = redis(shell, server, 2 if options.quick else 8) if server else {}
         result |= ping_pong(shell, recorder, program, 20 if options.quick else 250)
         recorder.stop()
         if count and recorder.meters:
@@ -156,13 +159,20 @@ def print_switches(runs):
 
 
 def print_server(runs):
+    def pooled(kind, key):
+        return [value for run in runs[kind] for value in run[key]]
+
+    def loss(kind, rank):
+        """Between the batches of that rank in ten, from the slowest."""
+        own, plain = (statistics.quantiles(pooled(each, "requests_per_s"), n=10)[rank - 1]
+                      for each in (kind, Nothing))
+        return f"{100 - 100 * own / plain:.1f}"
+
     measure.print_table(
-        ["Redis", "Requests a second", "Loss, %", "99th percentile, µs"],
-        [[kind.name, f"{statistics.median(run['requests_per_s'] for run in runs[kind]):,.0f}",
-          quartiles((100 - 100 * run["requests_per_s"] / plain["requests_per_s"]
-                     for run, plain in zip(runs[kind], runs[Nothing])), 1),
-          quartiles(run["p99_us"] for run in runs[kind])]
-         for kind in runs])
+        ["Redis", "Requests a second", "Loss at the median, %", "At the best tenth, %",
+         "99th percentile, µs"],
+        [[kind.name, quartiles(pooled(kind, "requests_per_s")), loss(kind, 5), loss(kind, 9),
+          quartiles(pooled(kind, "p99_us"))] for kind in runs])
 
 
 def find_redis(folder):
