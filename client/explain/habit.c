@@ -350,6 +350,12 @@ static void judge_spell(struct timeline *timeline, const struct track *track, st
 	/* A thread that is done with its work parks for good, whatever the others do. */
 	if (spell->is_inferred && last->mechanism == MECHANISM_LOCK && spell->first == last)
 		hindrance = MIN(hindrance, HINDRANCE_WEAK);
+	/* Go hands its threads round, so one that it has parked need not have had any work. */
+	const struct wait_object *object = step_object(timeline, last);
+	if (object && object->flags & OBJECT_PARKED)
+		hindrance = signs.has_own_habit && signs.is_unique && signs.resumed
+				    ? MIN(hindrance, HINDRANCE_WEAK)
+				    : HINDRANCE_NONE;
 	/* A runtime stops a thread wherever it happens to be. */
 	if (spell->waker && threads_are_siblings(spell->waker, track->thread) &&
 	    signs.waker_doing == DOING_WORK &&

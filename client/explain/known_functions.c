@@ -169,7 +169,10 @@ bool known_as_routine(const char *function)
 {
 	return matches("__schedule schedule try_to_wake_up do_syscall_64 entry_SYSCALL_64* "
 		       "x64_sys_call bpf_* __bpf_trace_* __traceiter_*",
-		       function, ".");
+		       function, ".") ||
+	       matches("runtime.goexit* runtime.main runtime.mstart* runtime.systemstack* "
+		       "runtime.mcall*",
+		       function, "");
 }
 
 bool known_as_collector(const char *name)

@@ -307,7 +307,8 @@ static void put_object_json(const struct view *view, const struct wait_object *o
 	static const char *const texts[OBJECT_TEXTS] = { "path",     "mount", "file_system", "disk",
 							 "protocol", "local", "peer" };
 	static const char *const flags[] = { "listens",	    "accepted",	      "connecting",
-					     "one_of_many", "unacknowledged", "mutex" };
+					     "one_of_many", "unacknowledged", "mutex",
+					     "parked" };
 	struct json *json = view->request->json;
 	if (!object) {
 		json_null(json, "object");

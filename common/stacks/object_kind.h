@@ -21,4 +21,5 @@ enum object_flag {
 	OBJECT_ONE_OF_MANY = 8,
 	OBJECT_UNACKNOWLEDGED = 16, /* TCP had sent data that the peer had not confirmed */
 	OBJECT_MUTEX = 32, /* a futex that is waited on as the common mutexes do */
+	OBJECT_PARKED = 64, /* ... or as Go's threads do that have no goroutine to run */
 };

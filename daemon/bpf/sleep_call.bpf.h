@@ -35,7 +35,12 @@ struct thread_info___x86 {
 	__u32 status;
 };
 
+struct mm_struct___call {
+	unsigned long start_code, end_code;
+};
+
 struct task_struct___call {
+	struct mm_struct___call *mm;
 	struct thread_info___x86 thread_info;
 	void *stack;
 };
@@ -192,6 +197,19 @@ static __always_inline bool is_mutex_wait(const struct sleep_call *call)
 	if (command == FUTEX_WAIT)
 		return value == MUTEX_CONTENDED && call->arguments[0] - call->sp >= OWN_FRAME_BYTES;
 	return command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2;
+}
+
+/*
+ * Go parks a thread that has nothing to run with FUTEX_WAIT on 0, and makes the call itself. Locks
+ * that wait on 0, such as Abseil's, go through the C library.
+ */
+static __always_inline bool is_parked(struct task_struct *task, const struct sleep_call *call)
+{
+	if (call->subject != CALL_ON_FUTEX || (__u32)call->arguments[2] != 0 ||
+	    (__u32)call->arguments[1] != (FUTEX_WAIT | FUTEX_PRIVATE))
+		return false;
+	struct mm_struct___call *mm = BPF_CORE_READ((struct task_struct___call *)task, mm);
+	return call->ip >= BPF_CORE_READ(mm, start_code) && call->ip < BPF_CORE_READ(mm, end_code);
 }
 
 /*

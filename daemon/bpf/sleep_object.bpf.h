@@ -465,6 +465,7 @@ __noinline int describe_object(__u32 which)
 		object->other_pid =
 			draft->call.arguments[1] & FUTEX_PRIVATE ? draft->record.pid : 0;
 		object->flags = is_mutex_wait(&draft->call) ? OBJECT_MUTEX : 0;
+		object->flags |= is_parked((void *)draft->task, &draft->call) ? OBJECT_PARKED : 0;
 	} else if (lookup && BPF_CORE_READ(lookup, path.mnt)) {
 		/* As far as the kernel has followed the path: usually to the file's folder. */
 		describe_path(which, (__u64)lookup + OFFSET_OF(struct nameidata, path));

@@ -112,7 +112,7 @@ static __always_inline void sign_of_sleep(struct task_struct *task, struct sleep
 	if (cannot_be_idle(task, &draft->call) || (flags & OBJECT_CONNECTING))
 		sign.grade = is_long && since_ns >= sleep_control.watched_since_ns ? SIGN_CERTAIN
 										   : SIGN_FIRM;
-	else if (!is_long || (flags & (OBJECT_LISTENS | OBJECT_ACCEPTED)) ||
+	else if (!is_long || (flags & (OBJECT_LISTENS | OBJECT_ACCEPTED | OBJECT_PARKED)) ||
 		 is_own_timer(&draft->call) || !is_odd(task, since_ns, now_ns))
 		return;
 
@@ -146,7 +146,8 @@ static __always_inline void sign_of_open_sleep(struct task_struct *task, __u64 s
 	if (cannot_be_idle(task, &call))
 		sign.grade = SIGN_CERTAIN;
 	else if (times < UNUSUAL_OPEN_TIMES_MIN || call.subject == CALL_ON_EPOLL ||
-		 call.subject == CALL_ON_NOTHING || !is_unusual(task, since_ns, now_ns))
+		 call.subject == CALL_ON_NOTHING || is_parked(task, &call) ||
+		 !is_unusual(task, since_ns, now_ns))
 		return;
 
 	sign.kind = SIGN_SLEEP;
