@@ -1,5 +1,6 @@
 #include "client/explain/survey.h"
 
+#include "client/explain/routine.h"
 #include "client/explain/stall_search.h"
 
 struct entry {
@@ -95,6 +96,8 @@ int survey_stalls(const struct report_request *request, uint64_t min_ns,
 		};
 		_cleanup_(id_map_deinit) struct id_map siblings = { 0 };
 		r = explanation_conclude(&why, err);
+		if (r >= 0 && routine_explains(&why))
+			why.stall.is_doubtful = true;
 		if (r >= 0 && !cover(&why, entry + 1, end, &siblings))
 			r = error_no_memory(err);
 		if (r >= 0)

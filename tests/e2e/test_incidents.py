@@ -19,3 +19,11 @@ def test_perfetto_imports_what_the_shipped_session_records(name):
     assert trace_processor.problems(trace) == {}
     assert trace_processor.scalar(trace, "select count(*) from sched") > 100
     assert trace_processor.scalar(trace, "select count(*) from perf_sample") > 10
+
+
+@pytest.mark.parametrize("name", ["child-computing", "child-asleep", "lock-java-monitor"])
+def test_a_young_server_is_not_taken_for_batch_work(name, tracectl):
+    [recording] = [each for each in recordings(FIXTURES) if each.folder.name == name]
+    rows = tracectl("stalls", "--json", recording.folder / "at-once.pftrace").json_lines()
+    assert (recording.truth["victim"], recording.truth["mechanism"]) in [
+        (row["unit"], row["mechanism"]) for row in rows]
