@@ -15,7 +15,7 @@ static void a_session_never_records_again(void **state)
 
 static void asking_for_a_save_runs_no_flush_until_the_loop_turns(void **state)
 {
-	struct daemon daemon = { 0 };
+	struct daemon daemon = { .spool = spool_new("/nonexistent") };
 	assert_true(sd_event_new(&daemon.loop) >= 0);
 	Tracedd__SessionSpec spec = TRACEDD__SESSION_SPEC__INIT;
 	spec.name = "flight";
@@ -24,15 +24,21 @@ static void asking_for_a_save_runs_no_flush_until_the_loop_turns(void **state)
 	session_state_change(&session->state, SESSION_RECORDING);
 
 	struct time_range range = { 1, clock_boot_ns() };
-	for (unsigned i = 0; i < SAVES_PENDING_MAX; i++)
-		assert_ok(source_save(&session->context, range, NULL, 0, &err));
-	assert_int_equal(source_save(&session->context, range, NULL, 0, NULL), -EBUSY);
+	/* Guests get the first half of the places, and none of the rest. */
+	for (int half = 0; half < 2; half++) {
+		bool is_guests = half == 0;
+		for (unsigned i = 0; i < SAVES_PENDING_MAX / 2; i++)
+			assert_ok(source_save(&session->context, range, NULL, 0, is_guests, &err));
+		assert_int_equal(source_save(&session->context, range, NULL, 0, is_guests, NULL),
+				 -EBUSY);
+	}
 	assert_int_equal(session->clock.settled_ns, 0);
-	assert_int_equal(session->saves.n_pending, SAVES_PENDING_MAX);
+	assert_int_equal(session->saves.n_due, SAVES_PENDING_MAX);
 	assert_true(sd_event_prepare(daemon.loop) > 0);
 
 	session_free(session, TEARDOWN_STOP);
 	sd_event_unref(daemon.loop);
+	spool_free(daemon.spool);
 }
 
 static void what_the_queue_drops_is_a_gap_of_its_own_kind(void **state)
