@@ -4,7 +4,8 @@
 #include "common/base/id_map.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
-#include "daemon/containers/cgroup_watch.h"
+#include "daemon/containers/cgroup_feed.h"
+#include "daemon/containers/cpu_allowance.h"
 #include "daemon/containers/runtimes.h"
 #include "daemon/jobs/jobs.h"
 
@@ -12,8 +13,6 @@
 #define KEEP_GONE_NS (120 * NS_PER_S)
 #define LOOKUP_PATIENCE_NS (10 * NS_PER_S)
 #define LAST_JOBS_NS (200 * NS_PER_MS)
-/* While cgroups come and go without pause, their events are read in batches. */
-#define READS_PER_100_MS 10
 
 /* The waits before each further try, for files that are written late. */
 static const uint64_t retries_ms[] = { 100, 400, 1500, 5000, 30000 };
@@ -36,22 +35,17 @@ struct lookup {
 	struct entry *entry; /* for the control thread */
 	const char *host_root;
 	uid_t user;
+	struct cpu_allowance *allowance; /* NULL for root's */
 	struct container found;
 	int root_error;
 	char path[];
 };
 
-struct watch_job {
-	struct job job;
-	struct containers *containers;
-	struct buffer changes;
-};
-
 struct containers {
 	struct daemon *daemon;
-	struct job_queue *watching, *reading;
-	struct cgroup_watch *watch;
-	sd_event_source *watch_source;
+	struct cgroup_feed *feed;
+	struct job_queue *reading;
+	struct cpu_allowance users_allowance; /* their lookups', which run one at a time */
 	struct id_map entries; /* by the hash of their paths */
 	size_t n_of_users, n_looking;
 	uint64_t swept_ns, n_late_names, n_changes, n_changes_told;
@@ -204,11 +198,17 @@ static void plan_retry(struct entry *entry)
 static void run_lookup(struct job *job)
 {
 	struct lookup *lookup = container_of(job, struct lookup, job);
+	struct cpu_allowance unlimited = { 0 }, *allowance = lookup->allowance ?: &unlimited;
+	if (cpu_allowance_wait_ns(allowance))
+		return;
+
+	cpu_allowance_begin(allowance);
 	_cleanup_(host_files_deinit) struct host_files files;
 	if (host_files_init(&files, lookup->host_root, lookup->user))
 		runtimes_look_up(&files, lookup->path, &lookup->found);
 	else
 		lookup->root_error = errno;
+	cpu_allowance_end(allowance);
 }
 
 static void take_lookup(struct job *job, int code)
@@ -247,6 +247,7 @@ static void look_up(struct entry *entry)
 		lookup->entry = entry;
 		lookup->host_root = containers->daemon->host_root ?: "/";
 		lookup->user = entry->user;
+		lookup->allowance = entry->user ? &containers->users_allowance : NULL;
 		memcpy(lookup->path, entry->path, size);
 	}
 	if (lookup && job_queue_add(containers->reading, &lookup->job)) {
@@ -258,8 +259,9 @@ static void look_up(struct entry *entry)
 	}
 }
 
-static void take_change(struct containers *containers, enum cgroup_change change, const char *path)
+static void take_change(enum cgroup_change change, const char *path, void *userdata)
 {
+	struct containers *containers = userdata;
 	uint64_t now_ns = clock_boot_ns();
 	containers->n_changes++;
 	if (change == CGROUP_ALL_WENT) {
@@ -282,45 +284,11 @@ static void take_change(struct containers *containers, enum cgroup_change change
 	look_up(entry);
 }
 
-static void run_watch_job(struct job *job)
-{
-	struct watch_job *own = container_of(job, struct watch_job, job);
-	cgroup_watch_read(own->containers->watch, &own->changes);
-}
-
-static void take_changes(struct job *job, int code)
-{
-	struct watch_job *own = container_of(job, struct watch_job, job);
-	struct containers *containers = own->containers;
-	for (size_t at = 0; at < own->changes.size && !own->changes.failed;) {
-		const char *change = (const char *)own->changes.data + at;
-		take_change(containers, (enum cgroup_change)change[0], change + 1);
-		at += strlen(change) + 1;
-	}
-	containers->is_surveyed = true;
-	sd_event_source_set_enabled(containers->watch_source, SD_EVENT_ON);
-	tell_listeners(containers);
-}
-
-static void free_watch_job(struct job *job)
-{
-	struct watch_job *own = container_of(job, struct watch_job, job);
-	buffer_deinit(&own->changes);
-	free(own);
-}
-
-static int on_cgroups_changed(sd_event_source *source, int fd, uint32_t events, void *userdata)
+static void end_changes(void *userdata)
 {
 	struct containers *containers = userdata;
-	struct watch_job *job = malloc(sizeof(*job));
-	if (job)
-		*job = (struct watch_job){ { run_watch_job, take_changes, free_watch_job },
-					   containers };
-	if (job && job_queue_add(containers->watching, &job->job))
-		sd_event_source_set_enabled(source, SD_EVENT_OFF);
-	else
-		free(job);
-	return 0;
+	containers->is_surveyed = true;
+	tell_listeners(containers);
 }
 
 const char *containers_name(const char *path, void *userdata)
@@ -399,31 +367,9 @@ static void containers_free(void *state, enum teardown how)
 	id_map_foreach(slot, &containers->entries)
 		entry_free(slot->value);
 	id_map_deinit(&containers->entries);
-	sd_event_source_disable_unref(containers->watch_source);
-	job_queue_finish(containers->reading, LAST_JOBS_NS);
-	if (!job_queue_finish(containers->watching, LAST_JOBS_NS))
-		return;
-	cgroup_watch_free(containers->watch);
-	free(containers);
-}
-
-static int start_watching(struct containers *containers, struct error *err)
-{
-	static const struct job_queue_setup setup = { "tracedd-cgroups", .max_jobs = 1 };
-	int r = cgroup_watch_new(&containers->watch, err);
-	if (r >= 0)
-		r = job_queue_new(containers->daemon->jobs, &setup, &containers->watching, err);
-	if (r < 0)
-		return r;
-	r = sd_event_add_io(containers->daemon->loop, &containers->watch_source,
-			    cgroup_watch_fd(containers->watch), EPOLLIN, on_cgroups_changed,
-			    containers);
-	if (r >= 0)
-		r = sd_event_source_set_ratelimit(containers->watch_source,
-						  100 * NS_PER_MS / NS_PER_US, READS_PER_100_MS);
-	if (r < 0)
-		return error_set(err, r, "watching the cgroups");
-	return on_cgroups_changed(containers->watch_source, -1, 0, containers);
+	cgroup_feed_free(containers->feed);
+	if (job_queue_finish(containers->reading, LAST_JOBS_NS))
+		free(containers);
 }
 
 static int containers_start(struct daemon *daemon, void **ret_state, struct error *err)
@@ -441,7 +387,8 @@ static int containers_start(struct daemon *daemon, void **ret_state, struct erro
 	}
 
 	struct error why;
-	if (start_watching(containers, &why) < 0) {
+	struct cgroup_feed_hooks hooks = { take_change, end_changes, containers };
+	if (cgroup_feed_new(daemon, &hooks, &containers->feed, &why) < 0) {
 		log_info("containers are found only through their threads: %s", why.text);
 		containers->is_surveyed = containers->is_ready = true;
 	}

@@ -1,4 +1,5 @@
 daemon_sources += files(
+  'cgroup_feed.c',
   'cgroup_watch.c',
   'containers.c',
   'host_files.c',
