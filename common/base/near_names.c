@@ -10,7 +10,9 @@ static unsigned measure_part(const char *typed, const char *name)
 {
 	char cut[NEAR_NAME_BYTES];
 	size_t length = strlen(typed);
-	unsigned allowed = length < 4 ? 1 : length < 9 ? 2 : 3, best = FAR;
+	/* A unit's type is the same in most names, so it earns no further mistakes. */
+	size_t telling = strcspn(typed, ".");
+	unsigned allowed = telling < 4 ? 1 : telling < 9 ? 2 : 3, best = FAR;
 	for (const char *end = name;; end++) {
 		end += strcspn(end, ".-@/");
 		text_copy(cut, MIN(sizeof(cut), (size_t)(end - name) + 1), name);
@@ -66,6 +68,11 @@ void near_names_offer(struct near_names *near, const char *name)
 		(near->n_items - at - 1) * sizeof(*near->items));
 	text_copy(near->items[at].text, NEAR_NAME_BYTES, name);
 	near->items[at].distance = distance;
+}
+
+bool near_names_has_any(const struct near_names *near)
+{
+	return near->n_items > 0 && near->items[0].distance < FAR;
 }
 
 void near_names_put(const struct near_names *near, struct buffer *out)

@@ -19,5 +19,8 @@ struct near_names {
 /* A name may be NULL, or come again. */
 void near_names_offer(struct near_names *near, const char *name);
 
+/* Whether one of them is near. */
+bool near_names_has_any(const struct near_names *near);
+
 /* Appends " Did you mean a or b?", or " There is only a." if none is near, or nothing. */
 void near_names_put(const struct near_names *near, struct buffer *out);

@@ -309,10 +309,7 @@ static int cgroups_enable(void *state, struct error *err)
 
 	for (size_t i = 0; i < cgroups->n_fixed && !context->adopted; i++)
 		if (cgroups->targets[i].place.id == 0)
-			source_note(context,
-				    "%s had no cgroup when recording began; it is recorded once it "
-				    "has one.",
-				    cgroups->targets[i].scope);
+			note_missing_scope(context, &cgroups->tree, cgroups->targets[i].scope);
 	return 0;
 }
 

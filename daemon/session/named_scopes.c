@@ -117,3 +117,23 @@ bool named_scopes_refresh(struct named_scopes *scopes)
 	scopes->is_new = false;
 	return is_new;
 }
+
+static bool offer_cgroup(const char *path, uint64_t id, void *userdata)
+{
+	struct near_names *near = userdata;
+	near_names_offer(near, *near->typed == '/' ? path : strrchr(path, '/') + 1);
+	return cgroup_scope_may_lie_below(near->typed, path);
+}
+
+void note_missing_scope(const struct source_context *context, const struct cgroup_tree *tree,
+			const char *scope)
+{
+	struct near_names near = { scope };
+	cgroup_tree_walk(tree, "/", offer_cgroup, &near);
+	_cleanup_buffer_ struct buffer hint = { 0 };
+	if (near_names_has_any(&near))
+		near_names_put(&near, &hint);
+	source_note(context,
+		    "%s had no cgroup when recording began; it is recorded once it has one.%s",
+		    scope, buffer_text(&hint));
+}

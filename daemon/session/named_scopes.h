@@ -1,6 +1,7 @@
 /* The cgroups that a session's --container and --pod stand for now. For the control thread. */
 #pragma once
 
+#include "daemon/cgroups/tree.h"
 #include "daemon/containers/containers.h"
 #include "daemon/source/context.h"
 #include "daemon/tasks/task_filter.h"
@@ -22,3 +23,7 @@ void named_scopes_deinit(struct named_scopes *scopes);
 bool named_scopes_are_stale(struct named_scopes *scopes);
 /* The same, and they then count as seen. */
 bool named_scopes_refresh(struct named_scopes *scopes);
+
+/* For a unit or a cgroup that does not exist as the session starts: says so, with near names. */
+void note_missing_scope(const struct source_context *context, const struct cgroup_tree *tree,
+			const char *scope);

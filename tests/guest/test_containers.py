@@ -102,6 +102,8 @@ def test_a_pod_is_named_from_its_start_to_after_its_end(guest, tracectl, tidy):
                              "of pod shop/web-1")
     said = guest.tracectl("record", "--pod", "shop/wbe-1", "-d", "10ms", "-o", "x").stderr
     assert "no pod shop/wbe-1" in said and "Did you mean shop/web-1?" in said
+    said = guest.tracectl("record", "--unit", "tarcedd", "-d", "10ms", "-o", "x").stderr
+    assert "Did you mean tracedd.service?" in said
 
 
 @pytest.mark.slow
