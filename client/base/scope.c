@@ -11,10 +11,20 @@
 
 #define HALF_DAY_NS (NS_PER_S * 12 * 3600)
 
+/* A container in no unit is not to be pooled with the kernel's threads. */
+static const char *label_unit(const struct cgroup_names *names, char ret[static LABEL_BYTES])
+{
+	char container[LABEL_BYTES];
+	if (names->unit || !cgroup_names_container(names, container))
+		return cgroup_names_unit(names, ret);
+	snprintf(ret, LABEL_BYTES, "container %s", container);
+	return ret;
+}
+
 const struct group_kind group_kinds[N_GROUP_BY] = {
 	[BY_THREAD] = { "thread", "threads" },
 	[BY_PROCESS] = { "process", "processes" },
-	[BY_UNIT] = { "unit", "units", "UNIT", cgroup_names_unit },
+	[BY_UNIT] = { "unit", "units", "UNIT", label_unit },
 	[BY_CONTAINER] = { "container", "containers", "CONTAINER", cgroup_names_container },
 	[BY_POD] = { "pod", "pods", "POD", cgroup_names_pod },
 	[BY_OWNER] = { "owner", "owners", "OWNER", cgroup_names_owner },

@@ -107,6 +107,8 @@ static void put_place(const struct thread *thread, uint64_t ts_ns, struct buffer
 	bool is_known = cgroup_names_are_known(&names);
 	if (names.unit && (!is_known || inner_unit))
 		buffer_printf(out, ", %s", is_known ? inner_unit + 1 : names.unit);
+	if (!is_known && names.container && names.unit && thread_container_pid(thread))
+		buffer_printf(out, ", pid %d inside", thread_container_pid(thread));
 	if (!is_known && (!names.container || names.unit))
 		return;
 

@@ -98,6 +98,12 @@ def test_a_containers_unit_is_not_the_hosts(tracectl, tmp_path):
     assert {row["unit"] for row in units} == {"nginx.service", "box/nginx.service"}
 
 
+def test_a_container_in_no_unit_is_not_pooled_with_the_kernel(tracectl, tmp_path):
+    trace = starved(tmp_path / "t", "ctr", dict(cgroup="/"))
+    units = tracectl.json("report", "sched", trace, "--by", "unit")["units"]
+    assert {row["unit"] for row in units} == {"container web", None}
+
+
 @pytest.mark.parametrize("command", [
     ["why"], ["report", "sched"], ["print"], ["stalls"], ["diff", "pods.pftrace"],
     ["export", "--format", "perfetto", "-o", "out"], ["export", "--format", "ctf", "-o", "out"]])
@@ -153,3 +159,14 @@ def test_a_row_of_many_pods_is_found_by_each(tracectl, tmp_path):
     (tmp_path / "log").write_text(tracectl("stalls", trace, "--json").stdout)
     for pod in "web-1", "cart-0", "cart-3":
         assert tracectl.json("stalls", "log", "--pod", f"shop/{pod}")["count"] == 5
+
+
+def test_a_container_without_a_name_still_shows_its_own_pid(tracectl, tmp_path):
+    trace = starved(tmp_path / "t", dict(cgroup=PLACES["docker"]["cgroup"], ns_pid=9), "unit")
+    assert ".scope, pid 9 inside)" in " ".join(tracectl("why", trace).stdout.split())
+
+
+def test_sharing_a_suffix_does_not_make_a_unit_near(tracectl, tmp_path):
+    trace = starved(tmp_path / "t", dict(cgroup="/system.slice/ssh.service"), "unit")
+    assert "Did you mean" not in tracectl.json("why", trace, "--unit", "db.service")["summary"]
+    assert "mean ssh.service?" in tracectl.json("why", trace, "--unit", "sh.service")["summary"]
