@@ -8,6 +8,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.guest(
     extra_packages=("containerd", "docker.io", "podman", "runc"), disposable=True)]
 
 SLOW_S = 600
+RUN = "run --network none --security-opt apparmor=unconfined"
 NAP = "sh -c 'while :; do sleep 0.2; done'"
 
 
@@ -19,7 +20,9 @@ def prepare(guest):
     sh(guest, "mkdir -p root/bin; cp /bin/busybox root/bin; "
               "for name in sh sleep true; do ln -s busybox root/bin/$name; done; "
               "tar -C root -cf image.tar .; chmod a+r image.tar")
-    guest.start_daemon(config="[Daemon]\nStallCpuPercent=50\n")
+    # A runtime stalls all the time on an emulated CPU, which is not worth explaining.
+    guest.start_daemon(config="[Daemon]\nStallCpuPercent=50\n", sessions={
+        "flight": "[Session]\nRing=32M\nTrigger=stall:1s:container=limited\n"})
 
 
 def named(guest, tracectl, container, comm="sh", session="flight"):
@@ -40,29 +43,29 @@ def test_docker_and_ctr(guest, tracectl):
     sh(guest, "docker import image.tar shop/tiny:1")
     guest.tracectl("start", "web", "--ring", "4M", "--container", "web")
 
-    web = sh(guest, f"docker run -d --network none --name web shop/tiny:1 {NAP}")
+    web = sh(guest, f"docker {RUN} -d --name web shop/tiny:1 {NAP}")
+    pid = sh(guest, "docker inspect -f '{{.State.Pid}}' web")
     for session in "flight", "web":
-        assert sh(guest, "docker inspect -f '{{.State.Pid}}' web") == str(guest.wait_for(
-            lambda: next((row["pid"] for row in threads(
-                guest, tracectl, session, "--by", "thread", "--container", "web").values()
-                if row["comm"] == "sh" and row["container_pid"] == 1), None), "its first process"))
+        first = guest.wait_for(lambda: threads(guest, tracectl, session, "--pid", pid).get("sh"))
+        assert (first["container"], first["container_pid"]) == ("web", 1)
     found = named(guest, tracectl, web[:12])
     assert (found["container"], found["image"], found["unit"]) == (
         "web", "shop/tiny:1", f"docker-{web}.scope")
 
-    sh(guest, "docker rm -f web; docker run --rm --network none --name brief shop/tiny:1 true")
+    sh(guest, f"docker rm -f web; docker {RUN} --rm --name brief shop/tiny:1 true")
     assert named(guest, tracectl, "brief", "true")["image"] == "shop/tiny:1"
 
     start_docker(guest, "cgroupfs")
-    sh(guest, "docker run -d --network none --name web --cpus 0.1 shop/tiny:1 "
-              "sh -c 'while :; do :; done'")
-    [row, *_] = guest.wait_for(lambda: rows_of(guest, container="web", mechanism="throttled"),
+    web = sh(guest, f"docker {RUN} -d --name web shop/tiny:1 {NAP}")
+    assert named(guest, tracectl, web, session="web")["unit"] is None
+    sh(guest, f"docker {RUN} -d --name limited --cpus 0.1 shop/tiny:1 sh -c 'while :; do :; done'")
+    [row, *_] = guest.wait_for(lambda: rows_of(guest, container="limited", mechanism="throttled"),
                                "the container's row", timeout=SLOW_S)
-    assert (row["unit"], row["runtime"]) == (None, "docker") and "--cpus 0.1" in row["summary"]
-    assert "(docker update --cpus) of container web" in guest.tracectl(
-        "why", "--container", "web", "--json", timeout=SLOW_S).json()["advice"]
-    named(guest, tracectl, row["container_id"], session="web")
-    sh(guest, "docker rm -f web")
+    assert row["runtime"] == "docker" and "its --cpus 0.1" in row["summary"]
+    guest.tracectl("snapshot", "flight", "--last", "10s", "-o", "why.pftrace")
+    sh(guest, "docker rm -f web limited")
+    why = tracectl.json("why", guest.fetch("why.pftrace"), "--container", "limited")
+    assert "(docker update --cpus) of container limited" in why["advice"]
 
     sh(guest, f"ctr run -d --rootfs /scratch/root my-job {NAP}")
     assert named(guest, tracectl, "my-job")["container"] == "my-job"
@@ -73,13 +76,12 @@ def test_docker_and_ctr(guest, tracectl):
 
 def test_podman_with_and_without_root(guest, tracectl):
     prepare(guest)
-    podman = "podman --storage-driver vfs"
-    run = "run --network none --ulimit host"
-    sh(guest, f"{podman} import image.tar shop/tiny:1")
-    web = sh(guest, f"{podman} {run} -d --name web shop/tiny:1 {NAP}")
+    run = f"{RUN} --ulimit host"
+    sh(guest, "podman import image.tar shop/tiny:1")
+    web = sh(guest, f"podman {run} -d --name web shop/tiny:1 {NAP}")
     found = named(guest, tracectl, "web")
     assert found["container_id"] == web and found["image"].endswith("shop/tiny:1")
-    sh(guest, f"{podman} --cgroup-manager cgroupfs {run} --rm --name brief shop/tiny:1 true")
+    sh(guest, f"podman --cgroup-manager cgroupfs {run} --rm --name brief shop/tiny:1 true")
     assert named(guest, tracectl, "brief", "true")["unit"] is None
 
     # With no ids but its own, the user needs no setuid helpers.
@@ -88,13 +90,13 @@ def test_podman_with_and_without_root(guest, tracectl):
     guest.put(f"{units}/dbus.socket", "[Socket]\nListenStream=%t/bus\n")
     guest.put(f"{units}/dbus.service", "[Service]\nExecStart=/usr/bin/dbus-daemon --session "
               "--address=systemd: --nofork --nopidfile --systemd-activation\n")
-    sh(guest, f"mkdir -p /run/systemd/system/user@.service.d; "
-              f"printf '[Service]\\nEnvironment=XDG_RUNTIME_DIR=/run/user/%%i\\n' >$_/run.conf; "
+    sh(guest, "mkdir -p /run/systemd/system/user@.service.d; "
+              "printf '[Service]\\nEnvironment=XDG_RUNTIME_DIR=/run/user/%%i\\n' >$_/run.conf; "
               f"systemctl daemon-reload; systemctl start user@{uid}")
     env = {"XDG_RUNTIME_DIR": f"/run/user/{uid}", "HOME": "/home/alice",
            "DBUS_SESSION_BUS_ADDRESS": f"unix:path=/run/user/{uid}/bus"}
-    sh(guest, f"systemctl --user start dbus.socket; {podman} import image.tar mine:1; "
-              f"{podman} {run} -d --name private --mount type=tmpfs,dst=/dev/pts mine:1 {NAP}",
+    sh(guest, "systemctl --user start dbus.socket; podman import image.tar mine:1; "
+              f"podman {run} -d --name private mine:1 {NAP}",
        user="alice", env=env)
     found = named(guest, tracectl, "private")
     assert found["unit"] == f"user@{uid}.service" and found["image"].endswith("mine:1")
