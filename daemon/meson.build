@@ -1,1 +1,1 @@
-daemon_sources += files('run.c')
+daemon_sources += files('reload.c', 'run.c')

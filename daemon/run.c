@@ -3,7 +3,6 @@
 #include <malloc.h>
 #include <signal.h>
 #include <sys/resource.h>
-#include <systemd/sd-daemon.h>
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
@@ -12,23 +11,29 @@
 #include "daemon/config/config.h"
 #include "daemon/containers/containers.h"
 #include "daemon/control/server.h"
+#include "daemon/core/apart.h"
 #include "daemon/core/budget.h"
+#include "daemon/core/closer.h"
 #include "daemon/core/fd_store.h"
 #include "daemon/core/hotplug.h"
 #include "daemon/core/locked_memory.h"
+#include "daemon/core/outbox.h"
 #include "daemon/core/services.h"
+#include "daemon/core/spawn.h"
 #include "daemon/drain/drain.h"
 #include "daemon/ftrace/tracefs.h"
-#include "daemon/jobs/jobs.h"
 #include "daemon/metrics/metrics.h"
 #include "daemon/notice/notice.h"
 #include "daemon/output/queues.h"
 #include "daemon/perf/binary_store.h"
+#include "daemon/perf/process_files.h"
+#include "daemon/reload.h"
 #include "daemon/scheduler/scheduler.h"
 #include "daemon/session/configured.h"
 #include "daemon/session/session.h"
 #include "daemon/spans/spans.h"
 #include "daemon/stall_log/stall_log.h"
+#include "daemon/tasks/sightings.h"
 #include "daemon/triggers/on_save.h"
 #include "daemon/usage/usage_log.h"
 
@@ -37,11 +42,13 @@
 #define HEAP_KEPT_BYTES (8 * MIB)
 #define TRIM_INTERVAL_NS (30 * NS_PER_S)
 #define TICK_ACCURACY_US 1000
+#define LAST_LOOKUPS_NS (200 * NS_PER_MS)
 
 /* They start in this order, before any session, and are freed in the opposite one. */
 static const struct daemon_service *const services[] = {
-	&containers_service, &binary_store_service, &spans_service,	&on_save_service,
-	&stall_log_service,  &notice_service,	    &usage_log_service, &metrics_service,
+	&containers_service, &process_files_service, &binary_store_service,
+	&spans_service,	     &on_save_service,	     &stall_log_service,
+	&notice_service,     &usage_log_service,     &metrics_service,
 };
 
 static Tracedd__Status *read_status(struct daemon *daemon)
@@ -61,11 +68,15 @@ static void trim_heap(struct daemon *daemon)
 static int on_tick(sd_event_source *source, uint64_t due_us, void *userdata)
 {
 	struct daemon *daemon = userdata;
-	if (hotplug_poll(daemon))
+	outbox_feed_watchdog();
+	if (hotplug_poll(daemon)) {
+		turns_allow_setup(&daemon->turns);
 		sessions_cpus_changed(daemon);
+	}
 	uint64_t interval_ns = sessions_tick(daemon);
 	outputs_tick(daemon);
-	tracefs_tick(daemon->tracefs);
+	if (tracefs_tick(daemon->tracefs))
+		turns_allow_setup(&daemon->turns);
 	trim_heap(daemon);
 
 	/* Keep the beat, but leave clients some time after a tick that took long. */
@@ -76,28 +87,12 @@ static int on_tick(sd_event_source *source, uint64_t due_us, void *userdata)
 	return 0;
 }
 
-static void reload(struct daemon *daemon)
-{
-	struct error err;
-	struct config *config;
-	if (daemon->is_private || daemon->is_stopping)
-		return;
-	if (config_load(daemon->config_path, &config, &err) < 0) {
-		log_error("not reloading, and the sessions stay as they are: %s", err.text);
-		return;
-	}
-
-	config_free(daemon->config);
-	daemon->config = config;
-	configured_apply(daemon);
-	services_reloaded(daemon);
-	log_info("reloaded the configuration");
-}
-
 static int on_signal(sd_event_source *source, const struct signalfd_siginfo *info, void *userdata)
 {
 	if (info->ssi_signo == SIGHUP)
-		reload(userdata);
+		reload_config(userdata);
+	else if (info->ssi_signo == SIGCONT)
+		return 0; /* turns.c has seen it */
 	else if (info->ssi_signo == SIGUSR2 && fd_store_exists())
 		daemon_stop(userdata, TEARDOWN_HAND_OVER);
 	else
@@ -108,7 +103,7 @@ static int on_signal(sd_event_source *source, const struct signalfd_siginfo *inf
 /* Before any thread starts, so that all inherit the mask and the priority. */
 static int start_loop(struct daemon *daemon, struct error *err)
 {
-	static const int signals[] = { SIGTERM, SIGINT, SIGHUP, SIGUSR2 };
+	static const int signals[] = { SIGTERM, SIGINT, SIGHUP, SIGUSR2, SIGCONT };
 	sigset_t mask;
 	sigemptyset(&mask);
 	array_foreach(number, signals)
@@ -129,6 +124,7 @@ static int start_loop(struct daemon *daemon, struct error *err)
 	struct rlimit files;
 	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+	spawn_prepare();
 
 	int r = sd_event_new(&daemon->loop);
 	array_foreach(number, signals)
@@ -141,8 +137,6 @@ static int start_loop(struct daemon *daemon, struct error *err)
 	/* However many clients knock, the tick comes first. */
 	if (r >= 0)
 		r = sd_event_source_set_priority(daemon->tick, SD_EVENT_PRIORITY_IMPORTANT);
-	if (r >= 0 && !daemon->is_private)
-		r = sd_event_set_watchdog(daemon->loop, true);
 	return r < 0 ? error_set(err, r, "setting up the event loop") : 0;
 }
 
@@ -168,6 +162,28 @@ static int load_config(struct daemon *daemon, struct error *err)
 	return 1;
 }
 
+static int start_jobs(struct daemon *daemon, struct error *err)
+{
+	static const struct job_queue_setup lookups = { "tracedd-lookup", .max_jobs = 1024,
+							.max_threads = 4, .wrap = run_apart };
+	int r = jobs_new(daemon->loop, &daemon->jobs, err);
+	if (r == 0)
+		r = outbox_start(daemon->jobs, err);
+	if (r == 0)
+		r = job_queue_new(daemon->jobs, &lookups, &daemon->lookups, err);
+	if (r == 0)
+		r = closer_new(daemon->jobs, &daemon->closer, err);
+	return r < 0 ? r : proc_reader_new(daemon->jobs, &daemon->proc_reader, err);
+}
+
+static void finish_jobs(struct daemon *daemon)
+{
+	proc_reader_free(take_ptr(daemon->proc_reader));
+	closer_free(take_ptr(daemon->closer));
+	job_queue_finish(take_ptr(daemon->lookups), LAST_LOOKUPS_NS);
+	outbox_stop();
+}
+
 static int start_machinery(struct daemon *daemon, int private_fd, struct error *err)
 {
 	int r = cpu_set_load(&daemon->possible_cpus, "possible", err);
@@ -176,7 +192,7 @@ static int start_machinery(struct daemon *daemon, int private_fd, struct error *
 	if (r == 0)
 		r = start_loop(daemon, err);
 	if (r == 0)
-		r = jobs_new(daemon->loop, &daemon->jobs, err);
+		r = start_jobs(daemon, err);
 	if (r == 0)
 		r = daemon->is_private ? control_serve_one(daemon, private_fd, err)
 				       : control_listen(daemon, err);
@@ -229,12 +245,12 @@ static int start(struct daemon *daemon, int private_fd, struct error *err)
 	if (!use_defaults)
 		configured_apply(daemon);
 	else
-		sd_notify(false,
-			  "STATUS=Degraded: the configuration is not valid, and is ignored.");
+		outbox_notify(-1,
+			      "STATUS=Degraded: the configuration is not valid, and is ignored.");
 
 	log_info("tracedd " TRACEDD_VERSION " is ready, and drains with %s",
 		 drain_method(daemon->drain));
-	sd_notify(false, "READY=1");
+	outbox_notify(-1, "READY=1");
 	return EXIT_SUCCESS;
 }
 
@@ -265,6 +281,8 @@ static void free_all(struct daemon *daemon, enum teardown how)
 	}
 	sched_object_free(daemon->sched);
 	tracefs_free(daemon->tracefs);
+	finish_jobs(daemon);
+	turns_deinit(&daemon->turns);
 	jobs_free(daemon->jobs);
 	sd_event_source_disable_unref(daemon->tick);
 	sd_event_unref(daemon->loop);
@@ -275,6 +293,7 @@ static void free_all(struct daemon *daemon, enum teardown how)
 int daemon_run(struct daemon *daemon, int private_fd)
 {
 	struct error err;
+	turns_init(&daemon->turns);
 	int status = start(daemon, private_fd, &err);
 	if (status != EXIT_SUCCESS) {
 		if (daemon->is_private && !daemon->control)
@@ -286,7 +305,7 @@ int daemon_run(struct daemon *daemon, int private_fd)
 	}
 
 	while (!daemon->is_stopping) {
-		int r = sd_event_run(daemon->loop, UINT64_MAX);
+		int r = turns_run(&daemon->turns, daemon->loop, UINT64_MAX);
 		if (r < 0) {
 			log_error("the event loop failed: %s", strerror(-r));
 			daemon_stop(daemon, fd_store_exists() ? TEARDOWN_HAND_OVER : TEARDOWN_STOP);

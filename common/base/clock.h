@@ -38,6 +38,13 @@ static inline uint64_t clock_monotonic_ns(void)
 	return clock_read_ns(CLOCK_MONOTONIC) - clock_own_offsets.monotonic_ns;
 }
 
+/* That long from now, for a timed wait on CLOCK_MONOTONIC. */
+static inline struct timespec clock_deadline(uint64_t wait_ns)
+{
+	uint64_t at_ns = clock_read_ns(CLOCK_MONOTONIC) + wait_ns;
+	return (struct timespec){ (time_t)(at_ns / NS_PER_S), (long)(at_ns % NS_PER_S) };
+}
+
 /* a - b, or 0 where that would be negative. */
 static inline uint64_t clock_minus(uint64_t a_ns, uint64_t b_ns)
 {

@@ -10,16 +10,17 @@
 #include <unistd.h>
 
 #include "common/base/clock.h"
+#include "common/base/file.h"
 #include "common/base/text.h"
 
 #define MESSAGE_MAX_BYTES 2048
-#define FIELDS_MAX 32
 #define LIMIT_INTERVAL_NS (10 * NS_PER_S)
 
 static struct {
 	const char *program;
 	bool to_journal;
 	int least_priority;
+	bool (*take)(int priority, const char *const *fields, const char *line);
 } logger = { .program = "tracedd", .least_priority = LOG_INFO };
 
 static bool stderr_is_journal(void)
@@ -57,32 +58,49 @@ static bool send_to_journal(int priority, const char *const *fields, const char 
 	snprintf(level, sizeof(level), "PRIORITY=%d", priority);
 	snprintf(identifier, sizeof(identifier), "SYSLOG_IDENTIFIER=%s", logger.program);
 
-	struct iovec entry[FIELDS_MAX] = { field(message), field(level), field(identifier) };
+	struct iovec entry[3 + LOG_FIELDS_MAX] = { field(message), field(level),
+						   field(identifier) };
 	int n = 3;
-	for (; fields && *fields && n < FIELDS_MAX; fields++)
+	for (; fields && *fields && n < 3 + LOG_FIELDS_MAX; fields++)
 		entry[n++] = field(*fields);
 	return sd_journal_sendv(entry, n) >= 0;
 }
 
-static _printf_(3, 0) void emit(int priority, const char *const *fields, const char *format,
-				va_list arguments)
+void log_divert(bool (*take)(int priority, const char *const *fields, const char *line))
 {
-	if (priority > logger.least_priority)
-		return;
+	logger.take = take;
+}
 
-	char raw[MESSAGE_MAX_BYTES], line[MESSAGE_MAX_BYTES];
-	vsnprintf(raw, sizeof(raw), format, arguments);
-	text_escape_into(line, sizeof(line), raw, strlen(raw));
-
+void log_send(int priority, const char *const *fields, const char *line)
+{
 	/*
 	 * An error may be a process's last word. Once it has exited, journald can tell its unit
 	 * only from the stream, which takes the priority as a prefix.
 	 */
+	char text[MESSAGE_MAX_BYTES + 64] = "";
 	if (logger.to_journal && priority == LOG_ERR && !fields)
-		fprintf(stderr, "<%d>%s\n", priority, line);
+		snprintf(text, sizeof(text), "<%d>%s\n", priority, line);
 	else if (!logger.to_journal || !send_to_journal(priority, fields, line))
-		fprintf(stderr, "%s: %s%s\n", logger.program,
-			priority == LOG_WARNING ? "warning: " : "", line);
+		snprintf(text, sizeof(text), "%s: %s%s\n", logger.program,
+			 priority == LOG_WARNING ? "warning: " : "", line);
+	/* Not through stdio, whose lock exit() would wait for. */
+	if (fd_write_all(STDERR_FILENO, text, strlen(text)) < 0)
+		return;
+}
+
+static _printf_(3, 0) bool emit(int priority, const char *const *fields, const char *format,
+				va_list arguments)
+{
+	if (priority > logger.least_priority)
+		return true;
+
+	char raw[MESSAGE_MAX_BYTES], line[MESSAGE_MAX_BYTES];
+	vsnprintf(raw, sizeof(raw), format, arguments);
+	text_escape_into(line, sizeof(line), raw, strlen(raw));
+	if (logger.take)
+		return logger.take(priority, fields, line);
+	log_send(priority, fields, line);
+	return true;
 }
 
 void log_write(int priority, const char *format, ...)
@@ -93,12 +111,13 @@ void log_write(int priority, const char *format, ...)
 	va_end(arguments);
 }
 
-void log_structured(int priority, const char *const *fields, const char *format, ...)
+bool log_structured(int priority, const char *const *fields, const char *format, ...)
 {
 	va_list arguments;
 	va_start(arguments, format);
-	emit(priority, fields, format, arguments);
+	bool is_taken = emit(priority, fields, format, arguments);
 	va_end(arguments);
+	return is_taken;
 }
 
 void log_limited(struct log_limit *limit, const char *format, ...)

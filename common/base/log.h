@@ -14,9 +14,17 @@ void log_hide_below(int priority);
 
 void log_write(int priority, const char *format, ...) _printf_(2, 3);
 
-/* With journal fields: a NULL-terminated list of "NAME=value". */
-void log_structured(int priority, const char *const *fields, const char *format, ...)
+/* With journal fields: a NULL-terminated list of "NAME=value". False if the line is lost. */
+#define LOG_FIELDS_MAX 48
+bool log_structured(int priority, const char *const *fields, const char *format, ...)
 	_printf_(3, 4);
+
+/*
+ * The journal and stderr can make a writer wait. Set before other threads log, this takes each line
+ * instead, and passes it to log_send() later or returns false.
+ */
+void log_divert(bool (*take)(int priority, const char *const *fields, const char *line));
+void log_send(int priority, const char *const *fields, const char *line);
 
 #define log_error(...) log_write(LOG_ERR, __VA_ARGS__)
 #define log_warning(...) log_write(LOG_WARNING, __VA_ARGS__)

@@ -9,7 +9,7 @@
 
 union rights {
 	struct cmsghdr aligned;
-	char bytes[CMSG_SPACE(sizeof(int) * FRAME_FDS_MAX)];
+	char bytes[CMSG_SPACE(sizeof(int) * FRAME_SENT_FDS_MAX)];
 };
 
 void frame_deinit(struct frame *frame)
@@ -20,25 +20,18 @@ void frame_deinit(struct frame *frame)
 	*frame = (struct frame){ 0 };
 }
 
-/* False if some did not fit; those are closed. */
+/* False if there are too many. Even those are kept, since closing them is the owner's business. */
 static bool keep_fds(struct frame *frame, struct msghdr *message)
 {
-	bool all = !(message->msg_flags & MSG_CTRUNC);
 	for (struct cmsghdr *c = CMSG_FIRSTHDR(message); c; c = CMSG_NXTHDR(message, c)) {
 		if (c->cmsg_level != SOL_SOCKET || c->cmsg_type != SCM_RIGHTS)
 			continue;
-		for (size_t i = 0; i < (c->cmsg_len - CMSG_LEN(0)) / sizeof(int); i++) {
-			int fd;
-			memcpy(&fd, CMSG_DATA(c) + i * sizeof(fd), sizeof(fd));
-			if (frame->n_fds < FRAME_FDS_MAX) {
-				frame->fds[frame->n_fds++] = fd;
-			} else {
-				close(fd);
-				all = false;
-			}
-		}
+		size_t n = MIN((c->cmsg_len - CMSG_LEN(0)) / sizeof(int),
+			       ARRAY_SIZE(frame->fds) - frame->n_fds);
+		memcpy(frame->fds + frame->n_fds, CMSG_DATA(c), n * sizeof(int));
+		frame->n_fds += n;
 	}
-	return all;
+	return !(message->msg_flags & MSG_CTRUNC) && frame->n_fds <= FRAME_FDS_MAX;
 }
 
 /* 1 after reading some of `wanted` bytes, 0 if there were none. */

@@ -13,12 +13,14 @@
 #define CONTROL_REQUEST_MAX_BYTES (256 * KIB)
 #define CONTROL_RESPONSE_MAX_BYTES (16 * MIB)
 #define FRAME_FDS_MAX 32
+/* The kernel's limit for one sendmsg(). What a receiver has no room for, it waits to close. */
+#define FRAME_SENT_FDS_MAX 253
 
 /* A frame on its way in or out. Zero-initialise to start. It owns its descriptors. */
 struct frame {
 	struct buffer bytes; /* the length and the message */
 	size_t n_sent;
-	int fds[FRAME_FDS_MAX]; /* take one with take_fd() */
+	int fds[FRAME_FDS_MAX + FRAME_SENT_FDS_MAX]; /* take one with take_fd() */
 	size_t n_fds;
 };
 

@@ -1,5 +1,6 @@
 #include "common/host/confine.h"
 
+#include <fcntl.h>
 #include <grp.h>
 #include <linux/audit.h>
 #include <linux/capability.h>
@@ -12,6 +13,9 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include "common/base/cleanup.h"
+#include "common/base/text.h"
 
 #define HEAP_MAX_BYTES (384 * MIB)
 #define OVERFLOW_ID 65534
@@ -112,20 +116,32 @@ int confine(uid_t uid, gid_t gid, int last_fd, struct error *err)
 	return 0;
 }
 
-void confine_choose_user(uid_t *ret_uid, gid_t *ret_gid)
+/* From the file alone: a name service may be down, and its clients wait for it without end. */
+static bool find_local_user(const char *name, uid_t *ret_uid, gid_t *ret_gid)
 {
-	static const char *const users[] = { "tracedd-unwind", "nobody" };
-	*ret_uid = *ret_gid = OVERFLOW_ID;
-	array_foreach(name, users) {
-		char storage[4 * KIB];
-		struct passwd entry, *found = NULL;
-		getpwnam_r(*name, &entry, storage, sizeof(storage), &found);
-		if (found && found->pw_uid != 0 && found->pw_gid != 0) {
-			*ret_uid = found->pw_uid;
-			*ret_gid = found->pw_gid;
-			return;
+	_cleanup_close_ int fd = open("/etc/passwd", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	_cleanup_(fclosep) FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
+	if (!file)
+		return false;
+	take_fd(fd);
+
+	char storage[4 * KIB];
+	struct passwd entry, *found;
+	while (fgetpwent_r(file, &entry, storage, sizeof(storage), &found) == 0) {
+		if (text_equal(entry.pw_name, name) && entry.pw_uid != 0 && entry.pw_gid != 0) {
+			*ret_uid = entry.pw_uid;
+			*ret_gid = entry.pw_gid;
+			return true;
 		}
 	}
+	return false;
+}
+
+void confine_choose_user(uid_t *ret_uid, gid_t *ret_gid)
+{
+	if (!find_local_user("tracedd-unwind", ret_uid, ret_gid) &&
+	    !find_local_user("nobody", ret_uid, ret_gid))
+		*ret_uid = *ret_gid = OVERFLOW_ID;
 }
 
 int confine_explainer(struct error *err)

@@ -48,6 +48,7 @@ struct task {
 
 	/* The recorder's book-keeping. The table sets `changed` and clears nothing. */
 	uint64_t first_mention_ns, last_mention_ns;
+	uint64_t sighted_ns; /* if /proc first told of it: when */
 	unsigned changed; /* all bits are set on each change, one for each consumer to clear */
 	bool inspected; /* cleared at an exec, which makes the arguments stale */
 	bool freed; /* the kernel has let go of it */

@@ -7,11 +7,13 @@
 #include "daemon/containers/cgroup_feed.h"
 #include "daemon/containers/cpu_allowance.h"
 #include "daemon/containers/runtimes.h"
+#include "daemon/core/apart.h"
 #include "daemon/jobs/jobs.h"
 
 /* A session asks for a name within a few ticks of the container's last thread. */
 #define KEEP_GONE_NS (120 * NS_PER_S)
 #define LOOKUP_PATIENCE_NS (10 * NS_PER_S)
+#define USER_THREADS_MAX 7
 #define LAST_JOBS_NS (200 * NS_PER_MS)
 
 /* The waits before each further try, for files that are written late. */
@@ -242,8 +244,9 @@ static void look_up(struct entry *entry)
 	struct lookup *lookup = calloc(1, sizeof(*lookup) + size);
 	if (lookup) {
 		/* A home folder that hangs holds one thread, and root's lookups have another. */
-		lookup->job = (struct job){ run_lookup, take_lookup, job_free, LOOKUP_PATIENCE_NS,
-					    .key = entry->user ? 2 : 1 };
+		lookup->job =
+			(struct job){ run_lookup, take_lookup, job_free, LOOKUP_PATIENCE_NS,
+				      .key = entry->user ? 2 + entry->user % USER_THREADS_MAX : 1 };
 		lookup->entry = entry;
 		lookup->host_root = containers->daemon->host_root ?: "/";
 		lookup->user = entry->user;
@@ -375,7 +378,8 @@ static void containers_free(void *state, enum teardown how)
 static int containers_start(struct daemon *daemon, void **ret_state, struct error *err)
 {
 	static const struct job_queue_setup setup = { "tracedd-names", CONTAINERS_MAX,
-						      .max_threads = 2 };
+						      .max_threads = 1 + USER_THREADS_MAX,
+						      .wrap = run_apart };
 	struct containers *containers = calloc(1, sizeof(*containers));
 	if (!containers)
 		return error_no_memory(err);

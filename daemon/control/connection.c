@@ -2,12 +2,21 @@
 
 #include <stdarg.h>
 
+#include "daemon/core/closer.h"
+
 /* For a client that neither waits for a result nor sends a whole request. */
 #define IDLE_TIMEOUT_US (30 * NS_PER_S / NS_PER_US)
 
 static bool is_waiting(const struct connection *connection)
 {
 	return connection->waiter.session || connection->waiter.output || connection->waiter.job;
+}
+
+static void drop_request(struct connection *connection)
+{
+	struct frame *in = &connection->in;
+	closer_take(connection->daemon->closer, connection->user, in->fds, in->n_fds);
+	frame_deinit(in);
 }
 
 void connection_free(struct connection *connection)
@@ -26,11 +35,11 @@ void connection_free(struct connection *connection)
 
 	sd_event_source_disable_unref(connection->io);
 	sd_event_source_disable_unref(connection->timeout);
-	frame_deinit(&connection->in);
+	drop_request(connection);
 	frame_deinit(&connection->out);
 	frame_deinit(&connection->queued);
 	buffer_deinit(&connection->warnings);
-	closep(&connection->fd);
+	closer_take_connection(connection->daemon->closer, connection->user, &connection->fd);
 	free(connection);
 }
 
@@ -120,7 +129,7 @@ static int check_request(const struct connection *connection, const Tracedd__Req
 		return error_say(err, -EBUSY, "the previous request has not been answered yet");
 	if (connection->control->is_closing)
 		return error_say(err, -ESHUTDOWN, "tracedd is stopping or restarting; try again");
-	return 0;
+	return closer_check_room(connection->daemon->closer, connection->user, err);
 }
 
 static void receive(struct connection *connection)
@@ -145,7 +154,7 @@ static void receive(struct connection *connection)
 
 	if (r < 0)
 		connection_refuse(connection, &err);
-	frame_deinit(&connection->in);
+	drop_request(connection);
 }
 
 static int on_io(sd_event_source *source, int fd, uint32_t events, void *userdata)
@@ -173,7 +182,7 @@ struct connection *connection_new(struct control *control, int fd, const struct 
 {
 	struct connection *connection = malloc(sizeof(*connection));
 	if (!connection) {
-		close(fd);
+		closer_take_connection(control->daemon->closer, peer->uid, &fd);
 		return NULL;
 	}
 

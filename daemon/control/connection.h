@@ -17,6 +17,8 @@ struct control {
 	bool is_closing, has_group;
 	gid_t group;
 	struct log_limit refusals;
+	struct job *group_lookup; /* while it is slow */
+	struct audit_entry *unaudited; /* audit.c's */
 };
 
 struct connection {

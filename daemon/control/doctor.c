@@ -88,6 +88,7 @@ static int try_drain(struct daemon *daemon, struct error *err)
 int query_doctor(struct connection *connection, const Tracedd__Request *request, struct error *err)
 {
 	struct host_trials trials = { .drain_method = drain_method(connection->daemon->drain) };
+	turns_allow_setup(&connection->daemon->turns);
 	trials.drain.result = try_drain(connection->daemon, &trials.drain.error);
 	trials.bpf.result = sched_object_check(&trials.bpf.error);
 	trials.incidents.result = incidents_check(&trials.incidents.error);

@@ -1,1 +1,9 @@
-daemon_sources += files('connection.c', 'doctor.c', 'queries.c', 'requests.c', 'server.c', 'spool_queries.c')
+daemon_sources += files(
+  'audit.c',
+  'connection.c',
+  'doctor.c',
+  'queries.c',
+  'requests.c',
+  'server.c',
+  'spool_queries.c',
+)

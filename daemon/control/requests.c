@@ -1,38 +1,14 @@
 /* The requests that start, stop and save sessions. Each one is journalled. */
-#include <pwd.h>
-
 #include "common/base/clock.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
 #include "common/control/session_options.h"
-#include "daemon/control/connection.h"
+#include "daemon/control/audit.h"
 #include "daemon/session/policy.h"
 
 #define DEFAULT_SESSION "flight"
 /* "-10min" is read a moment after it was typed. */
 #define SHORTFALL_SLACK_NS (10 * NS_PER_MS)
-
-static void audit(const struct connection *connection, const char *action,
-		  const struct session *session)
-{
-	_cleanup_buffer_ struct buffer selection = { 0 }, field = { 0 };
-	session_spec_describe(session_spec(session), &selection);
-	buffer_put_text(&field, "TRACEDD_SELECTION=");
-	text_put_escaped(&field, selection.data, selection.size);
-
-	char uid[32], what[48], name[96], scratch[4096];
-	struct passwd entry, *user = NULL;
-	if (!connection->daemon->is_private)
-		getpwuid_r(connection->user, &entry, scratch, sizeof(scratch), &user);
-	snprintf(uid, sizeof(uid), "TRACEDD_UID=%u", connection->user);
-	snprintf(what, sizeof(what), "TRACEDD_ACTION=%s", action);
-	snprintf(name, sizeof(name), "TRACEDD_SESSION=%s", session_name(session));
-	log_structured(LOG_INFO, (const char *[]){ uid, what, name, buffer_text(&field), NULL },
-		       "%s%s%s by %s (uid %u, pid %d): %s", action,
-		       session_name(session)[0] ? " " : "", session_name(session),
-		       user ? user->pw_name : "an unnamed user", connection->user, connection->pid,
-		       buffer_text(&selection));
-}
 
 static void pass_notes(struct connection *connection, const struct session *session)
 {

@@ -8,20 +8,65 @@
 #include <sys/un.h>
 
 #include "common/base/text.h"
-#include "daemon/control/connection.h"
+#include "daemon/control/audit.h"
+#include "daemon/core/closer.h"
 #include "daemon/core/fd_store.h"
 
 #define GROUP_NAME "tracedd"
 #define STORED_NAME "control"
 #define PEER_GROUPS_MAX 1024
+#define GROUP_PATIENCE_NS (500 * NS_PER_MS)
 
-static bool find_group(gid_t *ret)
+struct group_lookup {
+	struct job job;
+	struct control *control;
+	bool is_found;
+	gid_t group;
+};
+
+static void look_up_group(struct job *job)
 {
+	struct group_lookup *lookup = container_of(job, struct group_lookup, job);
 	struct group group, *found = NULL;
 	_cleanup_free_ char *scratch = malloc(MIB);
 	if (scratch && getgrnam_r(GROUP_NAME, &group, scratch, MIB, &found) == 0 && found)
-		*ret = found->gr_gid;
-	return found != NULL;
+		lookup->group = found->gr_gid;
+	lookup->is_found = found != NULL;
+}
+
+static int share_socket(const struct control *control)
+{
+	const char *path = control->daemon->socket_path;
+	bool shared = control->has_group && chown(path, (uid_t)-1, control->group) == 0;
+	return chmod(path, shared ? 0660 : 0600);
+}
+
+static void on_group(struct job *job, int code)
+{
+	const struct group_lookup *lookup = container_of(job, struct group_lookup, job);
+	struct control *control = lookup->control;
+	control->has_group = lookup->is_found;
+	control->group = lookup->group;
+	if (take_ptr(control->group_lookup))
+		share_socket(control);
+}
+
+static void find_group(struct control *control)
+{
+	struct group_lookup *lookup = malloc(sizeof(*lookup));
+	if (!lookup)
+		return;
+	*lookup = (struct group_lookup){ { look_up_group, on_group, job_free, .key = LOOKUP_USERS },
+					 control };
+	int r = job_run(control->daemon->lookups, &lookup->job, GROUP_PATIENCE_NS);
+	if (r == 0) {
+		on_group(&lookup->job, 0);
+		free(lookup);
+	} else if (r == -EINPROGRESS) {
+		control->group_lookup = &lookup->job;
+		log_warning(
+			"only root is served until the user database names the group " GROUP_NAME);
+	}
 }
 
 /* The socket's mode says the same, but an administrator's chmod should not open the daemon. */
@@ -68,7 +113,7 @@ static int admit(const struct control *control, int fd, const struct ucred *peer
 				 "you have %" PRIu64 " connections, and the limit is %" PRIu64
 				 "; close some, or have MaxUserConnections= raised in tracedd.conf",
 				 n_own, config->max_user_connections);
-	return 0;
+	return closer_check_room(control->daemon->closer, peer->uid, err);
 }
 
 void control_refuse_one(int fd, const struct error *err)
@@ -95,6 +140,7 @@ static int take_connection(struct control *control, int taken_fd, struct error *
 	int r = admit(control, fd, &peer, err);
 	if (r < 0) {
 		control_refuse_one(fd, err);
+		closer_take_connection(control->daemon->closer, peer.uid, &fd);
 		return error_prefix(err, r, "refused uid %u", peer.uid);
 	}
 	return connection_new(control, take_fd(fd), &peer) ? 0 : error_no_memory(err);
@@ -135,8 +181,7 @@ static int bind_socket(struct control *control, struct error *err)
 		return error_set(err, -errno, "binding %s", path);
 	control->listen_fd = take_fd(fd);
 
-	bool shared = control->has_group && chown(path, (uid_t)-1, control->group) == 0;
-	if (chmod(path, shared ? 0660 : 0600) < 0 || listen(control->listen_fd, SOMAXCONN) < 0)
+	if (share_socket(control) < 0 || listen(control->listen_fd, SOMAXCONN) < 0)
 		return error_set(err, -errno, "listening on %s", path);
 	fd_store_keep(STORED_NAME, control->listen_fd);
 	return 0;
@@ -159,7 +204,7 @@ int control_listen(struct daemon *daemon, struct error *err)
 
 	/* systemd keeps it through a restart, so that clients wait rather than fail. */
 	struct control *control = daemon->control;
-	control->has_group = find_group(&control->group);
+	find_group(control);
 	control->listen_fd = fd_store_take(daemon->store, STORED_NAME);
 	if (control->listen_fd >= 0 && access(daemon->socket_path, F_OK) < 0) {
 		closep(&control->listen_fd);
@@ -195,11 +240,14 @@ void control_free(struct control *control, enum teardown how)
 	control_stop_accepting(control);
 	while (control->connections)
 		connection_free(control->connections);
+	audit_finish(control);
+	job_cancel(control->group_lookup);
 
 	if (control->listen_fd >= 0 && how == TEARDOWN_STOP) {
 		unlink(control->daemon->socket_path);
 		fd_store_forget(STORED_NAME);
 	}
-	closep(&control->listen_fd);
+	/* Connections that were never accepted may carry descriptors, too. */
+	closer_take(control->daemon->closer, 0, &control->listen_fd, 1);
 	free(control);
 }

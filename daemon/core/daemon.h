@@ -6,6 +6,8 @@
 #include "common/base/buffer.h"
 #include "common/base/cpu_set.h"
 #include "daemon/core/settings.h"
+#include "daemon/core/turns.h"
+#include "daemon/jobs/jobs.h"
 #include "protos/control.pb-c.h"
 
 #define DAEMON_FIRST_TICK_US 100000
@@ -15,8 +17,16 @@ enum teardown {
 	TEARDOWN_HAND_OVER, /* for a restart: leave what the next daemon adopts */
 };
 
+/* The keys of daemon->lookups. */
+enum lookup_key {
+	LOOKUP_USERS = 1,
+	LOOKUP_CONFIG,
+	LOOKUP_STALL_LOG,
+};
+
 struct daemon {
 	sd_event *loop;
+	struct turns turns;
 	struct config *config; /* replaced on reload: keep no pointer into it */
 	const char *config_path;
 	const char *socket_path; /* other sockets go in the same folder */
@@ -30,6 +40,9 @@ struct daemon {
 	uint64_t cpus_checked_ns;
 	uint64_t n_uevents, cpu_incarnations; /* hotplug.c's; the latter is a sum */
 	struct jobs *jobs;
+	struct job_queue *lookups; /* for short reads, with a key for each thing that can hang */
+	struct closer *closer;
+	struct proc_reader *proc_reader;
 	struct budget *budget;
 	struct drain *drain;
 	struct tracefs *tracefs;

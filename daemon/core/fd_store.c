@@ -9,6 +9,7 @@
 
 #include "common/base/file.h"
 #include "common/base/text.h"
+#include "daemon/core/outbox.h"
 
 /* Sets our files apart from whatever else the folder holds. */
 #define FILE_PREFIX "tracedd."
@@ -168,14 +169,12 @@ bool fd_store_exists(void)
 
 void fd_store_keep(const char *name, int fd)
 {
-	char message[128];
-	snprintf(message, sizeof(message), "FDSTORE=1\nFDPOLL=0\nFDNAME=%s", name);
-	sd_pid_notify_with_fds(0, false, message, &fd, 1);
+	outbox_notify(fd, "FDSTORE=1\nFDPOLL=0\nFDNAME=%s", name);
 }
 
 void fd_store_forget(const char *name)
 {
-	sd_notifyf(false, "FDSTOREREMOVE=1\nFDNAME=%s", name);
+	outbox_notify(-1, "FDSTOREREMOVE=1\nFDNAME=%s", name);
 }
 
 bool fd_store_keeps_memory(const struct fd_store *store)

@@ -1,10 +1,15 @@
 daemon_sources += files(
   'apart.c',
-  'budget.c', 'daemon.c',
+  'budget.c',
+  'closer.c',
   'container.c',
+  'daemon.c',
   'exposition.c',
   'fd_store.c',
   'hotplug.c',
   'locked_memory.c',
+  'outbox.c',
   'services.c',
+  'spawn.c',
+  'turns.c',
 )

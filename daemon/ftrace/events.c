@@ -1,17 +1,14 @@
 #include "daemon/ftrace/events.h"
 
-#include <systemd/sd-daemon.h>
-
 #include "common/base/file.h"
 #include "common/base/text.h"
 #include "common/host/pid_namespace.h"
+#include "daemon/core/outbox.h"
 #include "daemon/drain/drain.h"
 #include "daemon/ftrace/instance.h"
 #include "daemon/ftrace/tracefs.h"
 #include "daemon/probes/probes.h"
 #include "daemon/source/event_set.h"
-
-#define EVENTS_PER_PING 64
 
 struct setup {
 	const struct source_context *context;
@@ -19,7 +16,6 @@ struct setup {
 	struct abi_history *abis;
 	struct plan_set *plans;
 	struct buffer text;
-	size_t n_events;
 };
 
 static int plan_event(struct setup *setup, const struct kernel_event *event,
@@ -107,8 +103,7 @@ static int set_up_event(struct setup *setup, const struct kernel_event *event, s
 
 	/* Enabling an event patches the kernel's code, and thousands can take a slow machine
 	 * minutes. */
-	if (++setup->n_events % EVENTS_PER_PING == 0)
-		sd_notify(false, "WATCHDOG=1");
+	outbox_feed_watchdog();
 
 	struct error why;
 	int r = plan_event(setup, event, event->group, &why);

@@ -10,6 +10,7 @@
 #include "daemon/ftrace/instance.h"
 #include "daemon/ftrace/throttle.h"
 #include "daemon/ftrace/tracefs.h"
+#include "daemon/perf/process_files.h"
 #include "daemon/probes/function_graph.h"
 #include "daemon/probes/probes.h"
 #include "daemon/scheduler/scheduler.h"
@@ -150,6 +151,7 @@ static int create_instance(struct ftrace *ftrace, struct error *err)
 			.uprobe_fds = context->startup->uprobe_fds,
 			.n_uprobe_fds = context->startup->n_uprobe_fds,
 			.is_configured = context->configured,
+			.files = daemon_service_state(context->daemon, &process_files_service),
 		};
 		r = probes_define(tracefs_fd(tracefs), &probes, err);
 	}

@@ -205,8 +205,10 @@ void tracefs_reclaim(struct tracefs *tracefs)
 	reclaim_probes(tracefs);
 }
 
-void tracefs_tick(struct tracefs *tracefs)
+bool tracefs_tick(struct tracefs *tracefs)
 {
-	if (tracefs->retry_ns && clock_boot_ns() >= tracefs->retry_ns)
+	bool is_due = tracefs->retry_ns && clock_boot_ns() >= tracefs->retry_ns;
+	if (is_due)
 		tracefs_reclaim(tracefs);
+	return is_due;
 }

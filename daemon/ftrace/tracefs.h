@@ -32,4 +32,5 @@ void tracefs_remove_instance(struct tracefs *tracefs, const char *name);
 
 /* Removes what killed daemons have left behind. */
 void tracefs_reclaim(struct tracefs *tracefs);
-void tracefs_tick(struct tracefs *tracefs);
+/* Returns whether it tried that again. */
+bool tracefs_tick(struct tracefs *tracefs);

@@ -1,10 +1,10 @@
 #include "daemon/jobs/jobs.h"
 
-#include <pthread.h>
 #include <sys/eventfd.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
+#include "daemon/jobs/queue.h"
 
 /* A queue whose threads have all been in their jobs for this long starts another. */
 #define SLOW_NS (20 * NS_PER_MS)
@@ -16,27 +16,6 @@ struct jobs {
 	int wake_fd;
 	sd_event_source *woken, *timer;
 	struct job_queue *queues;
-};
-
-struct worker {
-	struct job_queue *queue;
-	bool exists;
-	uint64_t started_ns, key; /* of its job; zeros without one */
-};
-
-struct job_queue {
-	struct job_queue_setup setup;
-	struct job_queue *next;
-
-	pthread_mutex_t lock; /* over the rest, and the jobs' own part */
-	pthread_cond_t changed;
-	struct jobs *jobs; /* NULL once it is finished */
-	struct job *first, *last; /* those that wait */
-	struct job *first_awaited, *last_awaited; /* those whose `done` is still to be called */
-	size_t n_jobs, n_threads;
-	uint64_t n_refused, n_timed_out, refused_thread_ns;
-	bool is_abandoned; /* its last thread frees it */
-	struct worker workers[];
 };
 
 static uint64_t now_ns(void)
@@ -71,7 +50,7 @@ static struct job *first_runnable(const struct job_queue *queue)
 	return job;
 }
 
-static void stop_waiting(struct job_queue *queue, struct job *job)
+void queue_stop_waiting(struct job_queue *queue, struct job *job)
 {
 	struct job *before = NULL;
 	for (struct job *at = queue->first; at != job; at = at->next)
@@ -82,7 +61,7 @@ static void stop_waiting(struct job_queue *queue, struct job *job)
 	queue->n_jobs--;
 }
 
-static void stop_awaiting(struct job_queue *queue, struct job *job)
+void queue_stop_awaiting(struct job_queue *queue, struct job *job)
 {
 	struct job *before = NULL;
 	for (struct job *at = queue->first_awaited; at != job; at = at->next_awaited)
@@ -99,22 +78,41 @@ static void wake_loop(const struct job_queue *queue)
 		eventfd_write(queue->jobs->wake_fd, 1);
 }
 
+static void call_wrapped(void *userdata)
+{
+	struct worker *worker = userdata;
+	worker->tid = gettid();
+	worker->job->run(worker->job);
+	worker->tid = 0;
+}
+
 /* With the lock, which it lets go of meanwhile. */
 static void run_job(struct worker *worker, struct job *job)
 {
 	struct job_queue *queue = worker->queue;
-	stop_waiting(queue, job);
+	queue_stop_waiting(queue, job);
 	job->state = JOB_RUNNING;
 	job->is_last = queue->n_jobs == 0;
 	worker->started_ns = now_ns();
 	worker->key = job->key;
+	worker->job = job;
+	bool is_wrapped = queue->setup.wrap && !job->is_killable;
+	worker->tid = is_wrapped ? 0 : gettid();
 	bool is_kept = job->done || job->free;
 
 	pthread_mutex_unlock(&queue->lock);
-	job->run(job);
+	if (is_wrapped)
+		queue->setup.wrap(call_wrapped, worker);
+	else
+		job->run(job);
 	pthread_mutex_lock(&queue->lock);
+	worker->job = NULL;
+	worker->is_given_up = false;
 
-	if (is_kept && job->is_awaited) {
+	if (is_kept && job->is_watched) {
+		job->state = JOB_RAN;
+		pthread_cond_broadcast(&queue->ran);
+	} else if (is_kept && job->is_awaited) {
 		job->state = JOB_RAN;
 		wake_loop(queue);
 	} else if (is_kept) {
@@ -125,14 +123,12 @@ static void run_job(struct worker *worker, struct job *job)
 	worker->started_ns = worker->key = 0;
 }
 
-/* Whether the queue has its reserve of free threads without this one. */
-static bool is_spare(const struct worker *worker)
+static size_t count_free_threads(const struct job_queue *queue)
 {
-	const struct job_queue *queue = worker->queue;
 	size_t n_free = 0;
 	for (size_t i = 0; i < queue->setup.max_threads; i++)
 		n_free += queue->workers[i].exists && !queue->workers[i].started_ns;
-	return n_free > queue->setup.n_reserved;
+	return n_free;
 }
 
 static void *work(void *userdata)
@@ -146,7 +142,7 @@ static void *work(void *userdata)
 		struct job *job = first_runnable(queue);
 		if (job)
 			run_job(worker, job);
-		else if (!queue->jobs || is_spare(worker))
+		else if (!queue->jobs || count_free_threads(queue) > queue->setup.n_reserved)
 			break;
 		else
 			pthread_cond_wait(&queue->changed, &queue->lock);
@@ -186,8 +182,7 @@ static uint64_t latest_start_ns(const struct job_queue *queue)
 	return latest_ns;
 }
 
-/* Starts a thread if one is due, and returns when to look again. */
-static uint64_t grow(struct job_queue *queue)
+uint64_t queue_grow(struct job_queue *queue)
 {
 	if (queue->n_threads == queue->setup.max_threads || !first_runnable(queue))
 		return NEVER;
@@ -209,7 +204,7 @@ static struct job *find_due(struct job_queue *queue, uint64_t *next_ns)
 			return job;
 		*next_ns = MIN(*next_ns, job->deadline_ns);
 	}
-	*next_ns = MIN(*next_ns, grow(queue));
+	*next_ns = MIN(*next_ns, queue_grow(queue));
 	return NULL;
 }
 
@@ -223,11 +218,11 @@ static bool deliver_one(struct job_queue *queue, uint64_t *next_ns)
 		return false;
 	}
 
-	stop_awaiting(queue, job);
+	queue_stop_awaiting(queue, job);
 	int code = job->state == JOB_RAN ? 0 : -ETIMEDOUT;
 	queue->n_timed_out += code < 0;
 	if (job->state == JOB_WAITING)
-		stop_waiting(queue, job);
+		queue_stop_waiting(queue, job);
 	if (job->state != JOB_RUNNING) {
 		pthread_mutex_unlock(&queue->lock);
 		void (*free_job)(struct job *) = job->free;
@@ -320,10 +315,11 @@ int job_queue_new(struct jobs *jobs, const struct job_queue_setup *setup, struct
 	if (!queue)
 		return error_no_memory(err);
 	*queue = (struct job_queue){
-		.setup = { setup->name, setup->max_jobs, n_reserved, max_threads },
+		.setup = { setup->name, setup->max_jobs, n_reserved, max_threads, setup->wrap },
 		.next = jobs->queues,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.changed = PTHREAD_COND_INITIALIZER,
+		.ran = PTHREAD_COND_INITIALIZER,
 		.jobs = jobs,
 	};
 	jobs->queues = queue;
@@ -341,12 +337,10 @@ int job_queue_new(struct jobs *jobs, const struct job_queue_setup *setup, struct
 	return 0;
 }
 
-bool job_queue_add(struct job_queue *queue, struct job *job)
+bool queue_add(struct job_queue *queue, struct job *job)
 {
-	pthread_mutex_lock(&queue->lock);
 	if (queue->n_jobs >= queue->setup.max_jobs) {
 		queue->n_refused++;
-		pthread_mutex_unlock(&queue->lock);
 		return false;
 	}
 
@@ -355,6 +349,7 @@ bool job_queue_add(struct job_queue *queue, struct job *job)
 	job->deadline_ns = job->patience_ns ? now_ns() + job->patience_ns : NEVER;
 	job->state = JOB_WAITING;
 	job->n_holders = 1;
+	job->is_watched = false;
 	job->is_awaited = job->done && queue->jobs;
 	*(queue->last ? &queue->last->next : &queue->first) = job;
 	queue->last = job;
@@ -364,11 +359,20 @@ bool job_queue_add(struct job_queue *queue, struct job *job)
 				      : &queue->first_awaited) = job;
 		queue->last_awaited = job;
 	}
-	if ((job->is_awaited && job->patience_ns) || queue->n_threads < queue->setup.max_threads)
+	bool may_grow = queue->n_threads < queue->setup.max_threads &&
+			count_free_threads(queue) < queue->n_jobs;
+	if (may_grow || (job->is_awaited && job->patience_ns))
 		wake_loop(queue);
 	pthread_cond_signal(&queue->changed);
-	pthread_mutex_unlock(&queue->lock);
 	return true;
+}
+
+bool job_queue_add(struct job_queue *queue, struct job *job)
+{
+	pthread_mutex_lock(&queue->lock);
+	bool is_added = queue_add(queue, job);
+	pthread_mutex_unlock(&queue->lock);
+	return is_added;
 }
 
 void job_cancel(struct job *job)
@@ -378,9 +382,9 @@ void job_cancel(struct job *job)
 	struct job_queue *queue = job->queue;
 	pthread_mutex_lock(&queue->lock);
 	assert(job->is_awaited);
-	stop_awaiting(queue, job);
+	queue_stop_awaiting(queue, job);
 	if (job->state == JOB_WAITING)
-		stop_waiting(queue, job);
+		queue_stop_waiting(queue, job);
 	bool is_running = job->state == JOB_RUNNING;
 	pthread_mutex_unlock(&queue->lock);
 	if (!is_running)
@@ -397,7 +401,7 @@ static void disconnect(struct job_queue *queue)
 
 	while (queue->first_awaited) {
 		struct job *job = queue->first_awaited;
-		stop_awaiting(queue, job);
+		queue_stop_awaiting(queue, job);
 		if (job->state == JOB_RAN)
 			release(job);
 	}
@@ -416,7 +420,7 @@ bool job_queue_finish(struct job_queue *queue, uint64_t patience_ns)
 		uint64_t at_ns = MIN(limit_ns, latest_start_ns(queue) + patience_ns);
 		if (now_ns() >= at_ns)
 			break;
-		struct timespec deadline = { (time_t)(at_ns / NS_PER_S), (long)(at_ns % NS_PER_S) };
+		struct timespec deadline = clock_deadline(clock_minus(at_ns, now_ns()));
 		pthread_cond_clockwait(&queue->changed, &queue->lock, CLOCK_MONOTONIC, &deadline);
 	}
 	bool has_ended = queue->n_threads == 0;

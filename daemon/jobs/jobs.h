@@ -11,7 +11,7 @@
  * A job may outlive its deadline, its owner and the daemon's loop. So `run` uses only what the job
  * itself holds, or what is never freed unless job_queue_finish() has returned true.
  *
- * Any thread may add a job. All else is for the control thread.
+ * Any thread may add or run a job. All else is for the control thread.
  */
 #pragma once
 
@@ -34,6 +34,7 @@ struct job {
 	void (*free)(struct job *job);
 	uint64_t patience_ns; /* from being added until `done` gets -ETIMEDOUT; 0 is for ever */
 	uint64_t key; /* 0 is none */
+	bool is_killable; /* SIGKILL ends all its waits, so it does without the queue's `wrap` */
 
 	bool is_last; /* for `run`: no other job was waiting when this one started */
 
@@ -47,7 +48,7 @@ struct job {
 		JOB_RAN
 	} state;
 	_Atomic unsigned n_holders;
-	bool is_awaited;
+	bool is_awaited, is_watched;
 };
 
 void job_free(struct job *job);
@@ -57,6 +58,8 @@ struct job_queue_setup {
 	size_t max_jobs; /* that wait */
 	size_t n_reserved; /* threads that start at once and stay; 0 means 1 */
 	size_t max_threads; /* 0 means n_reserved. With one, all jobs run in order */
+	/* What each `run` is called through, such as run_apart(); or NULL. */
+	void (*wrap)(void (*work)(void *argument), void *argument);
 };
 
 /* What connects the queues with the event loop. It is freed after them. */
@@ -70,6 +73,24 @@ _must_check_ int job_queue_new(struct jobs *jobs, const struct job_queue_setup *
 
 /* It calls no hook itself. False if the queue is full; the job is then still the caller's. */
 _must_check_ bool job_queue_add(struct job_queue *queue, struct job *job);
+
+/*
+ * For a result that is wanted at once: adds a job that has a `free`, and waits while it gets on.
+ * With 0 it has run, and is the caller's again. After `patience_ns`, the wait ends as soon as the
+ * job is found asleep, so a busy machine loses no result; after two seconds it ends anyway. The job
+ * is then the queue's: -EINPROGRESS if it has a `done`, which follows, and otherwise -ETIMEDOUT.
+ * While one that was given up on holds its key, or all threads, it is freed at once, with -EBUSY.
+ * Without a queue, the caller runs it.
+ */
+_must_check_ int job_run(struct job_queue *queue, struct job *job, uint64_t patience_ns);
+
+/* For `run`, as it turns to another thing that may hang. False if that one is known to. */
+_must_check_ bool job_switch_key(struct job *job, uint64_t key);
+
+/* For those who wait in a way of their own. The first is for a job that is known to be running. */
+bool job_give_up_if_held(struct job *job);
+/* Whether all its threads are in jobs that were given up on, and it cannot start another. */
+bool job_queue_is_held(struct job_queue *queue);
 
 /*
  * For an owner that goes away: `done` will not be called, nor `run` if it has not started. The job
@@ -86,7 +107,7 @@ bool job_queue_finish(struct job_queue *queue, uint64_t patience_ns);
 
 struct job_queue_counts {
 	const char *name;
-	uint64_t n_refused, n_timed_out;
+	uint64_t n_refused, n_timed_out; /* the latter with those that were given up on */
 	uint64_t longest_ns; /* of the jobs that are running now */
 };
 

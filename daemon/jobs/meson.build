@@ -1,1 +1,1 @@
-daemon_sources += files('jobs.c')
+daemon_sources += files('jobs.c', 'waiting.c')

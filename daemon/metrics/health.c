@@ -4,6 +4,7 @@
 #include "common/base/file.h"
 #include "common/base/text.h"
 #include "daemon/core/exposition.h"
+#include "daemon/core/outbox.h"
 
 enum figure {
 	FIGURE_EVENTS,
@@ -134,6 +135,26 @@ void health_put_status(const Tracedd__Status *status, struct buffer *out)
 	array_foreach(row, counters)
 		put_counters(status, row, out);
 	put_counters(status, family_of(""), out);
+}
+
+void health_put_threads(const struct daemon *daemon, struct buffer *out)
+{
+	turns_put_metrics(&daemon->turns, out);
+	exposition_single(out, "tracedd_log_lines_lost_total",
+			  "Lines that were dropped while the journal took no more.",
+			  (double)outbox_count_lost_lines());
+
+	const char *longest = "tracedd_job_longest_running_seconds";
+	const char *failed = "tracedd_jobs_given_up_total";
+	struct job_queue_counts counts;
+	exposition_family(out, longest, "How long the oldest of a queue's running jobs has run.");
+	for (size_t i = 0; jobs_count(daemon->jobs, i, &counts); i++)
+		exposition_sample(out, longest, LABELS("queue", counts.name),
+				  (double)counts.longest_ns / 1e9);
+	exposition_family(out, failed, "Jobs that took too long, or found their queue full.");
+	for (size_t i = 0; jobs_count(daemon->jobs, i, &counts); i++)
+		exposition_sample(out, failed, LABELS("queue", counts.name),
+				  (double)(counts.n_timed_out + counts.n_refused));
 }
 
 void health_put_process(uint64_t start_realtime_ns, struct buffer *out)

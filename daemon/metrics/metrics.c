@@ -27,6 +27,7 @@ static void metrics_put(void *state, struct buffer *out)
 	}
 	health_put_status(status, out);
 	message_free(status);
+	health_put_threads(metrics->daemon, out);
 	health_put_process(metrics->start_realtime_ns, out);
 
 	exposition_single(out, "tracedd_unit_metrics_enabled",

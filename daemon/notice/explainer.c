@@ -6,7 +6,6 @@
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
-#include <spawn.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -14,6 +13,7 @@
 #include "common/base/quantity.h"
 #include "common/base/text.h"
 #include "common/host/confine.h"
+#include "daemon/core/spawn.h"
 
 #define DEADLINE_NS (25 * NS_PER_S)
 #define OUTPUT_MAX_BYTES (2 * MIB)
@@ -37,15 +37,10 @@ static int spawn(const struct explanation *run, const int streams[static 3], pid
 			      NULL };
 	char *environment[] = { CONFINED_VARIABLE "=1", NULL };
 
-	posix_spawn_file_actions_t actions;
-	posix_spawn_file_actions_init(&actions);
-	int r = 0;
-	for (int fd = 0; fd < 3 && r == 0; fd++)
-		r = posix_spawn_file_actions_adddup2(&actions, streams[fd], fd);
-	if (r == 0)
-		r = posix_spawn(ret, path, &actions, NULL, arguments, environment);
-	posix_spawn_file_actions_destroy(&actions);
-	return r == 0 ? 0 : error_set(err, -r, "starting %s", path);
+	struct spawn_request request = {
+		path, arguments, environment, { streams[0], streams[1], streams[2] }, .n_fds = 3
+	};
+	return spawn_program(&request, ret, err);
 }
 
 static int read_rows(struct explanation *run, int fd, struct error *err)

@@ -6,15 +6,17 @@
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/quantity.h"
+#include "common/base/text.h"
 #include "common/base/wire.h"
 #include "daemon/core/apart.h"
 #include "daemon/core/budget.h"
+#include "daemon/core/closer.h"
+#include "daemon/core/spawn.h"
 #include "daemon/output/copier.h"
 #include "daemon/output/queues.h"
 #include "daemon/output/saved.h"
@@ -33,6 +35,7 @@
 #define STORED_GRACE_NS (2 * NS_PER_S)
 #define ABORT_NS NS_PER_S
 #define WAIT_STEP_US 100000
+#define NOT_AN_OUTPUT "the output must be an ordinary file, a pipe or a socket"
 
 struct output {
 	struct job job; /* one try */
@@ -86,24 +89,39 @@ static bool is_kernel_interface(int fd)
 	return false;
 }
 
+/* For a refusal before anything is started. The guard is is_kernel_interface(), which may wait. */
+static bool has_kernel_path(int fd)
+{
+	char link[32], path[8] = "";
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+	return readlink(link, path, sizeof(path) - 1) > 0 &&
+	       (text_after(path, "/proc/") || text_after(path, "/sys/"));
+}
+
+/* Unlike fstat(), this asks no server. */
+static int read_type(int fd, struct statx *ret)
+{
+	return statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, ret);
+}
+
 int output_check_fd(int fd, struct error *err)
 {
-	struct stat status;
-	if (fd < 0 || fstat(fd, &status) < 0)
+	struct statx status;
+	if (fd < 0 || read_type(fd, &status) < 0)
 		return error_say(err, -EBADF, "the request carries no descriptor to write to");
 	if ((fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY)
 		return error_say(err, -EBADF, "the output is not open for writing");
 
 	int family = AF_UNSPEC;
 	getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){ sizeof(family) });
-	if (S_ISFIFO(status.st_mode) || (S_ISREG(status.st_mode) && !is_kernel_interface(fd)) ||
+	if (S_ISFIFO(status.stx_mode) || (S_ISREG(status.stx_mode) && !has_kernel_path(fd)) ||
 	    family == AF_UNIX || family == AF_INET || family == AF_INET6)
 		return 0;
 	/* /dev/null and /dev/full */
-	if (S_ISCHR(status.st_mode) && major(status.st_rdev) == MEMORY_DEVICE_MAJOR &&
-	    (minor(status.st_rdev) == 3 || minor(status.st_rdev) == 7))
+	if (S_ISCHR(status.stx_mode) && status.stx_rdev_major == MEMORY_DEVICE_MAJOR &&
+	    (status.stx_rdev_minor == 3 || status.stx_rdev_minor == 7))
 		return 0;
-	return error_say(err, -EINVAL, "the output must be an ordinary file, a pipe or a socket");
+	return error_say(err, -EINVAL, NOT_AN_OUTPUT);
 }
 
 static int take_batch(struct output *output, struct output_batch *batch)
@@ -149,7 +167,9 @@ static void write_file(void *argument)
 	uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
 	set_writer(output, getpid(), gettid());
 
-	int r = copier_begin(&copier, err);
+	int r = copier.fd >= 0 && is_kernel_interface(copier.fd)
+			? error_say(err, -EINVAL, NOT_AN_OUTPUT)
+			: copier_begin(&copier, err);
 	for (struct output_batch batch = { 0 };
 	     r == 0 && !batch.closing_ns && !output->result.existed;) {
 		r = take_batch(output, &batch);
@@ -167,17 +187,24 @@ static bool is_stream(const struct output *output)
 	return output->plan.end_offset == UINT64_MAX;
 }
 
+static bool may_wait_for_disk(const struct output_plan *plan)
+{
+	struct statx status;
+	if (plan->fd < 0 || plan->earlier.from_ns < plan->earlier.to_ns ||
+	    read_type(plan->fd, &status) < 0)
+		return true;
+	/* A file in memory has seals. */
+	return S_ISREG(status.stx_mode) && fcntl(plan->fd, F_GET_SEALS) < 0;
+}
+
 static void try_writing(struct job *job)
 {
 	struct output *output = container_of(job, struct output, job);
-	const struct output_plan *plan = &output->plan;
-	/* A file in memory has seals, and no disk to wait for. */
-	bool needs_no_disk = plan->fd >= 0 && fcntl(plan->fd, F_GET_SEALS) >= 0 &&
-			     plan->earlier.from_ns >= plan->earlier.to_ns;
-	if (is_stream(output) || needs_no_disk)
-		write_file(output);
-	else
+	/* A private daemon has no successor to hold up. */
+	if (!output->daemon->is_private && may_wait_for_disk(&output->plan))
 		run_apart(write_file, output);
+	else
+		write_file(output);
 }
 
 static void plan_deinit(struct output_plan *plan)
@@ -193,7 +220,7 @@ static void plan_deinit(struct output_plan *plan)
 
 static void output_free(struct output *output)
 {
-	closep(&output->plan.fd);
+	closer_take(output->daemon->closer, output->charge.user, &output->plan.fd, 1);
 	ring_unpin(output->plan.ring, &output->pin);
 	charge_release(&output->charge);
 	plan_deinit(&output->plan);
@@ -280,9 +307,9 @@ static int launch(struct output *output, int fd, struct error *err)
 		return error_no_memory(err);
 
 	if (fd >= 0) {
-		output->plan.fd = fcntl(fd, F_DUPFD_CLOEXEC, 3);
+		output->plan.fd = spawn_keep_clear(fd);
 		if (output->plan.fd < 0)
-			return error_set(err, -errno, "keeping the output's descriptor");
+			return error_set(err, output->plan.fd, "keeping the output's descriptor");
 	}
 
 	sigaction(INTERRUPT_SIGNAL, &(struct sigaction){ .sa_handler = on_interrupt }, NULL);

@@ -2,7 +2,6 @@
 
 #include <limits.h>
 #include <pthread.h>
-#include <sched.h>
 #include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/statvfs.h>
@@ -13,6 +12,7 @@
 #include "common/base/log.h"
 #include "common/base/quantity.h"
 #include "common/elf/elf_file.h"
+#include "daemon/core/apart.h"
 
 #define PARTIAL_NAME "partial"
 #define COPY_STEP_BYTES (4 * MIB)
@@ -23,6 +23,8 @@
 #define REMEMBER_MAX 16384
 
 struct offer {
+	struct job job;
+	struct binary_store *store;
 	struct build_id id;
 	int fd;
 };
@@ -30,16 +32,12 @@ struct offer {
 struct binary_store {
 	char *path;
 	const struct daemon *daemon; /* for reloading; may be NULL */
-	struct log_limit log_limit; /* the copier's */
+	struct job_queue *queue;
+	struct log_limit log_limit; /* its thread's */
 
 	pthread_mutex_t lock; /* of all that follows */
-	pthread_cond_t wake;
-	pthread_t copier;
-	bool has_copier;
 	uint64_t max_bytes, keep_free_bytes;
 	uint64_t deadline_ns; /* 0 until it is to end */
-	struct offer queue[BINARY_STORE_QUEUE_MAX];
-	size_t n_queued;
 	struct interner offered;
 	uint64_t offered_since_ns;
 	struct binary_store_counts counts;
@@ -175,50 +173,42 @@ static int keep(struct binary_store *store, const struct offer *offer, struct er
 	return r < 0 ? r : 1;
 }
 
-static void *copier_main(void *userdata)
+static void run_offer(struct job *job)
 {
-	struct binary_store *store = userdata;
-	pthread_setname_np(pthread_self(), "tracedd-keep");
+	struct offer *offer = container_of(job, struct offer, job);
+	struct binary_store *store = offer->store;
 	setpriority(PRIO_PROCESS, (id_t)gettid(), COPIER_NICE);
 
+	struct error err;
+	int r = keep(store, offer, &err);
+	close(offer->fd);
+	if (r < 0)
+		log_limited(&store->log_limit, "not keeping the binary %s in %s: %s",
+			    build_id_format(&offer->id).text, store->path, err.text);
+
 	pthread_mutex_lock(&store->lock);
-	while (store->n_queued > 0 || !store->deadline_ns) {
-		if (store->n_queued == 0) {
-			pthread_cond_wait(&store->wake, &store->lock);
-			continue;
-		}
-		struct offer offer = store->queue[--store->n_queued];
-		pthread_mutex_unlock(&store->lock);
-
-		struct error err;
-		int r = keep(store, &offer, &err);
-		close(offer.fd);
-		if (r < 0)
-			log_limited(&store->log_limit, "not keeping the binary %s in %s: %s",
-				    build_id_format(&offer.id).text, store->path, err.text);
-
-		pthread_mutex_lock(&store->lock);
-		store->counts.n_kept += r > 0;
-		store->counts.n_failed += r < 0;
-	}
+	store->counts.n_kept += r > 0;
+	store->counts.n_failed += r < 0;
 	pthread_mutex_unlock(&store->lock);
-	return NULL;
 }
 
-struct binary_store *binary_store_new(const char *state_dir, uint64_t max_bytes)
+struct binary_store *binary_store_new(struct jobs *jobs, const char *state_dir, uint64_t max_bytes)
 {
-	_cleanup_free_ char *absolute = realpath(state_dir, NULL), *path = NULL;
-	if (asprintf(&path, "%s/" BINARY_STORE_FOLDER, absolute ? absolute : state_dir) < 0)
+	static const struct job_queue_setup setup = { "tracedd-keep", BINARY_STORE_QUEUE_MAX,
+						      .wrap = run_apart };
+	/* Made absolute without asking its file system. */
+	_cleanup_free_ char *here = state_dir[0] == '/' ? NULL : getcwd(NULL, 0), *path = NULL;
+	if (asprintf(&path, "%s%s%s/" BINARY_STORE_FOLDER, here ?: "", here ? "/" : "", state_dir) <
+	    0)
 		return NULL;
-	struct binary_store *store = malloc(sizeof(*store));
-	if (store)
-		*store = (struct binary_store){
-			.path = take_ptr(path),
-			.max_bytes = max_bytes,
-			.lock = PTHREAD_MUTEX_INITIALIZER,
-			.wake = PTHREAD_COND_INITIALIZER,
-		};
-	return store;
+	_cleanup_free_ struct binary_store *store = malloc(sizeof(*store));
+	if (!store)
+		return NULL;
+	*store = (struct binary_store){ .max_bytes = max_bytes, .lock = PTHREAD_MUTEX_INITIALIZER };
+	if (job_queue_new(jobs, &setup, &store->queue, NULL) < 0)
+		return NULL;
+	store->path = take_ptr(path);
+	return take_ptr(store);
 }
 
 void binary_store_free(struct binary_store *store)
@@ -227,10 +217,9 @@ void binary_store_free(struct binary_store *store)
 		return;
 	pthread_mutex_lock(&store->lock);
 	store->deadline_ns = clock_boot_ns() + FINISH_MAX_NS;
-	pthread_cond_signal(&store->wake);
 	pthread_mutex_unlock(&store->lock);
-	if (store->has_copier)
-		pthread_join(store->copier, NULL);
+	if (!job_queue_finish(store->queue, FINISH_MAX_NS + NS_PER_S))
+		return;
 	interner_deinit(&store->offered);
 	free(store->path);
 	free(store);
@@ -257,18 +246,18 @@ bool binary_store_wants(struct binary_store *store, const struct build_id *id)
 
 bool binary_store_add(struct binary_store *store, const struct build_id *id, int fd)
 {
-	pthread_mutex_lock(&store->lock);
-	if (!store->has_copier)
-		store->has_copier = pthread_create(&store->copier, NULL, copier_main, store) == 0;
-	bool queued = store->has_copier && store->n_queued < BINARY_STORE_QUEUE_MAX;
-	if (queued) {
-		store->queue[store->n_queued++] = (struct offer){ *id, take_fd(fd) };
-		interner_add(&store->offered, id, sizeof(*id), NULL);
-		pthread_cond_signal(&store->wake);
+	struct offer *offer = malloc(sizeof(*offer));
+	if (offer)
+		*offer = (struct offer){ { run_offer, .free = job_free }, store, *id, fd };
+	if (!offer || !job_queue_add(store->queue, &offer->job)) {
+		free(offer);
+		close(fd);
+		return false;
 	}
+	pthread_mutex_lock(&store->lock);
+	interner_add(&store->offered, id, sizeof(*id), NULL);
 	pthread_mutex_unlock(&store->lock);
-	closep(&fd);
-	return queued;
+	return true;
 }
 
 struct binary_store_counts binary_store_counts(struct binary_store *store)
@@ -304,8 +293,8 @@ static int service_start(struct daemon *daemon, void **ret_state, struct error *
 {
 	char private_folder[PATH_MAX];
 	find_private_folder(private_folder);
-	struct binary_store *store =
-		binary_store_new(daemon->is_private ? private_folder : daemon->state_dir, 0);
+	struct binary_store *store = binary_store_new(
+		daemon->jobs, daemon->is_private ? private_folder : daemon->state_dir, 0);
 	if (!store)
 		return error_no_memory(err);
 	store->daemon = daemon;

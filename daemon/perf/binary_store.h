@@ -16,7 +16,7 @@ extern const struct daemon_service binary_store_service;
 struct binary_store;
 
 /* Creates nothing until there is something to keep. NULL when memory is out. */
-struct binary_store *binary_store_new(const char *state_dir, uint64_t max_bytes);
+struct binary_store *binary_store_new(struct jobs *jobs, const char *state_dir, uint64_t max_bytes);
 /* Goes on with what is queued for a few seconds at most. */
 void binary_store_free(struct binary_store *store);
 

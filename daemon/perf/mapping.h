@@ -5,8 +5,11 @@
  */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "common/base/cleanup.h"
 #include "common/stacks/stack_set.h"
+#include "daemon/jobs/jobs.h"
 
 #define MAPPING_DELETED " (deleted)"
 
@@ -16,6 +19,8 @@ struct mapping_origin {
 	struct build_id id;
 	const char *path;
 	uint64_t realtime_ns; /* at which it was seen to be mapped */
+	uint64_t device; /* 0 if unknown */
+	struct job_queue *files; /* see process_files.h */
 };
 
 /* A number that somebody gave the mapping, valid while their generation lasts. */
@@ -26,7 +31,9 @@ struct mapping_memo {
 
 struct mapping {
 	unsigned n_references;
-	uint64_t start, size, inode, realtime_ns;
+	uint64_t start, size, inode, realtime_ns, device;
+	struct job_queue *files;
+	uint64_t retry_ns; /* after its file has hung */
 	bool is_identified, is_measured;
 	bool is_lost; /* its file could not be opened for keeping */
 	struct mapping_memo in_chunk[2], in_unwinder;
@@ -42,6 +49,21 @@ struct mapping *mapping_new(const struct mapping_origin *origin);
 struct mapping *mapping_ref(struct mapping *mapping);
 void mapping_unref(struct mapping *mapping);
 DEFINE_CLEANUP(struct mapping *, mapping_unref);
+
+struct mapped_file {
+	const struct mapping *mapping; /* a copy, without its links to others */
+	int32_t pid;
+	int fd; /* as from mapping_open() */
+	struct stat status;
+};
+
+/*
+ * Calls `examine` with the mapping's file, in a job. That may outlive this call, so it works on a
+ * copy of `data`, which is copied back. False if the file or the process hangs.
+ */
+bool mapping_examine(const struct mapping *mapping, int32_t pid,
+		     void (*examine)(const struct mapped_file *file, void *data), void *data,
+		     size_t data_bytes);
 
 /* Completes `module`, as far as it can. `pid` is, or was, a process that has the mapping. */
 void mapping_identify(struct mapping *mapping, int32_t pid);

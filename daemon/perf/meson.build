@@ -10,6 +10,7 @@ daemon_sources += files(
   'perf_clock.c',
   'perf_events.c',
   'perf_ring.c',
+  'process_files.c',
   'processes.c',
   'record_queue.c',
   'resolver.c',

@@ -46,14 +46,23 @@ static bool bytes_agree(int32_t pid, int file_fd, const struct mapping_origin *r
 	return true;
 }
 
-/* The part of `copy` that is the file's code, if the file was loaded `bias` from its addresses. */
-static bool find_code(const struct mapping *copy, const struct segments *segments, uint64_t bias,
-		      struct mapping_origin *ret)
+/* It goes to a job, and comes back with the part of the copy that is the file's code, if any. */
+struct proof {
+	uint64_t copy_start, copy_bytes;
+	struct mapping_origin range;
+	bool holds;
+};
+
+/* The part of the copy that is the file's code, if the file was loaded `bias` from its addresses.
+ */
+static bool find_code(struct proof *proof, const struct segments *segments, uint64_t bias)
 {
+	struct mapping_origin *ret = &proof->range;
 	for (size_t i = 0; i < segments->n_items; i++) {
 		const Elf64_Phdr *code = &segments->items[i];
-		uint64_t start = MAX(code->p_vaddr + bias, copy->start);
-		uint64_t end = MIN(code->p_vaddr + bias + code->p_filesz, copy->start + copy->size);
+		uint64_t start = MAX(code->p_vaddr + bias, proof->copy_start);
+		uint64_t end = MIN(code->p_vaddr + bias + code->p_filesz,
+				   proof->copy_start + proof->copy_bytes);
 		if (!segment_is_code(code) || start >= end)
 			continue;
 		ret->start = start;
@@ -64,36 +73,47 @@ static bool find_code(const struct mapping *copy, const struct segments *segment
 	return false;
 }
 
-static struct mapping *prove(const struct mapping *copy, struct mapping *suspect, int32_t pid)
+static void compare(const struct mapped_file *file, void *data)
 {
-	mapping_identify(suspect, pid);
-	_cleanup_close_ int fd = mapping_open(suspect, pid);
+	struct proof *proof = data;
+	const struct mapping *suspect = file->mapping;
 	struct segments segments;
-	segments_read(fd, &segments);
+	segments_read(file->fd, &segments);
 
 	/* Segments may share a page of the file, so the suspect may be any of several. */
 	uint64_t page_bytes = (uint64_t)sysconf(_SC_PAGESIZE), offset = suspect->module.map_offset;
-	for (size_t i = 0; i < segments.n_items; i++) {
+	for (size_t i = 0; i < segments.n_items && !proof->holds; i++) {
 		const Elf64_Phdr *own = &segments.items[i];
 		uint64_t bias = suspect->start - (offset - own->p_offset + own->p_vaddr);
-		struct mapping_origin range = { .inode = suspect->inode,
-						.path = suspect->path,
-						.realtime_ns = suspect->realtime_ns };
-		if (own->p_type != PT_LOAD || offset < (own->p_offset & -page_bytes) ||
-		    offset >= own->p_offset + own->p_filesz ||
-		    !find_code(copy, &segments, bias, &range) || !bytes_agree(pid, fd, &range))
-			continue;
-
-		struct mapping *original = mapping_new(&range);
-		if (original) {
-			original->module = suspect->module;
-			original->module.map_offset = range.offset;
-			original->module.map_bytes = range.size;
-			original->is_identified = true;
-		}
-		return original;
+		proof->holds = own->p_type == PT_LOAD && offset >= (own->p_offset & -page_bytes) &&
+			       offset < own->p_offset + own->p_filesz &&
+			       find_code(proof, &segments, bias) &&
+			       bytes_agree(file->pid, file->fd, &proof->range);
 	}
-	return NULL;
+}
+
+static struct mapping *prove(const struct mapping *copy, struct mapping *suspect, int32_t pid)
+{
+	mapping_identify(suspect, pid);
+	struct proof proof = { copy->start,
+			       copy->size,
+			       { .inode = suspect->inode,
+				 .path = suspect->path,
+				 .realtime_ns = suspect->realtime_ns,
+				 .device = suspect->device,
+				 .files = suspect->files } };
+	if (!suspect->is_identified || suspect->module.kind != MODULE_FILE ||
+	    !mapping_examine(suspect, pid, compare, &proof, sizeof(proof)) || !proof.holds)
+		return NULL;
+
+	struct mapping *original = mapping_new(&proof.range);
+	if (original) {
+		original->module = suspect->module;
+		original->module.map_offset = proof.range.offset;
+		original->module.map_bytes = proof.range.size;
+		original->is_identified = true;
+	}
+	return original;
 }
 
 struct mapping *moved_code_origin(struct mapping *mapping, int32_t pid, uint64_t address)

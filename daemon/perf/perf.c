@@ -6,6 +6,7 @@
 #include "common/base/wire.h"
 #include "common/kernel/kallsyms.h"
 #include "daemon/core/hotplug.h"
+#include "daemon/perf/process_files.h"
 #include "daemon/perf/stack_thread.h"
 
 #define DEFAULT_EVENT "cycles"
@@ -266,6 +267,7 @@ static int start_thread(struct perf *perf, struct error *err)
 		.kernel_symbols = kernel_names_symbols(context->kernel, false),
 		.helper = perf->setup.with_dwarf ? &perf->helper : NULL,
 		.store = perf->store,
+		.files = daemon_service_state(context->daemon, &process_files_service),
 		.is_blind = !perf->has_events,
 		.is_preset_alone = !context->spec->sample_hz && !context->spec->off_cpu_ns,
 	};

@@ -2,12 +2,12 @@
 
 #include <inttypes.h>
 
+#include "common/base/buffer.h"
 #include "common/base/clock.h"
-#include "common/base/file.h"
 #include "common/base/text.h"
 #include "daemon/perf/moved_code.h"
+#include "daemon/perf/process_files.h"
 
-#define MAPS_MAX_BYTES (64 * MIB)
 #define MEASURE_EVERY_BYTES (PROCESSES_MAX_BYTES / 8)
 #define KEEP_EXITED_NS (2 * NS_PER_S)
 #define LOOK_AFTER_SUCCESS_NS NS_PER_S
@@ -81,13 +81,15 @@ static void add_mapping(struct address_space **space, const struct mapping_origi
 static bool parse_line(const char *line, struct mapping_origin *ret)
 {
 	uint64_t end;
+	unsigned major, minor;
 	int path_at = 0;
 	if (!line ||
-	    sscanf(line, "%" SCNx64 "-%" SCNx64 " %*s %" SCNx64 " %*s %" SCNu64 " %n", &ret->start,
-		   &end, &ret->offset, &ret->inode, &path_at) != 4 ||
+	    sscanf(line, "%" SCNx64 "-%" SCNx64 " %*s %" SCNx64 " %x:%x %" SCNu64 " %n",
+		   &ret->start, &end, &ret->offset, &major, &minor, &ret->inode, &path_at) != 6 ||
 	    path_at == 0 || end <= ret->start)
 		return false;
 	ret->size = end - ret->start;
+	ret->device = (uint64_t)major << 32 | minor;
 	ret->path = line + path_at;
 	return true;
 }
@@ -100,19 +102,18 @@ static bool is_executable(const char *line)
 
 static void suspect_neighbour(struct mapping *copy, const char *line)
 {
-	struct mapping_origin origin = { .realtime_ns = copy->realtime_ns };
+	struct mapping_origin origin = { .realtime_ns = copy->realtime_ns, .files = copy->files };
 	_cleanup_(mapping_unrefp) struct mapping *neighbour =
 		parse_line(line, &origin) ? mapping_new(&origin) : NULL;
 	moved_code_suspect(copy, neighbour);
 }
 
-static struct address_space *read_maps(int32_t tid)
+static struct address_space *read_maps(struct job_queue *files, int32_t pid, int32_t tid)
 {
-	char path[64];
-	snprintf(path, sizeof(path), "/proc/%d/maps", tid);
-	struct mapping_origin origin = { .realtime_ns = clock_read_ns(CLOCK_REALTIME) };
+	struct mapping_origin origin = { .realtime_ns = clock_read_ns(CLOCK_REALTIME),
+					 .files = files };
 	_cleanup_buffer_ struct buffer maps = { 0 };
-	if (file_read(AT_FDCWD, path, MAPS_MAX_BYTES, &maps, NULL) < 0 || !buffer_text(&maps)[0])
+	if (!process_files_read_maps(files, pid, tid, &maps) || !buffer_text(&maps)[0])
 		return NULL;
 
 	struct address_space *space = NULL;
@@ -155,9 +156,9 @@ static void undo_later_change(void *userdata, const struct perf_record *record)
 static void complete(struct processes *processes, struct process *process, int32_t pid, int32_t tid)
 {
 	/* A thread's own entry is there even after the main thread has left. */
-	struct reading reading = { .pid = pid, .space = read_maps(tid) };
+	struct reading reading = { .pid = pid, .space = read_maps(processes->files, pid, tid) };
 	if (!reading.space && tid != pid)
-		reading.space = read_maps(pid);
+		reading.space = read_maps(processes->files, pid, pid);
 	if (reading.space)
 		processes->look_ahead(processes->owner, undo_later_change, &reading);
 	process->read_ns = clock_monotonic_ns();
@@ -238,6 +239,7 @@ static void apply_mmap(struct processes *processes, const struct perf_record *re
 		.inode = record->mmap.inode,
 		.id = record->mmap.id,
 		.path = record->mmap.path,
+		.files = processes->files,
 	};
 	uint64_t age_ns = clock_minus(clock_monotonic_ns(), record->time_ns);
 	origin.realtime_ns = clock_minus(clock_read_ns(CLOCK_REALTIME), age_ns);

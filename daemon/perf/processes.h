@@ -24,11 +24,12 @@ struct process {
 
 typedef void record_visitor(void *userdata, const struct perf_record *record);
 
-/* Set the first two fields, and zero the rest. */
+/* Set the first three fields, and zero the rest. */
 struct processes {
 	/* Visits, in any order, the mapping records up to the present that are not applied yet. */
 	void (*look_ahead)(void *owner, record_visitor *visit, void *userdata);
 	void *owner;
+	struct job_queue *files; /* see process_files.h */
 
 	struct id_map by_pid;
 	uint64_t blind_until_ns;

@@ -16,9 +16,10 @@ struct resolver_setup {
 	struct chunk_sink *sink;
 	Tracedd__Compression compression;
 	const Tracedd__StackSource *samples, *waits;
-	const struct kallsyms *kernel_symbols; /* these three may be NULL */
+	const struct kallsyms *kernel_symbols; /* these four may be NULL */
 	const struct helper_program *helper;
 	struct binary_store *store;
+	struct job_queue *files;
 	/* Only --preset stalls wants stacks: they are few, and generated code has no address. */
 	bool is_preset_alone;
 	bool is_blind; /* no mappings are reported */

@@ -376,6 +376,7 @@ int stack_thread_new(const struct resolver_setup *setup, struct off_cpu *off_cpu
 		.off_cpu = off_cpu,
 		.processes = { .look_ahead = look_ahead,
 			       .owner = thread,
+			       .files = setup->files,
 			       .blind_until_ns = setup->is_blind ? UINT64_MAX : 0 },
 	};
 	if (thread->wake_fd < 0)
@@ -441,11 +442,9 @@ void stack_thread_distrust(struct stack_thread *thread)
 static bool order_and_wait(struct stack_thread *thread, uint64_t pending_ns,
 			   struct chunk_sink *sink)
 {
-	uint64_t deadline_ns = clock_read_ns(CLOCK_MONOTONIC) + FLUSH_WAIT_NS;
-	struct timespec deadline = { (time_t)(deadline_ns / NS_PER_S),
-				     (long)(deadline_ns % NS_PER_S) };
-
 	pthread_mutex_lock(&thread->lock);
+	bool is_stuck = thread->n_flushes_done != thread->orders.n_flushes;
+	struct timespec deadline = clock_deadline(is_stuck ? ROUND_NS : FLUSH_WAIT_NS);
 	thread->orders.pending_ns = pending_ns;
 	thread->pending_sink = sink;
 	uint64_t serial = ++thread->orders.n_flushes;

@@ -1,7 +1,7 @@
 /*
  * A session's stack thread. A sample needs mappings that other CPUs reported, so this one thread
- * takes every ring's records, puts them in order, resolves them and seals the chunks. It is the one
- * that reads /proc and opens binaries. The control thread calls these functions.
+ * takes every ring's records, puts them in order, resolves them and seals the chunks. Jobs read
+ * /proc and open binaries for it. The control thread calls these functions.
  */
 #pragma once
 

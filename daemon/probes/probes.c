@@ -1,6 +1,7 @@
 #include "daemon/probes/probes.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <sys/stat.h>
 
 #include "common/base/file.h"
@@ -10,6 +11,7 @@
 
 #define LISTING_MAX_BYTES (64 * MIB)
 #define ERROR_LOG_MAX_BYTES MIB
+#define BINARY_PATIENCE_NS NS_PER_S
 
 static const struct {
 	const char *option, *file;
@@ -85,23 +87,81 @@ static void put_kernel_target(const struct probe_definition *probe, struct buffe
 		buffer_printf(out, "%s0x%" PRIx64, probe->symbol[0] ? "+" : "", probe->offset);
 }
 
-static int put_user_target(const struct probe_definition *probe, int fd, struct buffer *out,
-			   struct error *err)
+struct binary_check {
+	struct job job;
+	uint64_t offset;
+	int fd; /* O_PATH, whose close() asks no file system */
+	struct error error;
+	char path[PATH_MAX];
+};
+
+static int check_binary(struct binary_check *check, struct error *err)
+{
+	struct stat status;
+	check->fd = open(check->path, O_PATH | O_CLOEXEC);
+	if (check->fd < 0)
+		return error_set(err, -errno, "opening %s", check->path);
+	if (fstat(check->fd, &status) < 0)
+		return error_set(err, -errno, "examining its binary");
+	if (!S_ISREG(status.st_mode))
+		return error_say(err, -EINVAL, "its binary is not a regular file");
+	if (check->offset >= (uint64_t)status.st_size)
+		return error_say(err, -EINVAL, "its offset lies past the end of the binary");
+
+	/* The kernel will read this page on the control thread, and should find it in memory. */
+	char link[32], instruction;
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", check->fd);
+	_cleanup_close_ int fd = open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	if (fd >= 0 && pread(fd, &instruction, 1, (off_t)check->offset) < 0)
+		return error_set(err, -errno, "reading its binary");
+	return 0;
+}
+
+static void run_check(struct job *job)
+{
+	struct binary_check *check = container_of(job, struct binary_check, job);
+	if (check_binary(check, &check->error) < 0)
+		closep(&check->fd);
+}
+
+static void check_free(struct job *job)
+{
+	struct binary_check *check = container_of(job, struct binary_check, job);
+	closep(&check->fd);
+	free(check);
+}
+
+/* Returns a descriptor, or a negative errno. */
+static int open_binary(const struct probes_request *request, size_t index,
+		       const struct probe_definition *probe, struct error *err)
 {
 	if (probe->symbol[0])
 		return error_say(err, -EINVAL,
 				 "only tracectl looks up symbols; here, write PATH:0xOFFSET");
+	struct binary_check *check = malloc(sizeof(*check));
+	if (!check)
+		return error_no_memory(err);
+	uint64_t key = text_hash(probe->path, strlen(probe->path)) | UINT64_C(1) << 63;
+	*check = (struct binary_check){ { run_check, .free = check_free, .key = key },
+					probe->offset,
+					-1 };
+	if (request->is_configured)
+		text_copy(check->path, sizeof(check->path), probe->path);
+	else
+		snprintf(check->path, sizeof(check->path), "/proc/self/fd/%d",
+			 request->uprobe_fds[index]);
 
-	struct stat status;
-	if (fstat(fd, &status) < 0)
-		return error_set(err, -errno, "examining its binary");
-	if (!S_ISREG(status.st_mode))
-		return error_say(err, -EINVAL, "its binary is not a regular file");
-	if (probe->offset >= (uint64_t)status.st_size)
-		return error_say(err, -EINVAL, "its offset lies past the end of the binary");
-
-	buffer_printf(out, "/proc/self/fd/%d:0x%" PRIx64, fd, probe->offset);
-	return 0;
+	if (job_run(request->files, &check->job, BINARY_PATIENCE_NS) < 0)
+		return error_say(
+			err, -ETIMEDOUT,
+			"the file system of its binary does not answer; try again when it does");
+	int fd = check->fd;
+	if (fd < 0) {
+		*err = check->error;
+		fd = err->code;
+	}
+	free(check);
+	return fd;
 }
 
 static int define_probe(int tracefs_fd, const struct probes_request *request, enum probe_kind kind,
@@ -111,20 +171,14 @@ static int define_probe(int tracefs_fd, const struct probes_request *request, en
 	buffer_printf(&command, "%c:%s/%s ", probe->is_return ? 'r' : 'p', request->group,
 		      probe->name);
 
-	_cleanup_close_ int own_fd = -1;
-	if (kind == PROBE_USER && request->is_configured) {
-		own_fd = open(probe->path, O_PATH | O_CLOEXEC);
-		if (own_fd < 0)
-			return error_set(err, -errno, "opening %s", probe->path);
-	}
-
+	_cleanup_close_ int fd = -1;
 	if (kind == PROBE_KERNEL) {
 		put_kernel_target(probe, &command);
 	} else {
-		int fd = request->is_configured ? own_fd : request->uprobe_fds[index];
-		int r = put_user_target(probe, fd, &command, err);
-		if (r < 0)
-			return r;
+		fd = open_binary(request, index, probe, err);
+		if (fd < 0)
+			return fd;
+		buffer_printf(&command, "/proc/self/fd/%d:0x%" PRIx64, fd, probe->offset);
 	}
 
 	buffer_printf(&command, " %s\n", probe->arguments);

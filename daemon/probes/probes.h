@@ -6,6 +6,7 @@
 
 #include "common/base/buffer.h"
 #include "common/base/error.h"
+#include "daemon/jobs/jobs.h"
 #include "protos/session.pb-c.h"
 
 #define PROBES_GROUP_PREFIX "tracedd_"
@@ -19,6 +20,7 @@ struct probes_request {
 	const int *uprobe_fds; /* borrowed; the binary of each uprobe */
 	size_t n_uprobe_fds;
 	bool is_configured; /* the spec is from our own configuration, so we may open its paths */
+	struct job_queue *files; /* for looking at the binaries; may be NULL */
 };
 
 /* Defines the spec's probes, or none of them. The caller enables events/GROUP in its instance. */

@@ -1,11 +1,10 @@
 #include "daemon/session/configured.h"
 
-#include <systemd/sd-daemon.h>
-
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/base/wire.h"
 #include "common/control/session_options.h"
+#include "daemon/core/outbox.h"
 #include "daemon/session/internal.h"
 #include "daemon/triggers/triggers.h"
 
@@ -70,14 +69,14 @@ static void publish_outcome(struct daemon *daemon, struct buffer *faults)
 
 	*daemon->degraded = '\0';
 	if (faults->size > 0)
-		sd_notifyf(false, "STATUS=Degraded: %s",
-			   text_escape_into(daemon->degraded, sizeof(daemon->degraded),
-					    faults->data, faults->size - 1));
+		outbox_notify(-1, "STATUS=Degraded: %s",
+			      text_escape_into(daemon->degraded, sizeof(daemon->degraded),
+					       faults->data, faults->size - 1));
 	else if (daemon->config->n_sessions == 0)
-		sd_notify(false, "STATUS=No session is configured.");
+		outbox_notify(-1, "STATUS=No session is configured.");
 	else
-		sd_notify(false,
-			  "STATUS=Every configured session has started, with all its rules.");
+		outbox_notify(-1,
+			      "STATUS=Every configured session has started, with all its rules.");
 }
 
 void configured_apply(struct daemon *daemon)

@@ -1,8 +1,8 @@
 /* The end of a session: halt it, finish rotating, write the history out, free it. */
-#include <fcntl.h>
-
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "daemon/core/closer.h"
+#include "daemon/core/spawn.h"
 #include "daemon/jobs/jobs.h"
 #include "daemon/session/internal.h"
 #include "daemon/session/policy.h"
@@ -12,6 +12,7 @@
 
 static void stop_recording(struct session *session)
 {
+	turns_allow_setup(&session->daemon->turns);
 	session_state_change(&session->state, SESSION_STOPPING);
 	sources_call(session, disable);
 	session_sync(session, true);
@@ -30,7 +31,7 @@ static void stop_recording(struct session *session)
 /* The history stays, for another try. */
 static void give_up(struct session *session)
 {
-	closep(&session->ending.fd);
+	closer_take(session->daemon->closer, session->owner, &session->ending.fd, 1);
 	session->ending = (struct ending){ .fd = -1 };
 	session_state_change(&session->state, SESSION_HALTED);
 }
@@ -38,7 +39,7 @@ static void give_up(struct session *session)
 static void conclude(struct session *session, const struct output_result *result)
 {
 	struct waiter *waiter = take_ptr(session->waiter);
-	closep(&session->ending.fd);
+	closer_take(session->daemon->closer, session->owner, &session->ending.fd, 1);
 
 	struct output_result outcome = *result;
 	const struct daemon *daemon = session->daemon;
@@ -168,9 +169,10 @@ int session_end(struct session *session, enum session_destination destination, i
 		return error_say(err, -EALREADY, "the session '%s' is being stopped already",
 				 session->name);
 	if (destination == TO_DESCRIPTOR) {
-		session->ending.fd = fcntl(fd, F_DUPFD_CLOEXEC, 3);
+		session->ending.fd = spawn_keep_clear(fd);
 		if (session->ending.fd < 0)
-			return error_set(err, -errno, "keeping the output's descriptor");
+			return error_set(err, session->ending.fd,
+					 "keeping the output's descriptor");
 	}
 
 	session->waiter = waiter;

@@ -4,6 +4,7 @@
 #include "common/control/session_options.h"
 #include "common/kernel/kernel_names.h"
 #include "daemon/containers/containers.h"
+#include "daemon/core/closer.h"
 #include "daemon/session/internal.h"
 
 #define RING_DEFAULT_BYTES (64 * MIB)
@@ -64,8 +65,8 @@ struct session *session_alloc(struct daemon *daemon, const Tracedd__SessionSpec 
 	session->context = context_of(session);
 	if (session->tasks)
 		task_table_set_namer(session->tasks, containers_name, containers_of(daemon));
-	session->tracker = task_tracker_new(
-		&(struct task_tracker_setup){ session->tasks, &session->filter, spec->cmdlines });
+	session->tracker = task_tracker_new(&(struct task_tracker_setup){
+		session->tasks, &session->filter, spec->cmdlines, daemon->proc_reader });
 
 	if (session->spec && session->catalog && session->tasks && session->tracker)
 		return session;
@@ -99,7 +100,7 @@ void session_free(struct session *session, enum teardown how)
 		stored_state_forget(session);
 
 	sd_event_source_disable_unref(session->deadline);
-	closep(&session->ending.fd);
+	closer_take(session->daemon->closer, session->owner, &session->ending.fd, 1);
 	memlog_deinit(&session->stored.log);
 	chunk_queue_deinit(&session->queue);
 	ring_unref(session->ring);

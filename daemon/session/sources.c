@@ -82,6 +82,7 @@ static struct reader find_stored(const Tracedd__StoredEntry *stored, const struc
 
 int sources_start(struct session *session, const Tracedd__StoredEntry *stored, struct error *err)
 {
+	turns_allow_setup(&session->daemon->turns);
 	for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
 		session->context.startup->stored = find_stored(stored, types[i]);
 		int r = types[i]->start(&session->context, &session->sources[i], err);
@@ -171,6 +172,7 @@ int session_trigger(struct session *session, uid_t user, const char *reason, str
 
 void sources_free(struct session *session, enum teardown how)
 {
+	turns_allow_setup(&session->daemon->turns);
 	for (size_t i = ARRAY_SIZE(types); i-- > 0;)
 		if (session->sources[i])
 			types[i]->free(take_ptr(session->sources[i]), how);

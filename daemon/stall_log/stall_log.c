@@ -4,7 +4,9 @@
 
 #include "common/base/log.h"
 #include "common/base/quantity.h"
+#include "common/base/reader.h"
 #include "common/base/text.h"
+#include "daemon/core/apart.h"
 #include "daemon/core/exposition.h"
 #include "daemon/jobs/jobs.h"
 #include "daemon/stall_log/container_totals.h"
@@ -16,6 +18,7 @@
 #define QUEUED_MAX 1024
 #define ROW_MAX_BYTES (16 * KIB)
 #define TIDY_INTERVAL_US (3600 * NS_PER_S / NS_PER_US)
+#define OPENING_PATIENCE_NS (500 * NS_PER_MS)
 #define LAST_ROWS_NS (2 * NS_PER_S)
 
 static const struct journal_field {
@@ -53,7 +56,7 @@ struct stall_log {
 	struct stall_totals totals;
 	struct container_totals container_totals;
 	sd_event_source *tidy_timer;
-	struct job_queue *disk, *journal;
+	struct job_queue *disk;
 	_Atomic uint64_t n_unwritten;
 	atomic_bool has_looked; /* for the files that an earlier daemon left */
 	uint64_t n_unjournalled;
@@ -69,12 +72,6 @@ struct disk_job {
 	struct stall_log *log;
 	struct log_file_limits limits;
 	char line[];
-};
-
-/* The message and then each field, with a NUL behind each and an empty one at the end. */
-struct journal_job {
-	struct job job;
-	char texts[];
 };
 
 static void run_disk_job(struct job *job)
@@ -110,26 +107,9 @@ static bool queue_for_disk(struct stall_log *log, const char *row)
 	return false;
 }
 
-static void run_journal_job(struct job *job)
-{
-	_cleanup_free_ struct journal_job *own = container_of(job, struct journal_job, job);
-	const char *fields[ARRAY_SIZE(journal_fields) + 2] = { "MESSAGE_ID=" STALL_MESSAGE_ID };
-	size_t n = 1;
-	for (const char *at = strchr(own->texts, '\0') + 1; *at; at = strchr(at, '\0') + 1)
-		fields[n++] = at;
-	log_structured(LOG_NOTICE, fields, "%s", own->texts);
-}
-
-static bool queue_for_journal(struct stall_log *log, struct json_object *row)
+static bool send_to_journal(struct json_object *row)
 {
 	_cleanup_buffer_ struct buffer texts = { 0 };
-	char label[CGROUP_LABEL_BYTES];
-	const char *owner = row_owner(row, label);
-	buffer_printf(&texts, "%s %s for %s (%s): %s", *owner ? owner : row_text(row, "comm"),
-		      row_flag(row, "ongoing") ? "has been stalled" : "stalled",
-		      format_time(row_number(row, "duration_ns")).text, row_text(row, "mechanism"),
-		      row_text(row, "summary"));
-	buffer_put(&texts, "", 1);
 	array_foreach(field, journal_fields) {
 		const char *value = json_object_get_string(json_object_object_get(row, field->key));
 		if (!value)
@@ -138,18 +118,21 @@ static bool queue_for_journal(struct stall_log *log, struct json_object *row)
 		text_put_escaped(&texts, value, strlen(value));
 		buffer_put(&texts, "", 1);
 	}
-	buffer_put(&texts, "", 1);
-
-	bool fits = !texts.failed && texts.size <= ROW_MAX_BYTES;
-	struct journal_job *job = fits ? malloc(sizeof(*job) + texts.size) : NULL;
-	if (!job)
+	if (texts.failed || texts.size > ROW_MAX_BYTES)
 		return false;
-	job->job = (struct job){ run_journal_job };
-	memcpy(job->texts, texts.data, texts.size);
-	if (job_queue_add(log->journal, &job->job))
-		return true;
-	free(job);
-	return false;
+
+	const char *fields[ARRAY_SIZE(journal_fields) + 2] = { "MESSAGE_ID=" STALL_MESSAGE_ID };
+	static_assert(ARRAY_SIZE(fields) <= LOG_FIELDS_MAX, "an entry has room for every field");
+	size_t n = 1;
+	for (struct reader rest = reader_over(texts.data, texts.size); reader_left(&rest) > 0;)
+		fields[n++] = reader_string(&rest);
+	char label[CGROUP_LABEL_BYTES];
+	const char *owner = row_owner(row, label);
+	return log_structured(LOG_NOTICE, fields, "%s %s for %s (%s): %s",
+			      *owner ? owner : row_text(row, "comm"),
+			      row_flag(row, "ongoing") ? "has been stalled" : "stalled",
+			      format_time(row_number(row, "duration_ns")).text,
+			      row_text(row, "mechanism"), row_text(row, "summary"));
 }
 
 void stall_log_add(struct daemon *daemon, struct json_object *row)
@@ -168,7 +151,28 @@ void stall_log_add(struct daemon *daemon, struct json_object *row)
 	const char *text = json_object_to_json_string_ext(
 		row, JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE);
 	log->n_unwritten += !text || !queue_for_disk(log, text);
-	log->n_unjournalled += !queue_for_journal(log, row);
+	log->n_unjournalled += !send_to_journal(row);
+}
+
+struct opening {
+	struct job job;
+	struct log_files *files;
+	size_t index;
+	int fd;
+	struct error error;
+};
+
+static void open_file(struct job *job)
+{
+	struct opening *opening = container_of(job, struct opening, job);
+	opening->fd = log_files_open(opening->files, opening->index, &opening->error);
+}
+
+static void opening_free(struct job *job)
+{
+	struct opening *opening = container_of(job, struct opening, job);
+	closep(&opening->fd);
+	free(opening);
 }
 
 int stall_log_open(struct daemon *daemon, size_t index, struct error *err)
@@ -179,7 +183,24 @@ int stall_log_open(struct daemon *daemon, size_t index, struct error *err)
 	if (!log->has_looked)
 		return error_say(err, -EAGAIN,
 				 "tracedd has not opened its stall log yet; try again");
-	return log_files_open(&log->files, index, err);
+
+	struct opening *opening = malloc(sizeof(*opening));
+	if (!opening)
+		return error_no_memory(err);
+	*opening = (struct opening){
+		{ open_file, .free = opening_free, .key = LOOKUP_STALL_LOG }, &log->files, index, -1
+	};
+	if (job_run(daemon->lookups, &opening->job, OPENING_PATIENCE_NS) < 0)
+		return error_say(
+			err, -ETIMEDOUT,
+			"the file system of %s does not answer; `journalctl -u tracedd` has "
+			"the stalls too",
+			daemon->state_dir);
+	int fd = opening->fd;
+	if (fd < 0)
+		*err = opening->error;
+	free(opening);
+	return fd;
 }
 
 static void stall_log_tidy(void *state)
@@ -213,8 +234,7 @@ static void stall_log_free(void *state, enum teardown how)
 	known_stalls_deinit(&log->known);
 	stall_totals_deinit(&log->totals);
 	container_totals_deinit(&log->container_totals);
-	bool has_ended = job_queue_finish(log->disk, LAST_ROWS_NS);
-	if (!job_queue_finish(log->journal, LAST_ROWS_NS) || !has_ended)
+	if (!job_queue_finish(log->disk, LAST_ROWS_NS))
 		return;
 	log_files_deinit(&log->files);
 	free(log);
@@ -228,13 +248,10 @@ static int stall_log_start(struct daemon *daemon, void **ret_state, struct error
 	if (!log)
 		return error_no_memory(err);
 	log->daemon = daemon;
-	static const struct job_queue_setup disk = { "tracedd-log", QUEUED_MAX };
-	static const struct job_queue_setup journal = { "tracedd-journal", QUEUED_MAX };
+	static const struct job_queue_setup disk = { "tracedd-log", QUEUED_MAX, .wrap = run_apart };
 	int r = log_files_init(&log->files, daemon->state_dir, "stalls", err);
 	if (r == 0)
 		r = job_queue_new(daemon->jobs, &disk, &log->disk, err);
-	if (r == 0)
-		r = job_queue_new(daemon->jobs, &journal, &log->journal, err);
 	if (r == 0) {
 		r = sd_event_add_time_relative(daemon->loop, &log->tidy_timer, CLOCK_BOOTTIME,
 					       TIDY_INTERVAL_US, 0, on_tidy_due, log);

@@ -10,6 +10,7 @@
 #define ROUND_NS NS_PER_S
 /* A cgroup's files can wait on the kernel's locks. A file is then cut without the last round. */
 #define CUT_WAIT_NS NS_PER_S
+#define END_WAIT_NS (2 * NS_PER_S)
 #define SOFTIRQS_MAX_BYTES MIB
 #define READINGS_BUDGET_BYTES (2 * MIB)
 
@@ -18,14 +19,15 @@ struct stalls {
 	pthread_t thread;
 	bool is_running;
 
-	pthread_mutex_t lock; /* of the next five */
+	pthread_mutex_t lock; /* of the next seven */
 	pthread_cond_t changed;
 	uint64_t cut_ns, done_cut_ns; /* a round is wanted, and has been done, with that time */
-	bool quit;
+	bool quit, has_ended;
+	bool is_left_behind; /* its session has gone, so the thread frees all this */
 	struct incident_counts published;
 
 	/* The thread's own. */
-	struct chunk_sink *sink;
+	struct chunk_sink sink; /* leads to the session's */
 	Tracedd__Compression compression;
 	struct chunk_codec *codec;
 	struct incidents *incidents; /* these two may be NULL */
@@ -81,26 +83,40 @@ static void run_round(struct stalls *stalls, uint64_t ts_ns, bool is_thorough)
 		softirq_readings_put(buffer_text(&stalls->text), &chunk.packets);
 	put_skipped(stalls, &before, n_skipped, &chunk.packets);
 	evidence_chunk_end(&chunk);
-	evidence_chunk_seal(&chunk, stalls->codec, stalls->compression, stalls->sink);
+	evidence_chunk_seal(&chunk, stalls->codec, stalls->compression, &stalls->sink);
 
 	struct gap gap = { GAP_OVERRUN, 0, stalls->previous_ns, ts_ns,
 			   stalls->counts.n_lost - before.n_lost };
 	struct chunk *marker;
 	if (gap.n_lost && chunk_new_gap(CHUNK_STALLS, CHUNK_NO_CPU, &gap, &marker, NULL) == 0)
-		stalls->sink->put(stalls->sink, marker);
+		stalls->sink.put(&stalls->sink, marker);
 	stalls->previous_ns = ts_ns;
-}
-
-static struct timespec deadline_in(uint64_t wait_ns)
-{
-	uint64_t at_ns = clock_read_ns(CLOCK_MONOTONIC) + wait_ns;
-	return (struct timespec){ (time_t)(at_ns / NS_PER_S), (long)(at_ns % NS_PER_S) };
 }
 
 static bool wait_for_change(struct stalls *stalls, const struct timespec *deadline)
 {
 	return pthread_cond_clockwait(&stalls->changed, &stalls->lock, CLOCK_MONOTONIC, deadline) ==
 	       0;
+}
+
+static void forward(struct chunk_sink *sink, struct chunk *chunk)
+{
+	struct stalls *stalls = container_of(sink, struct stalls, sink);
+	pthread_mutex_lock(&stalls->lock);
+	if (!stalls->is_left_behind)
+		stalls->context->sink->put(stalls->context->sink, take_ptr(chunk));
+	pthread_mutex_unlock(&stalls->lock);
+	chunk_free(chunk);
+}
+
+static void release(struct stalls *stalls)
+{
+	incidents_free(stalls->incidents);
+	cgroup_readings_free(stalls->cgroups);
+	disk_readings_deinit(&stalls->disks);
+	chunk_codec_free(stalls->codec);
+	buffer_deinit(&stalls->text);
+	free(stalls);
 }
 
 static void *thread_main(void *userdata)
@@ -112,7 +128,7 @@ static void *thread_main(void *userdata)
 		uint64_t cut_ns = stalls->cut_ns;
 		bool is_for_cut = cut_ns != stalls->done_cut_ns;
 		pthread_mutex_unlock(&stalls->lock);
-		struct timespec deadline = deadline_in(ROUND_NS);
+		struct timespec deadline = clock_deadline(ROUND_NS);
 		run_round(stalls, is_for_cut ? cut_ns : clock_boot_ns(), is_for_cut);
 
 		pthread_mutex_lock(&stalls->lock);
@@ -123,26 +139,39 @@ static void *thread_main(void *userdata)
 		       wait_for_change(stalls, &deadline))
 			continue;
 	}
+	stalls->has_ended = true;
+	bool is_left_behind = stalls->is_left_behind;
+	pthread_cond_broadcast(&stalls->changed);
 	pthread_mutex_unlock(&stalls->lock);
+	if (is_left_behind)
+		release(stalls);
 	return NULL;
 }
 
 static void stalls_free(void *state, enum teardown how)
 {
 	struct stalls *stalls = state;
-	if (stalls->is_running) {
-		pthread_mutex_lock(&stalls->lock);
-		stalls->quit = true;
-		pthread_cond_broadcast(&stalls->changed);
-		pthread_mutex_unlock(&stalls->lock);
-		pthread_join(stalls->thread, NULL);
+	if (!stalls->is_running) {
+		release(stalls);
+		return;
 	}
-	incidents_free(stalls->incidents);
-	cgroup_readings_free(stalls->cgroups);
-	disk_readings_deinit(&stalls->disks);
-	chunk_codec_free(stalls->codec);
-	buffer_deinit(&stalls->text);
-	free(stalls);
+
+	struct timespec deadline = clock_deadline(END_WAIT_NS);
+	pthread_t thread = stalls->thread;
+	pthread_mutex_lock(&stalls->lock);
+	stalls->quit = true;
+	pthread_cond_broadcast(&stalls->changed);
+	while (!stalls->has_ended && wait_for_change(stalls, &deadline))
+		continue;
+	bool has_ended = stalls->has_ended;
+	stalls->is_left_behind = !has_ended;
+	pthread_mutex_unlock(&stalls->lock);
+	if (!has_ended) {
+		pthread_detach(thread);
+		return;
+	}
+	pthread_join(thread, NULL);
+	release(stalls);
 }
 
 static int stalls_start(const struct source_context *context, void **ret_state, struct error *err)
@@ -160,7 +189,7 @@ static int stalls_start(const struct source_context *context, void **ret_state, 
 		.context = context,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.changed = PTHREAD_COND_INITIALIZER,
-		.sink = context->sink,
+		.sink = { forward },
 		.compression = context->spec->compression,
 		.codec = chunk_codec_new(),
 	};
@@ -200,11 +229,13 @@ static void stalls_tick(void *state)
 	struct stalls *stalls = state;
 	if (!stalls->is_running || !stalls->context->clock->cutting)
 		return;
-	struct timespec deadline = deadline_in(CUT_WAIT_NS);
+	struct timespec deadline = clock_deadline(CUT_WAIT_NS);
 	pthread_mutex_lock(&stalls->lock);
+	bool is_stuck = stalls->done_cut_ns != stalls->cut_ns; /* since the last cut */
 	stalls->cut_ns = stalls->context->clock->settled_ns - 1;
 	pthread_cond_broadcast(&stalls->changed);
-	while (stalls->done_cut_ns != stalls->cut_ns && wait_for_change(stalls, &deadline))
+	while (!is_stuck && stalls->done_cut_ns != stalls->cut_ns &&
+	       wait_for_change(stalls, &deadline))
 		continue;
 	pthread_mutex_unlock(&stalls->lock);
 }

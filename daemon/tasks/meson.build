@@ -1,1 +1,1 @@
-daemon_sources += files('observer.c', 'proc.c', 'task_filter.c', 'task_tracker.c')
+daemon_sources += files('looks.c', 'observer.c', 'sightings.c', 'proc.c', 'task_filter.c', 'task_tracker.c')

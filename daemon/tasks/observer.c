@@ -1,18 +1,14 @@
 #include "daemon/tasks/observer.h"
 
-#include "common/base/clock.h"
 #include "common/base/text.h"
-#include "daemon/tasks/proc.h"
 
-/* /proc's start time is rounded down, and task_newtask comes a little after it. */
-#define START_SLACK_NS NS_PER_S
 /* A younger process may well have been renamed by exec since the event that mentions it. */
 #define YOUNG_NS (2 * NS_PER_S)
 
-static bool is_same_life(const struct task *task, const struct proc_stat *stat)
+static bool is_same_life(const struct task *task, const struct sighting *seen)
 {
-	return task && stat->start_ns <= task->start_ns &&
-	       task->start_ns < stat->start_ns + START_SLACK_NS;
+	return task && (seen->parts & SEEN_STAT) &&
+	       proc_stat_is_of_life(&seen->stat, task->start_ns);
 }
 
 static bool label_is(const struct task_history *history, const char *text)
@@ -21,89 +17,92 @@ static bool label_is(const struct task_history *history, const char *text)
 	return latest && text_equal(latest, text);
 }
 
-static void read_cmdline(struct task *task)
+static void take_cmdline(struct task *task, const struct sighting *seen)
 {
-	_cleanup_buffer_ struct buffer text = { 0 };
-	if (task->tid != task->pid || proc_read_cmdline(task->tid, &text) < 0 || text.size == 0)
+	char *copy = seen->cmdline ? malloc(seen->cmdline_bytes + 1) : NULL;
+	if (!copy)
 		return;
-	buffer_text(&text);
 	free(task->cmdline);
-	task->cmdline_bytes = text.size;
-	task->cmdline = (char *)take_ptr(text.data);
+	task->cmdline = memcpy(copy, seen->cmdline, seen->cmdline_bytes + 1);
+	task->cmdline_bytes = seen->cmdline_bytes;
 }
 
-/* A failure here leaves a detail unknown, which every reader allows for. */
-static void read_details(struct task_table *table, struct task *task, uint64_t cgroup_since_ns,
-			 bool with_cmdline)
+/* What the sighting lacks stays unknown, which every reader allows for. */
+static void take_details(struct task_table *table, struct task *task, const struct sighting *seen,
+			 uint64_t cgroup_since_ns)
 {
-	struct proc_status status;
-	if (proc_read_status(task->tid, &status) < 0)
+	if (!(seen->parts & SEEN_STATUS))
 		return;
-	task->pid = status.pid;
-	task->ns_tid = status.ns_tid;
-	task->ns_pid = status.ns_pid;
-	task->uid = status.uid;
+	task->pid = seen->status.pid;
+	task->ns_tid = seen->status.ns_tid;
+	task->ns_pid = seen->status.ns_pid;
+	task->uid = seen->status.uid;
 	task->changed = ~0U;
 
-	_cleanup_buffer_ struct buffer path = { 0 };
-	task->inspected =
-		proc_read_cgroup(task->tid, &path) < 0 ||
-		label_is(&task->cgroups, buffer_text(&path)) ||
-		task_table_set_cgroup(table, task, cgroup_since_ns, buffer_text(&path)) == 0;
-	if (with_cmdline)
-		read_cmdline(task);
+	if (seen->parts & SEEN_CGROUP)
+		task->inspected =
+			!seen->cgroup || label_is(&task->cgroups, seen->cgroup) ||
+			task_table_set_cgroup(table, task, cgroup_since_ns, seen->cgroup) == 0;
+	take_cmdline(task, seen);
 }
 
-void observe_details(struct task_table *table, struct task *task, bool with_cmdline)
+void observe_details(struct task_table *table, struct task *task, const struct sighting *seen)
 {
-	struct proc_stat stat;
-	if (proc_read_stat(task->tid, &stat) < 0 || !is_same_life(task, &stat))
+	if (!is_same_life(task, seen))
 		return;
 
 	/*
 	 * CLONE_INTO_CGROUP has no event: a task that was never seen to move was born where it is.
 	 */
 	bool born_there = !task->inspected && task->cgroups.n_labels <= 1;
-	task->is_kthread = stat.is_kthread;
-	read_details(table, task, born_there ? task->start_ns : clock_boot_ns(), with_cmdline);
+	task->is_kthread = seen->stat.is_kthread;
+	take_details(table, task, seen, born_there ? task->start_ns : seen->read_ns);
 }
 
-static struct task *add_task(struct task_table *table, int32_t tid, const struct proc_stat *stat,
+static struct task *add_task(struct task_table *table, int32_t tid, const struct sighting *seen,
 			     const struct observation *how)
 {
+	const struct proc_stat *stat = &seen->stat;
 	struct task *task = task_table_add(table, tid, stat->start_ns);
 	if (!task)
 		return NULL;
 
-	uint64_t now_ns = clock_boot_ns();
-	bool unsure = how->since_ns && !stat->is_kthread && stat->start_ns + YOUNG_NS > now_ns;
-	uint64_t since_ns = unsure ? now_ns : MAX(how->since_ns, stat->start_ns);
+	bool unsure =
+		how->since_ns && !stat->is_kthread && stat->start_ns + YOUNG_NS > seen->read_ns;
+	uint64_t since_ns = unsure ? seen->read_ns : MAX(how->since_ns, stat->start_ns);
 	task->ppid = stat->ppid;
 	task->is_kthread = stat->is_kthread;
+	task->sighted_ns = seen->read_ns;
 	if (task_table_set_name(table, task, since_ns, stat->comm) == 0)
-		read_details(table, task, since_ns, how->with_cmdline);
+		take_details(table, task, seen, since_ns);
 	return task;
 }
 
-struct task *observe_task(struct task_table *table, int32_t tid, const struct observation *how)
+void observe_no_name(struct task_table *table, struct task *task, uint64_t vouched_ns)
 {
-	struct proc_stat stat;
-	if (proc_read_stat(tid, &stat) < 0 || stat.start_ns > how->born_by_ns)
+	struct task_history *names = &task->names;
+	if (names->n_labels == 0)
+		return;
+	struct task_label *last = &names->labels[names->n_labels - 1];
+	if (task_table_set_name(table, task, MAX(vouched_ns, last->since_ns + 1), "") < 0)
+		names->n_labels = 0;
+}
+
+struct task *observe_task(struct task_table *table, int32_t tid, const struct sighting *seen,
+			  const struct observation *how)
+{
+	if (!(seen->parts & SEEN_STAT) || seen->stat.start_ns > how->born_by_ns)
 		return NULL;
 
 	struct task *task = task_table_find(table, tid, UINT64_MAX);
-	if (!is_same_life(task, &stat))
-		return add_task(table, tid, &stat, how);
-
-	uint64_t now_ns = clock_boot_ns();
-	if (label_is(&task->names, stat.comm))
+	if (!is_same_life(task, seen))
+		return add_task(table, tid, seen, how);
+	if (label_is(&task->names, seen->stat.comm))
 		return task;
 
 	/* It was renamed unseen, at some time since we last knew. */
-	const struct task_history *names = &task->names;
-	uint64_t last_ns = names->n_labels ? names->labels[names->n_labels - 1].since_ns : 0;
-	if (task_table_set_name(table, task, MAX(how->vouched_ns, last_ns + 1), "") == 0 &&
-	    task_table_set_name(table, task, now_ns, stat.comm) == 0)
-		read_details(table, task, now_ns, how->with_cmdline);
+	observe_no_name(table, task, how->vouched_ns);
+	if (task_table_set_name(table, task, seen->read_ns, seen->stat.comm) == 0)
+		take_details(table, task, seen, seen->read_ns);
 	return task;
 }

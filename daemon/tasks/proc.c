@@ -12,6 +12,8 @@
 #define FILE_MAX_BYTES (1 * MIB)
 #define PF_KTHREAD 0x00200000
 #define PID_LEVELS_MAX 33
+/* /proc's start time is rounded down, and task_newtask comes a little after it. */
+#define START_SLACK_NS NS_PER_S
 
 void tid_list_deinit(struct tid_list *list)
 {
@@ -42,6 +44,14 @@ static uint64_t start_time_ns(uint64_t ticks)
 	uint64_t ns =
 		ticks * (NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK)) - clock_own_offsets.boot_ns;
 	return ns > INT64_MAX ? 0 : ns;
+}
+
+/* /proc adds what a worker last did: "kworker/0:1-events". */
+static void trim_worker_name(char *name)
+{
+	char *colon = strchr(name, ':');
+	if (text_after(name, "kworker/") && colon)
+		colon[strcspn(colon, "+-")] = '\0';
 }
 
 int proc_parse_stat(const char *text, struct proc_stat *ret)
@@ -75,10 +85,8 @@ int proc_parse_stat(const char *text, struct proc_stat *ret)
 			stat.start_ns = start_time_ns(value);
 	}
 
-	/* /proc adds what a worker last did: "kworker/0:1-events". */
-	char *colon = strchr(stat.comm, ':');
-	if (stat.is_kthread && text_after(stat.comm, "kworker/") && colon)
-		colon[strcspn(colon, "+-")] = '\0';
+	if (stat.is_kthread)
+		trim_worker_name(stat.comm);
 	*ret = stat;
 	return 0;
 }
@@ -88,6 +96,24 @@ int proc_read_stat(int32_t tid, struct proc_stat *ret)
 	_cleanup_buffer_ struct buffer text = { 0 };
 	int r = read_file(tid, "stat", &text);
 	return r < 0 ? r : proc_parse_stat(buffer_text(&text), ret);
+}
+
+bool proc_stat_is_of_life(const struct proc_stat *stat, uint64_t start_ns)
+{
+	return stat->start_ns <= start_ns && start_ns < stat->start_ns + START_SLACK_NS;
+}
+
+int proc_read_name(int32_t tid, bool is_kthread, char ret[static TASK_COMM_BYTES])
+{
+	_cleanup_buffer_ struct buffer text = { 0 };
+	int r = read_file(tid, "comm", &text);
+	if (r < 0 || text.size == 0)
+		return r ?: -ESRCH;
+	text.size--; /* its newline */
+	text_copy(ret, TASK_COMM_BYTES, buffer_text(&text));
+	if (is_kthread)
+		trim_worker_name(ret);
+	return 0;
 }
 
 /* The numbers on the line of a status file that starts with `key`. Returns how many there are. */

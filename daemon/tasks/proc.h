@@ -1,4 +1,7 @@
-/* What /proc says of a thread. Each function fails with -ESRCH once the thread has gone. */
+/*
+ * What /proc says of a thread. Each function fails with -ESRCH once the thread has gone. Reading
+ * stat, cgroup or cmdline can wait without end, so the control thread uses sightings.h for those.
+ */
 #pragma once
 
 #include <sys/types.h>
@@ -32,6 +35,10 @@ _must_check_ int tid_list_add(struct tid_list *list, int32_t tid);
 
 _must_check_ int proc_parse_stat(const char *text, struct proc_stat *ret);
 _must_check_ int proc_read_stat(int32_t tid, struct proc_stat *ret);
+/* Whether it describes the task whose birth the events, or an earlier reading, put at that time. */
+bool proc_stat_is_of_life(const struct proc_stat *stat, uint64_t start_ns);
+/* The name that `stat` would give. */
+_must_check_ int proc_read_name(int32_t tid, bool is_kthread, char ret[static TASK_COMM_BYTES]);
 _must_check_ int proc_read_status(int32_t tid, struct proc_status *ret);
 /* The path in the unified hierarchy, unless only cgroup v1 shows a container. Cuts up `text`. */
 const char *proc_parse_cgroup(char *text);

@@ -106,10 +106,10 @@ static int refuse_dead_tids(const struct task_filter *filter, struct task_follow
 {
 	for (unsigned round = 0; round < ROUNDS_MAX; round++) {
 		_cleanup_(tid_list_deinit) struct tid_list tids = { 0 };
-		struct proc_stat stat;
+		struct proc_status status;
 		int r = follower->list(follower, &tids, err);
 		size_t n_living = 0;
-		while (n_living < tids.n && proc_read_stat(tids.tids[n_living], &stat) == 0)
+		while (n_living < tids.n && proc_read_status(tids.tids[n_living], &status) == 0)
 			n_living++;
 		if (r < 0 || n_living == tids.n)
 			return r;

@@ -1,38 +1,15 @@
-#include "daemon/tasks/task_tracker.h"
-
 #include "common/base/clock.h"
-#include "common/base/id_map.h"
 #include "common/base/text.h"
 #include "common/host/pid_namespace.h"
 #include "common/trace/renames.h"
-#include "daemon/tasks/observer.h"
-#include "daemon/tasks/proc.h"
+#include "daemon/tasks/tracker_internal.h"
 
 /* Notes between two settlings. Past this they are dropped, and treated as a gap is. */
 #define NOTES_MAX 131072
-/*
- * Reads of /proc in one settling; what is left over stays unknown, or waits for its next mention.
- */
-#define LOOKS_MAX 2048
-/* An exited task's last switch, and samples that wait for the unwinder, come within this time. */
-#define LINGER_NS (5 * NS_PER_S)
 #define RESCAN_INTERVAL_NS (5 * NS_PER_S)
-
-struct task_tracker {
-	struct task_tracker_setup setup;
-	bool has_proc;
-	uint64_t settled_ns, settled_before_ns;
-
-	struct task_note *notes;
-	size_t n_notes, notes_capacity;
-	struct id_map mentioned; /* used as a set */
-	uint64_t mentions_from_ns, mentions_to_ns;
-
-	uint64_t scanned_ns; /* when the latest read of many tasks ended */
-	uint64_t doubt_ns; /* if not 0: lifetime events may be missing from then on */
-	uint64_t rechecked_ns;
-	unsigned n_looks;
-};
+/* How long /proc is waited for: on a tick, and in each of two steps before a file is cut. */
+#define TICK_WAIT_NS (200 * NS_PER_MS)
+#define CUT_WAIT_NS (500 * NS_PER_MS)
 
 struct task_tracker *task_tracker_new(const struct task_tracker_setup *setup)
 {
@@ -51,20 +28,22 @@ void task_tracker_free(struct task_tracker *tracker)
 	if (!tracker)
 		return;
 	id_map_deinit(&tracker->mentioned);
+	looks_deinit(&tracker->looks);
 	free(tracker->notes);
 	free(tracker);
 }
 
-static void doubt(struct task_tracker *tracker, uint64_t since_ns)
+void tracker_doubt(struct task_tracker *tracker, uint64_t since_ns)
 {
 	since_ns = MAX(since_ns, 1);
 	tracker->doubt_ns = tracker->doubt_ns ? MIN(tracker->doubt_ns, since_ns) : since_ns;
+	tracker->first_doubt_ns = tracker->first_doubt_ns ?: since_ns;
 }
 
 static void add_to_set(struct task_tracker *tracker, struct id_map *set, int32_t tid)
 {
 	if (tid > 0 && !id_map_put(set, (uint64_t)tid, tracker))
-		doubt(tracker, tracker->settled_ns);
+		tracker_doubt(tracker, tracker->settled_ns);
 }
 
 bool task_tracker_covers(const struct task_tracker *tracker, int32_t tid)
@@ -75,49 +54,25 @@ bool task_tracker_covers(const struct task_tracker *tracker, int32_t tid)
 static void remember(struct task_tracker *tracker, int32_t tid)
 {
 	if (!task_filter_remember(tracker->setup.filter, tid))
-		doubt(tracker, tracker->settled_ns);
-}
-
-static struct task *look_at(struct task_tracker *tracker, int32_t tid, struct observation how)
-{
-	how.with_cmdline = tracker->setup.cmdlines && task_tracker_covers(tracker, tid);
-	struct task *task =
-		tracker->has_proc ? observe_task(tracker->setup.table, tid, &how) : NULL;
-	if (task && task->is_bystander == task_tracker_covers(tracker, tid)) {
-		task->is_bystander = !task->is_bystander;
-		task->changed = ~0U;
-	}
-	return task;
+		tracker_doubt(tracker, tracker->settled_ns);
 }
 
 void task_tracker_cover(struct task_tracker *tracker, const int32_t *tids, size_t n_tids, bool look)
 {
-	struct observation how = { .born_by_ns = UINT64_MAX, .vouched_ns = tracker->settled_ns };
 	for (size_t i = 0; i < n_tids; i++) {
 		remember(tracker, tids[i]);
-		struct task *task = look ? look_at(tracker, tids[i], how) : NULL;
-		if (task)
-			observe_details(tracker->setup.table, task, tracker->setup.cmdlines);
+		if (look)
+			looks_ask(tracker, (struct question){ tids[i], .purpose = LOOK_COVERED,
+							      .to_ns = UINT64_MAX,
+							      .vouched_ns = tracker->settled_ns });
 	}
-	if (look)
-		tracker->scanned_ns = clock_boot_ns();
+	looks_finish(tracker, clock_boot_ns() + TICK_WAIT_NS);
 }
 
 void task_tracker_scan(struct task_tracker *tracker)
 {
-	_cleanup_(tid_list_deinit) struct tid_list processes = { 0 }, threads = { 0 };
-	if (tracker->setup.filter->is_narrowed || !tracker->has_proc ||
-	    proc_list_processes(&processes) < 0)
-		return;
-
-	struct observation how = { .born_by_ns = clock_boot_ns() };
-	for (size_t i = 0; i < processes.n; i++) {
-		threads.n = 0;
-		if (proc_list_threads(processes.tids[i], &threads) == 0)
-			for (size_t j = 0; j < threads.n; j++)
-				look_at(tracker, threads.tids[j], how);
-	}
-	tracker->scanned_ns = clock_boot_ns();
+	if (!tracker->setup.filter->is_narrowed && tracker->has_proc)
+		looks_scan(tracker);
 }
 
 static void hold_note(struct task_tracker *tracker, const struct task_note *note)
@@ -126,7 +81,7 @@ static void hold_note(struct task_tracker *tracker, const struct task_note *note
 	    array_reserve(tracker->notes, tracker->notes_capacity, tracker->n_notes + 1))
 		tracker->notes[tracker->n_notes++] = *note;
 	else
-		doubt(tracker, note->ts_ns);
+		tracker_doubt(tracker, note->ts_ns);
 }
 
 void task_tracker_take(struct task_tracker *tracker, const struct chunk *chunk)
@@ -134,7 +89,7 @@ void task_tracker_take(struct task_tracker *tracker, const struct chunk *chunk)
 	const struct chunk_info *info = &chunk->info;
 	if (info->kind == CHUNK_FTRACE && info->gap.reason != GAP_NONE &&
 	    info->gap.reason != GAP_OFFLINE && info->gap.tid == 0)
-		doubt(tracker, info->gap.from_ns);
+		tracker_doubt(tracker, info->gap.from_ns);
 
 	for (size_t i = 0; i < chunk->n_notes; i++)
 		hold_note(tracker, &chunk->notes[i]);
@@ -146,7 +101,7 @@ void task_tracker_take(struct task_tracker *tracker, const struct chunk *chunk)
 	}
 }
 
-static void stamp(struct task *task, uint64_t from_ns, uint64_t to_ns)
+void tracker_stamp(struct task *task, uint64_t from_ns, uint64_t to_ns)
 {
 	if (!task->last_mention_ns || from_ns < task->first_mention_ns)
 		task->first_mention_ns = from_ns;
@@ -157,17 +112,26 @@ static void stamp(struct task *task, uint64_t from_ns, uint64_t to_ns)
 static void mention(struct task_tracker *tracker, struct task *task, uint64_t from_ns,
 		    uint64_t to_ns)
 {
-	stamp(task, from_ns, to_ns);
+	tracker_stamp(task, from_ns, to_ns);
 	if (task->pid == 0 || task->pid == task->tid)
 		return;
 
 	struct task *leader = task_table_find(tracker->setup.table, task->pid, task->start_ns);
-	if (!leader && tracker->n_looks++ < LOOKS_MAX)
-		leader = look_at(
-			tracker, task->pid,
-			(struct observation){ .born_by_ns = task->start_ns, .since_ns = from_ns });
 	if (leader)
-		stamp(leader, from_ns, to_ns);
+		tracker_stamp(leader, from_ns, to_ns);
+	else
+		looks_ask(tracker, (struct question){ task->pid, .purpose = LOOK_LEADER, from_ns,
+						      to_ns, .since_ns = task->start_ns });
+}
+
+void tracker_stamp_lives(struct task_tracker *tracker, struct task *task, struct time_range range)
+{
+	for (; task; task = task->earlier) {
+		if (task->start_ns <= range.to_ns && task->end_ns != task->start_ns)
+			mention(tracker, task, range.from_ns, range.to_ns);
+		if (task->start_ns + LINGER_NS < range.from_ns)
+			break;
+	}
 }
 
 void task_tracker_mention(struct task_tracker *tracker, int32_t tid, uint64_t ts_ns)
@@ -175,20 +139,25 @@ void task_tracker_mention(struct task_tracker *tracker, int32_t tid, uint64_t ts
 	struct task *task = task_table_find(tracker->setup.table, tid, ts_ns);
 	if (task)
 		mention(tracker, task, ts_ns, ts_ns);
+	else if (looks_are_behind(&tracker->looks))
+		looks_ask(tracker, (struct question){ tid, .purpose = LOOK_MENTIONED, ts_ns, ts_ns,
+						      ts_ns, ts_ns });
 }
 
-/* A scan that ran after this note has dated what it saw back to before it. */
-static void undo_early_scan(struct task_tracker *tracker, const struct task_note *note)
+/* A look that came after this note has dated what it saw back to before it. */
+static void undo_early_look(struct task_tracker *tracker, const struct task_note *note)
 {
 	struct task *task = task_table_find(tracker->setup.table, note->tid, note->ts_ns);
-	if (!task || task->end_ns || !task->inspected || note->ts_ns > tracker->scanned_ns)
+	if (!task || task->end_ns || note->ts_ns > task->sighted_ns)
 		return;
-
-	struct task_label *first = task->names.n_labels == 1 ? &task->names.labels[0] : NULL;
-	if (note->kind == TASK_NOTE_NEW) {
+	if (note->kind == TASK_NOTE_NEW)
 		task->end_ns = task->start_ns; /* the same life, which the note now begins */
-	} else if (note->kind == TASK_NOTE_RENAME && first && text_equal(first->text, note->text)) {
-		first->since_ns = note->ts_ns;
+
+	struct task_history *history = note->kind == TASK_NOTE_RENAME	? &task->names
+				       : note->kind == TASK_NOTE_CGROUP ? &task->cgroups
+									: NULL;
+	if (history && history->n_labels == 1 && history->labels[0].since_ns < note->ts_ns) {
+		history->labels[0].since_ns = note->ts_ns;
 		task->changed = ~0U;
 	}
 }
@@ -204,7 +173,7 @@ struct later_names {
 	struct task_tracker *tracker;
 	struct id_map exits; /* tid to its last such note; filled when first needed */
 	bool has_exits;
-	struct proc_stat stat;
+	char name[TASK_COMM_BYTES];
 };
 
 static const char *later_name(int32_t tid, const struct task_note *rename, void *userdata)
@@ -220,11 +189,12 @@ static const char *later_name(int32_t tid, const struct task_note *rename, void 
 	const struct task_note *last = id_map_get(&names->exits, (uint64_t)tid);
 	if (last && last->ts_ns >= rename->ts_ns)
 		return last->text;
-	if (!tracker->has_proc || tracker->n_looks++ >= LOOKS_MAX) {
-		doubt(tracker, rename->ts_ns);
+	if (!tracker->has_proc || tracker->looks.n_asked++ >= LOOKS_MAX) {
+		tracker_doubt(tracker, rename->ts_ns);
 		return NULL;
 	}
-	return proc_read_stat(tid, &names->stat) == 0 ? names->stat.comm : NULL;
+	const struct task *task = task_table_find(tracker->setup.table, tid, rename->ts_ns);
+	return proc_read_name(tid, task && task->is_kthread, names->name) == 0 ? names->name : NULL;
 }
 
 /* Returns false to wait: a thread that has just gone tells its name in the next flush. */
@@ -236,15 +206,15 @@ static bool resolve_rename(struct later_names *names, struct task_note *note, bo
 	if (may_wait)
 		return false;
 	if (renames_give_up(table, note, later_name, names) < 0)
-		doubt(names->tracker, note->ts_ns);
+		tracker_doubt(names->tracker, note->ts_ns);
 	return true;
 }
 
 static void apply_note(struct task_tracker *tracker, const struct task_note *note)
 {
-	undo_early_scan(tracker, note);
+	undo_early_look(tracker, note);
 	if (task_table_apply(tracker->setup.table, note) < 0)
-		doubt(tracker, note->ts_ns);
+		tracker_doubt(tracker, note->ts_ns);
 	/* Under the kernel's pid filter only a recorded task's children are seen to be born. */
 	if (note->kind == TASK_NOTE_NEW && tracker->setup.filter->is_narrowed)
 		remember(tracker, note->tid);
@@ -263,11 +233,11 @@ static void follow_up(struct task_tracker *tracker, const struct task_note *note
 	if (note->kind != TASK_NOTE_NEW && note->kind != TASK_NOTE_EXEC && !note->text_is_cut)
 		return;
 	struct task *task = task_table_find(tracker->setup.table, note->tid, note->ts_ns);
-	if (!task || task->end_ns || id_map_get(seen, (uint64_t)task->tid) || !tracker->has_proc ||
-	    tracker->n_looks++ >= LOOKS_MAX)
+	if (!task || task->end_ns || id_map_get(seen, (uint64_t)task->tid))
 		return;
-	observe_details(tracker->setup.table, task, tracker->setup.cmdlines);
-	add_to_set(tracker, seen, task->tid);
+	if (looks_ask(tracker,
+		      (struct question){ task->tid, .purpose = LOOK_DETAILS, note->ts_ns }))
+		add_to_set(tracker, seen, task->tid);
 }
 
 /* The notes from `new_from_ns` on may wait for one more flush. */
@@ -318,64 +288,58 @@ static void resolve_mention(struct task_tracker *tracker, int32_t tid)
 	/* A kernel thread keeps its name, and its id is not reused within seconds. */
 	if (doubtful && task->is_kthread && task->last_mention_ns + LINGER_NS > to_ns)
 		doubtful = false;
-	if ((unknown || doubtful) && !birth_is_held(tracker, tid) &&
-	    tracker->n_looks++ < LOOKS_MAX) {
-		struct observation how = { to_ns, from_ns, task ? task->last_mention_ns : 0 };
-		task = look_at(tracker, tid, how) ?: task;
-	}
-
-	for (; task; task = task->earlier) {
-		if (task->start_ns <= to_ns && task->end_ns != task->start_ns)
-			mention(tracker, task, from_ns, to_ns);
-		if (task->start_ns + LINGER_NS < from_ns)
-			break;
-	}
+	struct question question = { tid,     .purpose = LOOK_MENTIONED,
+				     from_ns, to_ns,
+				     from_ns, .vouched_ns = task ? task->last_mention_ns : 0 };
+	if (!(unknown || doubtful) || birth_is_held(tracker, tid) || !looks_ask(tracker, question))
+		tracker_stamp_lives(tracker, task, (struct time_range){ from_ns, to_ns });
 }
 
-static bool list_living(struct task *task, void *userdata)
+/* Notes need the tasks that they change or inherit from, which a scan may not have come to yet. */
+static void look_ahead_of_notes(struct task_tracker *tracker, uint64_t until_ns)
 {
-	if (!task->end_ns && tid_list_add(userdata, task->tid) < 0)
-		((struct tid_list *)userdata)->n = 0;
-	return true;
-}
+	_cleanup_(id_map_deinit) struct id_map seen = { 0 };
+	for (size_t i = 0; i < tracker->n_notes; i++)
+		if (tracker->notes[i].kind == TASK_NOTE_NEW)
+			add_to_set(tracker, &seen, tracker->notes[i].tid);
 
-/*
- * After a gap: who has exited unseen, and who has another name? Newcomers are met when mentioned.
- */
-static void recheck(struct task_tracker *tracker)
-{
-	_cleanup_(tid_list_deinit) struct tid_list living = { 0 };
-	task_table_visit(tracker->setup.table, list_living, &living);
-
-	struct observation how = { tracker->settled_ns, tracker->doubt_ns, tracker->doubt_ns };
-	for (size_t i = 0; i < living.n; i++) {
-		struct task *task =
-			task_table_find(tracker->setup.table, living.tids[i], UINT64_MAX);
-		if (!look_at(tracker, task->tid, how) && !task->end_ns) {
-			task->end_ns = clock_boot_ns();
-			task->changed = ~0U;
-		}
+	for (size_t i = 0; i < tracker->n_notes; i++) {
+		const struct task_note *note = &tracker->notes[i];
+		int32_t tid = note->kind == TASK_NOTE_NEW ? note->other_tid : note->tid;
+		if (tid <= 0 || id_map_get(&seen, (uint64_t)tid) ||
+		    task_table_find(tracker->setup.table, tid, UINT64_MAX))
+			continue;
+		add_to_set(tracker, &seen, tid);
+		looks_ask(tracker,
+			  (struct question){ tid, .purpose = LOOK_FIRST, .to_ns = note->ts_ns });
 	}
-	tracker->doubt_ns = 0;
-	tracker->rechecked_ns = clock_boot_ns();
+	looks_finish(tracker, until_ns);
 }
 
 void task_tracker_settle(struct task_tracker *tracker, uint64_t settled_ns, bool thorough)
 {
-	if (settled_ns != tracker->settled_ns)
-		tracker->settled_before_ns = tracker->settled_ns;
+	uint64_t applied_ns = tracker->settled_ns;
+	if (settled_ns != applied_ns)
+		tracker->settled_before_ns = applied_ns;
 	tracker->settled_ns = settled_ns;
-	tracker->n_looks = 0;
+	looks_catch_up(tracker, applied_ns, thorough ? clock_boot_ns() + CUT_WAIT_NS : 0);
+
+	uint64_t until_ns = clock_boot_ns() + (thorough ? CUT_WAIT_NS : TICK_WAIT_NS);
+	if (looks_are_behind(&tracker->looks))
+		look_ahead_of_notes(tracker, until_ns);
 	apply_notes(tracker, thorough ? UINT64_MAX : tracker->settled_before_ns);
-	if (tracker->doubt_ns && tracker->has_proc &&
-	    (thorough || settled_ns >= tracker->rechecked_ns + RESCAN_INTERVAL_NS))
-		recheck(tracker);
+	if (tracker->has_proc && thorough)
+		looks_recheck(tracker, clock_boot_ns() + CUT_WAIT_NS / 2);
+	else if (tracker->has_proc && tracker->doubt_ns &&
+		 settled_ns >= tracker->rechecked_ns + RESCAN_INTERVAL_NS)
+		looks_recheck(tracker, 0);
 
 	id_map_foreach(slot, &tracker->mentioned)
 		resolve_mention(tracker, (int32_t)slot->id);
 	id_map_deinit(&tracker->mentioned);
 	tracker->mentions_from_ns = UINT64_MAX;
 	tracker->mentions_to_ns = 0;
+	looks_finish(tracker, until_ns);
 }
 
 struct pruning {
@@ -433,6 +397,7 @@ static bool put_task(struct task *task, void *userdata)
 void task_tracker_put_mentioned(struct task_tracker *tracker, struct time_range range,
 				unsigned changed, struct buffer *out)
 {
+	looks_finish(tracker, clock_boot_ns() + TICK_WAIT_NS);
 	task_table_visit(tracker->setup.table, put_task, &(struct putting){ range, changed, out });
 }
 
@@ -449,7 +414,8 @@ static bool resume_task(struct task *task, void *userdata)
 {
 	const struct task_tracker *tracker = userdata;
 	task->inspected = true;
-	stamp(task, task->start_ns, task->end_ns ? task->end_ns + LINGER_NS : tracker->settled_ns);
+	tracker_stamp(task, task->start_ns,
+		      task->end_ns ? task->end_ns + LINGER_NS : tracker->settled_ns);
 	return true;
 }
 

@@ -1,12 +1,14 @@
 /*
  * Keeps a session's task table true. The lifetime events are the authority; /proc fills in tasks
  * that are older than the session, what events do not say, and what a gap has hidden. Where neither
- * can vouch for a name, the history says that it is unknown. For the control thread.
+ * can vouch for a name, the history says that it is unknown. Other threads read /proc, and what
+ * they have not delivered within a moment is added by a later settling. For the control thread.
  */
 #pragma once
 
 #include "common/trace/chunk_trim.h"
 #include "common/trace/task_table.h"
+#include "daemon/tasks/sightings.h"
 #include "daemon/tasks/task_filter.h"
 
 /* Bits of task->changed. */
@@ -17,13 +19,14 @@ struct task_tracker_setup {
 	struct task_table *table; /* borrowed */
 	struct task_filter *filter; /* borrowed; it is told of births and exits */
 	bool cmdlines;
+	struct proc_reader *reader; /* borrowed */
 };
 
 struct task_tracker;
 struct task_tracker *task_tracker_new(const struct task_tracker_setup *setup);
 void task_tracker_free(struct task_tracker *tracker);
 
-/* Once the kernel records: reads every task of a session that is not narrowed. */
+/* Once the kernel records: begins to read every task of a session that is not narrowed. */
 void task_tracker_scan(struct task_tracker *tracker);
 
 /* These threads are recorded from now on. With `look`, they are read from /proc too. */

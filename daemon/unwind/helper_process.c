@@ -1,17 +1,18 @@
 #include "daemon/unwind/helper_process.h"
 
 #include <signal.h>
-#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "common/base/file.h"
 #include "common/base/text.h"
 #include "common/host/confine.h"
+#include "daemon/core/spawn.h"
 #include "daemon/unwind/paths.h"
 #include "daemon/unwind/protocol.h"
 
 #define HELPER_NAME "tracedd-unwind"
+#define DEATH_WAIT_MS 1000
 
 int helper_program_find(struct helper_program *ret, struct error *err)
 {
@@ -35,29 +36,20 @@ int helper_program_find(struct helper_program *ret, struct error *err)
 			 ret->path);
 }
 
-static int spawn(const struct helper_program *program, int socket_fd, int queue_fd, pid_t *ret)
+static int spawn(const struct helper_program *program, int socket_fd, int queue_fd, pid_t *ret,
+		 struct error *err)
 {
-	/* Out of the way of the numbers that they are about to get. */
-	_cleanup_close_ int high_socket = fcntl(socket_fd, F_DUPFD_CLOEXEC, UNWIND_QUEUE_FD + 1);
-	_cleanup_close_ int high_queue = fcntl(queue_fd, F_DUPFD_CLOEXEC, UNWIND_QUEUE_FD + 1);
-	if (high_socket < 0 || high_queue < 0)
-		return -errno;
-
 	char uid[16], gid[16];
 	snprintf(uid, sizeof(uid), "%u", program->uid);
 	snprintf(gid, sizeof(gid), "%u", program->gid);
 	char *arguments[] = { HELPER_NAME, UNWIND_PROTOCOL, uid, gid, NULL };
 	char *environment[] = { NULL };
 
-	posix_spawn_file_actions_t actions;
-	posix_spawn_file_actions_init(&actions);
-	int r = posix_spawn_file_actions_adddup2(&actions, high_socket, UNWIND_SOCKET_FD);
-	if (r == 0)
-		r = posix_spawn_file_actions_adddup2(&actions, high_queue, UNWIND_QUEUE_FD);
-	if (r == 0)
-		r = posix_spawn(ret, program->path, &actions, NULL, arguments, environment);
-	posix_spawn_file_actions_destroy(&actions);
-	return -r;
+	static_assert(UNWIND_QUEUE_FD == UNWIND_SOCKET_FD + 1, "they are numbered in order");
+	struct spawn_request request = { program->path, arguments,
+					 environment,	{ socket_fd, queue_fd },
+					 .n_fds = 2,	.first_number = UNWIND_SOCKET_FD };
+	return spawn_program(&request, ret, err);
 }
 
 int helper_process_start(struct helper_process *process, const struct helper_program *program,
@@ -69,10 +61,11 @@ int helper_process_start(struct helper_process *process, const struct helper_pro
 	_cleanup_close_ int ours = pair[0], theirs = pair[1];
 
 	pid_t pid = 0;
-	int r = fcntl(ours, F_SETFL, O_NONBLOCK) < 0 ? -errno
-						     : spawn(program, theirs, queue_fd, &pid);
+	if (fcntl(ours, F_SETFL, O_NONBLOCK) < 0)
+		return error_set(err, -errno, "making a socket for " HELPER_NAME);
+	int r = spawn(program, theirs, queue_fd, &pid, err);
 	if (r < 0)
-		return error_set(err, r, "starting %s", program->path);
+		return r;
 	*process = (struct helper_process){ .pid = pid, .socket_fd = take_fd(ours) };
 	return 0;
 }
@@ -83,8 +76,9 @@ int helper_process_end(struct helper_process *process)
 	if (process->pid == 0)
 		return status;
 	kill(process->pid, SIGKILL);
-	while (waitpid(process->pid, &status, 0) < 0 && errno == EINTR)
-		continue;
+	/* A file system that hangs can keep it from dying. It is then left as a zombie to be. */
+	for (int n = 0; n < DEATH_WAIT_MS && waitpid(process->pid, &status, WNOHANG) == 0; n++)
+		usleep(1000);
 	closep(&process->socket_fd);
 	process->pid = 0;
 	return status;

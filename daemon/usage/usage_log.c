@@ -4,6 +4,7 @@
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/control/session_options.h"
+#include "daemon/core/apart.h"
 #include "daemon/core/exposition.h"
 #include "daemon/notice/explainer.h"
 #include "daemon/stall_log/log_files.h"
@@ -24,6 +25,7 @@ struct usage_log {
 	struct log_file_limits limits;
 	struct log_files files;
 	uint64_t n_new_rows;
+	size_t new_bytes;
 };
 
 /* The times come from the scan that such a rule runs. */
@@ -76,6 +78,16 @@ void usage_log_fail(struct usage_log *log, const char *why)
 	log_limited(&log->warnings, "the usage log is behind: %s", why);
 }
 
+static void append_rows(void *argument)
+{
+	struct usage_log *log = argument;
+	struct explanation *run = &log->run;
+	uint64_t began_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+	run->code = log_files_append(&log->files, run->rows.data, log->new_bytes, &log->limits,
+				     &run->error);
+	run->cpu_ns += clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
+}
+
 static void run_job(struct job *job)
 {
 	struct usage_log *log = container_of(job, struct usage_log, job);
@@ -89,11 +101,11 @@ static void run_job(struct job *job)
 		size = (size_t)(end + 1 - text);
 		log->n_new_rows++;
 	}
-	if (run->code == 0 && size > 0)
-		run->code = log_files_append(&log->files, run->rows.data, size, &log->limits,
-					     &run->error);
-	buffer_deinit(&run->rows);
+	log->new_bytes = size;
 	run->cpu_ns += clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
+	if (run->code == 0 && size > 0)
+		run_apart(append_rows, log);
+	buffer_deinit(&run->rows);
 }
 
 static void on_job_done(struct job *job, int code)

@@ -4,7 +4,8 @@
  * TRACEDD_FAULTS names a file that the test maps too. When the test sets `armed`, the next call
  * from a call stack that has not failed before fails, and `armed` is cleared. Repeating an
  * operation until `armed` stays set thus fails each distinct call in it once. While `armed` is
- * LEARNING, calls count as having failed but do not, so that a test can leave those out.
+ * LEARNING, calls count as having failed but do not, so that a test can leave those out. When it
+ * is STALLING, the control thread's next call sleeps for as many seconds as the next byte says.
  */
 #include <errno.h>
 #include <execinfo.h>
@@ -19,6 +20,7 @@
 #define STACK_DEPTH 6
 #define STACKS_MAX 65536
 #define LEARNING 2
+#define STALLING 3
 
 struct board {
 	atomic_int armed;
@@ -58,6 +60,14 @@ static bool should_fail(const char *call, int code)
 {
 	if (!board || !atomic_load(&board->armed))
 		return false;
+	if (atomic_load(&board->armed) == STALLING) {
+		/* Each turn makes this call just before its time begins. */
+		if (gettid() == getpid() && !text_equal(call, "pread64")) {
+			atomic_store(&board->armed, 0);
+			sleep((unsigned)board->failed_call[0]);
+		}
+		return false;
+	}
 
 	pthread_mutex_lock(&lock);
 	int armed = atomic_load(&board->armed);

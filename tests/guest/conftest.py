@@ -10,6 +10,7 @@ from _pytest.runner import runtestprotocol
 from guest.harness.guest import Guest
 from guest.harness.machine import Hardware, MachineError
 from guest.harness.matrix import KERNELS, MAIN_KERNEL
+from lib import turns
 
 FAILED = pytest.StashKey[bool]()
 FROZEN_CONSOLE = pytest.StashKey[str]()
@@ -124,6 +125,9 @@ def guest(request, guest_pool, tmp_path):
     yield machine
     disposable = wishes(request.node).get("disposable") or not installed
     findings = "" if machine.froze() else machine.sanitizer_findings()
-    if disposable or findings or request.node.stash.get(FAILED, False):
+    failed = request.node.stash.get(FAILED, False)
+    warnings = "" if failed or not installed or machine.froze() else machine.daemon_warnings()
+    if disposable or findings or failed:
         guest_pool.discard()
     assert not findings, findings
+    turns.assert_no_stall(warnings, turns.EMULATED)

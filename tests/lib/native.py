@@ -11,6 +11,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from . import turns
 from .paths import TRACECTL, TRACEDD
 from .process import TIMEOUT_S, run, wait_for
 
@@ -115,7 +116,8 @@ class Daemon:
         return status, log
 
     def close(self):
-        """A daemon that crashed, or that a sanitizer complains about, fails the test here."""
+        """A daemon that crashed or stalled, or that a sanitizer complains about, fails the test."""
         status, log = self.remove()
         print(f"tracedd's log:\n{log}")
         assert status == 0, f"tracedd exited with status {status}:\n{log}"
+        turns.assert_no_stall(log)

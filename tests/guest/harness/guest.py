@@ -193,6 +193,11 @@ class Guest:
         return self.run(f"journalctl --sync; journalctl -q -o {output} {units} "
                         f"--since @{self._journal_since:.6f}").stdout
 
+    def daemon_warnings(self):
+        """Those of this test that have reached the journal. It costs one short process."""
+        return self.run(["journalctl", "-q", "-o", "cat", "--since", f"@{self._journal_since:.6f}",
+                         "SYSLOG_IDENTIFIER=tracedd", "PRIORITY=4"], check=False, cwd="/").stdout
+
     def console(self):
         return self._machine.console()
 

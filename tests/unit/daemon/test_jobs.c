@@ -150,6 +150,22 @@ static void cancelled_jobs_are_not_heard_of_and_a_hung_one_does_not_hold_up_the_
 	assert_true(running.code == NOT_DONE && waiting.code == NOT_DONE && !waiting.place);
 }
 
+static void a_wait_ends_when_the_job_sleeps_and_its_key_is_then_refused(void **state)
+{
+	struct job_queue *queue = make_queue(4, 2, 2);
+	struct probe hung = { { run_probe, .free = on_free, .key = 7 }, &gate };
+	struct probe again = { hung.job }, other = { hung.job };
+	other.job.key = 8;
+	assert_int_equal(job_run(queue, &hung.job, NS_PER_MS), -ETIMEDOUT);
+	assert_int_equal(job_run(queue, &again.job, LONG_NS), -EBUSY);
+	assert_true(again.is_freed && !again.place);
+	assert_int_equal(job_run(queue, &other.job, LONG_NS), 0);
+	assert_true(other.place && !other.is_freed && !hung.is_freed);
+	sem_post(&gate);
+	assert_true(job_queue_finish(queue, LONG_NS));
+	assert_true(hung.is_freed);
+}
+
 static int set_up(void **state)
 {
 	struct error err;
@@ -170,6 +186,7 @@ int main(void)
 		cmocka_unit_test(one_thread_keeps_the_order_and_a_full_queue_refuses),
 		cmocka_unit_test(jobs_that_hang_cost_only_their_own_results),
 		cmocka_unit_test(one_key_holds_one_thread_of_a_queue_that_cannot_grow),
+		cmocka_unit_test(a_wait_ends_when_the_job_sleeps_and_its_key_is_then_refused),
 		cmocka_unit_test(a_job_past_its_deadline_is_freed_only_when_it_returns),
 		cmocka_unit_test(
 			cancelled_jobs_are_not_heard_of_and_a_hung_one_does_not_hold_up_the_end),

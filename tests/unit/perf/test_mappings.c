@@ -227,12 +227,18 @@ static void keep(const char *folder, uint8_t id, off_t size)
 {
 	char path[PATH_MAX];
 	snprintf(path, sizeof(path), "%s/app", folder);
-	struct binary_store *store = binary_store_new(folder, 10000);
+	sd_event *loop = NULL;
+	struct jobs *jobs = NULL;
+	assert_true(sd_event_new(&loop) >= 0);
+	assert_ok(jobs_new(loop, &jobs, &err));
+	struct binary_store *store = binary_store_new(jobs, folder, 10000);
 	struct build_id build_id = build_id_from(&id, 1);
 	assert_true(binary_store_wants(store, &build_id));
 	assert_true(binary_store_add(store, &build_id, make_binary(path, id, size)));
 	assert_false(binary_store_wants(store, &build_id));
 	binary_store_free(store);
+	jobs_free(jobs);
+	sd_event_unref(loop);
 }
 
 /* Whether it is kept. If it is, it is now as old as given. */
