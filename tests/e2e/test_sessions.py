@@ -180,7 +180,7 @@ def test_an_open_marker_delays_the_removal_of_the_instance(daemon, start):
     marker = start("held")
     with open(marker, "w"):
         daemon.tracectl("stop", "held", "--discard")
-        assert "will be removed later" in daemon.log()
+        wait_for(lambda: "will be removed later" in daemon.log(), "the warning")
     wait_for(lambda: not os.path.exists(marker), "the instance to go")
 
 

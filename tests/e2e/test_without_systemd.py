@@ -138,6 +138,7 @@ def test_a_cgroup_namespace_is_reported(stopped_daemon):
     daemon = stopped_daemon.start(wrapper=["unshare", "--cgroup"])
     checks = daemon.tracectl.json("doctor", check=False)["checks"]
     cgroups, = (check for check in checks if check["name"] == "cgroup v2")
-    assert "--host-cgroups" in cgroups["cure"] and "may be misnamed" in daemon.log()
+    assert "--host-cgroups" in cgroups["cure"]
+    wait_for(lambda: "may be misnamed" in daemon.log(), "the warning")
     assert "hostPID: true" in refusal(daemon, "--host-cgroups",
                                       wrapper=["unshare", "--pid", "--fork", "--mount-proc"])

@@ -185,7 +185,7 @@ def test_each_failure_is_explained_and_leaves_no_instance(guest):
     client, _ = start_recording(guest, "-o", "killed.pftrace")
     client.kill()
     guest.wait_for(lambda: guest.instances() == [], "the instance to go")
-    assert "went away" in guest.journal()
+    guest.wait_for(lambda: "went away" in guest.journal(), "the warning")
 
     guest.systemctl("stop", "tracedd")
     denied = guest.tracectl("record", "-d", "1s", user="outsider", check=False)
