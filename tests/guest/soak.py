@@ -1,14 +1,20 @@
 """`./dev soak`: one daemon under every kind of disturbance at once. Not part of `./dev test`."""
 
+import collections
+import contextlib
+import itertools
 import os
+import random
 import re
 import time
 
 import pytest
 
+from lib import hangs, sick_spool, turns
 from lib.markers import FOREVER, session
 
 MINUTES = float(os.environ.get("TRACEDD_SOAK_MINUTES", 30))
+SEED = int(os.environ.get("TRACEDD_SOAK_SEED", time.time()))
 SESSIONS = {
     "books": "[Session]\nPreset=sched\nRotateTime=30s\nRing=1M\nBufferPerCpu=128K\n",
     "flight": "[Session]\nRing=1M\nSample=19\nOffCpu=500ms\nTrigger=runq:2s\n"
@@ -20,7 +26,9 @@ CPU = "/sys/devices/system/cpu/cpu1/online"
 DISTURBANCES = {
     "process churn": (1, "for i in {1..8}; do (exit); done; /bin/true"),
     "snapshots": (15, "tracectl snapshot -o s.pftrace && "
-                      "tracectl snapshot books --last 1min -o s.pftrace"),
+                      "{ said=$(tracectl snapshot books --last 1min -o s.pftrace 2>&1) || "
+                      "[[ $said == *'the disk under'*'has not answered'* ]] || "
+                      "{ echo \"$said\" >&2; false; }; }"),
     "triggers": (25, "tracectl trigger flight --reason soak && tracectl mark soak"),
     "reloads": (40, "printf '[Session]\\nPreset=io\\nKeepSize=1M\\nRing=%dK\\n' $((1024 + round)) "
                     ">/etc/tracedd/sessions.d/changing.conf && systemctl reload tracedd"),
@@ -35,11 +43,46 @@ DISTURBANCES = {
 }
 
 
+@contextlib.contextmanager
+def full_spool(guest):
+    """A tenth of this disk is more than the traces take, so none is removed to make room."""
+    ballast = f"{sick_spool.SPOOL}/.ballast"
+    guest.run(f"fallocate -l $(($(stat -f -c '%f * %S' {sick_spool.SPOOL}) - 24000000)) {ballast}")
+    with sick_spool.full(guest):
+        yield
+    guest.run(["rm", ballast])
+
+
+def shuffled_for_ever(chance, choices):
+    while True:
+        yield from chance.sample(choices, len(choices))
+
+
+def sicknesses(chance):
+    """A fault of the spool or none, and one or two hangs. Each comes up within a few rounds."""
+    spools = shuffled_for_ever(chance, [[], [full_spool], [sick_spool.frozen], [sick_spool.dead]])
+    others = shuffled_for_ever(chance, hangs.HANGS)
+    for spool in spools:
+        chosen = dict.fromkeys(itertools.islice(others, chance.randint(1, 2)))
+        yield spool + sorted(chosen, key=hangs.HANGS.index)
+
+
+def endure(guest, faults, seconds):
+    with contextlib.ExitStack() as stack:
+        for fault in faults:
+            stack.enter_context(fault(guest))
+        end = time.monotonic() + seconds
+        while time.monotonic() < end:
+            guest.tracectl("status", timeout=50)
+            guest.tracectl("snapshot", "-o", "sick.pftrace", timeout=50)
+            time.sleep(2)
+
+
 def usage(guest, pid):
     """The lowest of several readings, since clients come and go."""
     readings = []
     for _ in range(6):
-        time.sleep(10)
+        time.sleep(4)
         anonymous = re.search(r"RssAnon:\s+(\d+)", guest.read(f"/proc/{pid}/status"))[1]
         readings.append((int(anonymous), len(guest.glob(f"/proc/{pid}/fd/*"))))
     return tuple(map(min, zip(*readings)))
@@ -51,8 +94,17 @@ def kernel_total(guest, instance):
                           guest.read(path), re.M))
 
 
+@pytest.fixture
+def spool_disk(guest):
+    with sick_spool.own_disk(guest, 1024):
+        yield
+
+
 @pytest.mark.guest(disposable=True, parallel=False)
-def test_soak(guest, tracectl):
+def test_soak(guest, spool_disk, tracectl):
+    print(f"TRACEDD_SOAK_SEED={SEED}")
+    chance = random.Random(SEED)
+    episodes, n_injected = sicknesses(chance), collections.Counter()
     guest.put("/proc/sys/kernel/pid_max", "1500")
     guest.start_daemon(sessions=SESSIONS)
     pid, marker = guest.daemon_pid(), session(guest.tracectl, "books")["marker_path"]
@@ -63,7 +115,12 @@ def test_soak(guest, tracectl):
              for name, (pause, command) in DISTURBANCES.items()}
 
     readings, end = [], time.monotonic() + 60 * MINUTES
-    while time.monotonic() < end:
+    while time.monotonic() < end or len(readings) < 3:
+        for faults in itertools.islice(episodes, 2):
+            names = [fault.__name__ for fault in faults]
+            print("sick with", *names, flush=True)
+            endure(guest, faults, chance.uniform(5, 15))
+            n_injected.update(names)
         readings.append(usage(guest, pid))
         print(f"reading {len(readings)}: {readings[-1][0]} KiB, {readings[-1][1]} descriptors",
               flush=True)
@@ -75,6 +132,10 @@ def test_soak(guest, tracectl):
     writer.kill()
     guest.run(f"kill -CONT {pid}; echo 1 >{CPU}")
     assert guest.daemon_pid() == pid
+    print("injected:", dict(n_injected))
+    print(*re.findall(r"^tracedd_control.*", guest.tracectl("metrics").stdout, re.M), sep="\n")
+    # The clock has stepped, so the fixture's look at this test's time may miss some.
+    turns.assert_no_stall(guest.run("journalctl -b -o cat -t tracedd").stdout, turns.EMULATED)
 
     instance = marker.removesuffix("/trace_marker")
     guest.put(f"{instance}/tracing_on", "0")
