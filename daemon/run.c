@@ -68,6 +68,7 @@ static void trim_heap(struct daemon *daemon)
 static int on_tick(sd_event_source *source, uint64_t due_us, void *userdata)
 {
 	struct daemon *daemon = userdata;
+	clock_watch_tick(&daemon->clock_watch);
 	outbox_feed_watchdog();
 	if (hotplug_poll(daemon)) {
 		turns_allow_setup(&daemon->turns);
@@ -134,6 +135,8 @@ static int start_loop(struct daemon *daemon, struct error *err)
 		r = sd_event_add_time_relative(daemon->loop, &daemon->tick, CLOCK_MONOTONIC,
 					       DAEMON_FIRST_TICK_US, TICK_ACCURACY_US, on_tick,
 					       daemon);
+	if (r >= 0)
+		r = clock_watch_start(&daemon->clock_watch, daemon->loop);
 	/* However many clients knock, the tick comes first. */
 	if (r >= 0)
 		r = sd_event_source_set_priority(daemon->tick, SD_EVENT_PRIORITY_IMPORTANT);

@@ -1,6 +1,8 @@
 client_sources += files(
+  'clock_steps.c',
   'command.c',
   'histogram.c',
+  'moment.c',
   'output_file.c',
   'pool.c',
   'scope.c',

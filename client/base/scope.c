@@ -2,14 +2,11 @@
 
 #include <fnmatch.h>
 #include <limits.h>
+#include <time.h>
 
-#include "client/base/when.h"
-#include "common/base/clock.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
 #include "common/control/cgroup_scope.h"
-
-#define HALF_DAY_NS (NS_PER_S * 12 * 3600)
 
 /* A container in no unit is not to be pooled with the kernel's threads. */
 static const char *label_unit(const struct cgroup_names *names, char ret[static LABEL_BYTES])
@@ -75,52 +72,34 @@ int scope_open_file(const struct invocation *call, struct trace_file **ret, stru
 	return r;
 }
 
-/* The latest such moment within the trace, or else the nearest. */
-static uint64_t time_of_day(const struct trace_file *file, uint64_t since_midnight_ns)
+static struct moment_frame frame_of(const struct trace_file *file)
 {
-	uint64_t end_ns = trace_file_realtime_ns(file, file->end_ns);
-	uint64_t before_ns = when_time_of_day(since_midnight_ns, end_ns);
-	if (before_ns >= trace_file_realtime_ns(file, file->start_ns))
-		return before_ns;
-	return when_time_of_day(since_midnight_ns, end_ns + HALF_DAY_NS);
+	return (struct moment_frame){ trace_file_clock(file), file->start_ns, file->end_ns,
+				      .lacks_clock = file->n_clocks == 0 };
 }
 
 int scope_parse_when(const struct trace_file *file, const char *text, uint64_t *ret_ns,
 		     struct error *err)
 {
-	struct when when;
-	if (when_parse(text, &when, err) < 0)
-		return USAGE_ERROR;
+	struct moment_frame frame = frame_of(file);
+	return moment_find(&frame, text, ret_ns, err);
+}
 
-	if (when.kind == WHEN_AFTER_START) {
-		*ret_ns = file->start_ns + MIN(when.ns, (uint64_t)INT64_MAX);
-	} else if (when.kind == WHEN_BEFORE_END) {
-		*ret_ns = clock_minus(file->end_ns, when.ns);
-	} else if (file->n_clocks == 0) {
-		return error_say(err, USAGE_ERROR,
-				 "this trace does not know the wall-clock time; "
-				 "count from its start (+1.5s) or its end (-1.5s)");
-	} else {
-		uint64_t ns = when.kind == WHEN_REALTIME ? when.ns : time_of_day(file, when.ns);
-		*ret_ns = trace_file_boot_ns(file, ns);
-	}
-	return 0;
+int scope_parse_range(const struct invocation *call, const struct moment_frame *frame,
+		      struct time_range *ret, struct error *err)
+{
+	return moment_find_range(frame, invocation_option(call, "from"),
+				 invocation_option(call, "to"), ret, err);
 }
 
 static int parse_range(const struct invocation *call, const struct trace_file *file,
 		       struct time_range *ret, struct error *err)
 {
-	const char *from = invocation_option(call, "from"), *to = invocation_option(call, "to");
-	struct time_range range = TIME_RANGE_ALL;
-	int r = from ? scope_parse_when(file, from, &range.from_ns, err) : 0;
+	struct moment_frame frame = frame_of(file);
+	struct time_range range;
+	int r = scope_parse_range(call, &frame, &range, err);
 	if (r < 0)
-		return error_prefix(err, r, "--from");
-	r = to ? scope_parse_when(file, to, &range.to_ns, err) : 0;
-	if (r < 0)
-		return error_prefix(err, r, "--to");
-
-	if (from && to && range.from_ns >= range.to_ns && range.from_ns > 0)
-		return error_say(err, USAGE_ERROR, "--from %s is not before --to %s", from, to);
+		return r;
 	if (!time_range_touches(range, file->start_ns, file->end_ns))
 		return error_say(err, -ERANGE,
 				 "that time is outside the trace, which covers %s to %s",
@@ -189,23 +168,6 @@ int scope_init(struct scope *scope, const struct invocation *call, const struct 
 {
 	int r = scope_init_timeless(scope, call, err);
 	return r < 0 ? r : parse_range(call, file, &scope->range, err);
-}
-
-int scope_parse_wall_range(const struct invocation *call, struct time_range *ret, struct error *err)
-{
-	const char *from = invocation_option(call, "from"), *to = invocation_option(call, "to");
-	uint64_t now_ns = clock_read_ns(CLOCK_REALTIME);
-	struct time_range range = TIME_RANGE_ALL;
-	if (from && when_parse_wall(from, now_ns, now_ns, &range.from_ns, err) < 0)
-		return error_prefix(err, USAGE_ERROR, "--from");
-	/* A time of day is the first such moment after --from. */
-	uint64_t latest_ns = from ? range.from_ns + 2 * HALF_DAY_NS : now_ns;
-	if (to && when_parse_wall(to, now_ns, latest_ns, &range.to_ns, err) < 0)
-		return error_prefix(err, USAGE_ERROR, "--to");
-	if (from && to && range.from_ns >= range.to_ns)
-		return error_say(err, USAGE_ERROR, "--from %s is not before --to %s", from, to);
-	*ret = range;
-	return 0;
 }
 
 const char *task_label_at(const struct task *task, enum group_by by, uint64_t ts_ns,
@@ -278,21 +240,6 @@ struct wall_text format_wall(const struct trace_file *file, uint64_t ts_ns)
 	else
 		snprintf(wall.text, sizeof(wall.text), "%02d:%02d:%02d.%06u", local.tm_hour,
 			 local.tm_min, local.tm_sec, micros);
-	return wall;
-}
-
-struct wall_text format_rfc3339(uint64_t realtime_ns)
-{
-	time_t seconds = (time_t)(realtime_ns / NS_PER_S);
-	struct tm local = { 0 };
-	localtime_r(&seconds, &local);
-	long zone_min = labs(local.tm_gmtoff) / 60;
-
-	struct wall_text wall;
-	size_t at = strftime(wall.text, sizeof(wall.text), "%Y-%m-%dT%H:%M:%S", &local);
-	snprintf(wall.text + at, sizeof(wall.text) - at, ".%06u%c%02ld:%02ld",
-		 (unsigned)(realtime_ns % NS_PER_S / NS_PER_US), local.tm_gmtoff < 0 ? '-' : '+',
-		 zone_min / 60, zone_min % 60);
 	return wall;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/base/command.h"
+#include "client/base/moment.h"
 #include "common/base/cpu_set.h"
 #include "common/trace/chunk_trim.h"
 #include "common/trace/trace_file.h"
@@ -56,9 +57,9 @@ _must_check_ int scope_init(struct scope *scope, const struct invocation *call,
 _must_check_ int scope_init_timeless(struct scope *scope, const struct invocation *call,
 				     struct error *err);
 
-/* --from and --to where there is no trace, in wall-clock time. See when_parse_wall(). */
-_must_check_ int scope_parse_wall_range(const struct invocation *call, struct time_range *ret,
-					struct error *err);
+/* Only --from and --to, and not narrowed to the frame. */
+_must_check_ int scope_parse_range(const struct invocation *call, const struct moment_frame *frame,
+				   struct time_range *ret, struct error *err);
 
 /* A thread at some moment, or the victim in a row of the stall log. NULL is unknown. */
 struct scope_subject {
@@ -84,14 +85,9 @@ static inline bool scope_has_gap(const struct scope *scope, const struct chunk_i
 _must_check_ int scope_parse_when(const struct trace_file *file, const char *text, uint64_t *ret_ns,
 				  struct error *err);
 
-struct wall_text {
-	char text[48];
-};
-
 /* A trace time for people, "03:02:10.123456" in local time, or seconds since boot if the trace
- * does not know that; and a wall-clock time as RFC 3339, for JSON. */
+ * does not know that. */
 struct wall_text format_wall(const struct trace_file *file, uint64_t ts_ns);
-struct wall_text format_rfc3339(uint64_t realtime_ns);
 
 /* Appends "1,200 events lost on CPU 2 from 03:02:10.1 to 03:02:10.2 (overrun)". */
 void gap_describe(const struct trace_file *file, const struct chunk_info *chunk,

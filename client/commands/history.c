@@ -8,52 +8,64 @@
 #include "common/base/text.h"
 #include "common/trace/converted_input.h"
 
-#define DEFAULT_SESSION "flight"
 /* On each side of the question, to see what its threads usually do. */
 #define CONTEXT_NS (60 * NS_PER_S)
 
 void history_deinit(struct history *history)
 {
 	free(history->call.options);
+	host_clock_deinit(&history->host);
 	buffer_deinit(&history->reach);
 }
 
+/* The moment as RFC 3339; but from an end of the trace if the clock has been set, and may repeat.
+ */
+static struct wall_text pinned_text(const struct host_clock *host, const struct trace_file *file,
+				    uint64_t moment_ns)
+{
+	uint64_t start_ns;
+	struct clock_reading start = { file->start_ns,
+				       trace_file_realtime_ns(file, file->start_ns) };
+	if (!host_clock_place(host, start, &start_ns))
+		return format_rfc3339(wall_clock_realtime_ns(host->frame.clock, moment_ns));
+
+	struct wall_text pinned;
+	uint64_t end_ns = start_ns + (file->end_ns - file->start_ns);
+	bool is_early = moment_ns < start_ns;
+	snprintf(pinned.text, sizeof(pinned.text), "%c%.6fs", is_early ? '-' : '+',
+		 (double)(is_early ? end_ns - moment_ns : moment_ns - start_ns) / NS_PER_S);
+	return pinned;
+}
+
 /* A trace would count these from its own end, which need not be now. */
-static int pin_times(struct history *history, const struct invocation *call, uint64_t now_ns,
-		     struct error *err)
+static int pin_times(struct history *history, const struct trace_file *file, struct error *err)
 {
 	static const char *const names[HISTORY_TIMES] = { "at", "from", "to" };
-	history->call = *call;
-	history->call.options = calloc(call->n_options + 1, sizeof(*call->options));
-	if (!history->call.options)
-		return error_no_memory(err);
-
-	for (size_t i = 0; i < call->n_options; i++) {
+	for (size_t i = 0; i < history->call.n_options; i++) {
 		struct given_option *option = &history->call.options[i];
-		*option = call->options[i];
 		for (size_t n = 0; n < HISTORY_TIMES; n++) {
 			uint64_t ns;
 			if (!text_equal(option->row->name, names[n]) || *option->value != '-')
 				continue;
-			if (when_parse_wall(option->value, now_ns, now_ns, &ns, err) < 0)
+			if (moment_find(&history->host.frame, option->value, &ns, err) < 0)
 				return error_prefix(err, USAGE_ERROR, "--%s", names[n]);
-			history->times[n] = format_rfc3339(ns);
+			history->times[n] = pinned_text(&history->host, file, ns);
 			option->value = history->times[n].text;
 		}
 	}
 	return 0;
 }
 
-static int find_wanted(struct history *history, uint64_t now_ns, struct error *err)
+static int find_wanted(const struct invocation *call, const struct moment_frame *frame,
+		       struct time_range *ret, struct error *err)
 {
-	const char *at = invocation_option(&history->call, "at");
-	struct time_range *wanted = &history->wanted;
-	int r = scope_parse_wall_range(&history->call, wanted, err);
+	const char *at = invocation_option(call, "at");
+	int r = scope_parse_range(call, frame, ret, err);
 	if (r < 0 || !at)
 		return r;
-	if (when_parse_wall(at, now_ns, now_ns, &wanted->from_ns, err) < 0)
+	if (moment_find(frame, at, &ret->from_ns, err) < 0)
 		return error_prefix(err, USAGE_ERROR, "--at");
-	wanted->to_ns = wanted->from_ns + when_width_ns(at);
+	ret->to_ns = ret->from_ns + when_width_ns(at);
 	return 0;
 }
 
@@ -72,20 +84,35 @@ static const Tracedd__SessionStatus *choose_session(const Tracedd__Status *statu
 	return best;
 }
 
+/* Its first and its last moment. A trace of an earlier boot is found by either of its clocks. */
+static struct time_range place_saved(const struct history *history, const Tracedd__Saved *saved)
+{
+	struct time_range range;
+	uint64_t length_ns = saved_duration_ns(saved);
+	struct clock_reading start = { saved->start_ns, saved->start_realtime_ns };
+	if (!host_clock_place(&history->host, start, &range.from_ns) &&
+	    !time_range_touches(history->wanted, range.from_ns, range.from_ns + length_ns))
+		range.from_ns = clock_minus(range.from_ns + saved->end_realtime_ns,
+					    saved->start_realtime_ns + length_ns);
+	range.to_ns = range.from_ns + length_ns;
+	return range;
+}
+
 /* The one with most of that time, or else the latest; the default session's if any has some. */
-static const Tracedd__Saved *choose_saved(const Tracedd__SavedList *list, struct time_range wanted,
-					  size_t *ret_n_alike)
+static const Tracedd__Saved *choose_saved(const struct history *history,
+					  const Tracedd__SavedList *list, size_t *ret_n_alike)
 {
 	const Tracedd__Saved *best = NULL;
+	struct time_range wanted = history->wanted;
 	uint64_t best_score = 0;
 	for (size_t i = 0; i < list->n_traces; i++) {
 		const Tracedd__Saved *saved = list->traces[i];
-		if (!time_range_touches(wanted, saved->start_realtime_ns, saved->end_realtime_ns))
+		struct time_range has = place_saved(history, saved);
+		if (!time_range_touches(wanted, has.from_ns, has.to_ns))
 			continue;
-		uint64_t score =
-			wanted.from_ns ? clock_minus(MIN(wanted.to_ns, saved->end_realtime_ns),
-						     MAX(wanted.from_ns, saved->start_realtime_ns))
-				       : saved->end_realtime_ns;
+		uint64_t score = wanted.from_ns ? clock_minus(MIN(wanted.to_ns, has.to_ns),
+							      MAX(wanted.from_ns, has.from_ns))
+						: has.to_ns;
 		score = score / 2 + (text_equal(saved->session, DEFAULT_SESSION) ? INT64_MAX : 0);
 		if (score >= best_score) {
 			best = saved;
@@ -99,19 +126,19 @@ static const Tracedd__Saved *choose_saved(const Tracedd__SavedList *list, struct
 static int take_snapshot(const struct history *history, const Tracedd__SessionStatus *session,
 			 uint64_t now_ns, struct error *err)
 {
-	Tracedd__When from = TRACEDD__WHEN__INIT, to = TRACEDD__WHEN__INIT;
-	from.kind_case = to.kind_case = TRACEDD__WHEN__KIND_REALTIME_NS;
-	from.realtime_ns = clock_minus(history->wanted.from_ns, CONTEXT_NS);
-	to.realtime_ns = MIN(history->wanted.to_ns, now_ns) + CONTEXT_NS;
+	uint64_t from_ns = clock_minus(history->wanted.from_ns, CONTEXT_NS);
+	uint64_t to_ns = MIN(history->wanted.to_ns, now_ns) + CONTEXT_NS;
+	Tracedd__When from = host_clock_when(&history->host, from_ns);
+	Tracedd__When to = host_clock_when(&history->host, to_ns);
 
 	Tracedd__SnapshotRequest snapshot = TRACEDD__SNAPSHOT_REQUEST__INIT;
 	snapshot.name = session->name;
 	/* The ring's start is context enough, and asking for more would draw a warning. */
 	uint64_t ring_ns = clock_minus(now_ns, session->history_ns);
 	bool is_whole_ring = history->wanted.from_ns == 0 ||
-			     (from.realtime_ns <= ring_ns && ring_ns <= history->wanted.from_ns);
+			     (from_ns <= ring_ns && ring_ns <= history->wanted.from_ns);
 	snapshot.from = is_whole_ring ? NULL : &from;
-	snapshot.to = to.realtime_ns < now_ns ? &to : NULL;
+	snapshot.to = to_ns < now_ns ? &to : NULL;
 	Tracedd__Request request = TRACEDD__REQUEST__INIT;
 	request.command_case = TRACEDD__REQUEST__COMMAND_SNAPSHOT;
 	request.snapshot = &snapshot;
@@ -126,11 +153,12 @@ static int take_snapshot(const struct history *history, const Tracedd__SessionSt
 }
 
 static void tell_reach(const Tracedd__SessionStatus *session, const Tracedd__SavedList *list,
-		       uint64_t now_ns, struct buffer *out)
+		       const struct moment_frame *frame, struct buffer *out)
 {
+	uint64_t ring_ns = clock_minus(frame->end_ns, session ? session->history_ns : 0);
 	if (session)
 		buffer_printf(out, "the ring of %s reaches back to %s; ", session->name,
-			      format_moment(clock_minus(now_ns, session->history_ns)).text);
+			      format_moment(wall_clock_realtime_ns(frame->clock, ring_ns)).text);
 	else
 		buffer_put_text(out, "no session is recording; ");
 
@@ -143,17 +171,24 @@ static void tell_reach(const Tracedd__SessionStatus *session, const Tracedd__Sav
 			      format_moment(oldest_ns).text);
 	else
 		buffer_put_text(out, "the spool is empty");
+
+	struct clock_step step, last = { 0 };
+	for (size_t at = 0; wall_clock_next_step(frame->clock, &at, &step);)
+		last = step;
+	if (last.at_ns)
+		buffer_printf(out, "; %s", clock_step_describe(&last).text);
 }
 
 /* Gives a descriptor. */
 static int find_trace(struct history *history, const Tracedd__Status *status,
-		      const Tracedd__SavedList *list, uint64_t now_ns, struct error *err)
+		      const Tracedd__SavedList *list, struct error *err)
 {
+	uint64_t now_ns = history->host.frame.end_ns;
 	const Tracedd__SessionStatus *session = choose_session(status);
 	struct time_range wanted = history->wanted;
 	size_t n_saved = 0;
-	const Tracedd__Saved *saved = choose_saved(list, wanted, &n_saved);
-	tell_reach(session, list, now_ns, &history->reach);
+	const Tracedd__Saved *saved = choose_saved(history, list, &n_saved);
+	tell_reach(session, list, &history->host.frame, &history->reach);
 
 	/* A snapshot also joins the session's saved traces, which a range may need. */
 	bool is_in_ring =
@@ -191,10 +226,13 @@ static int ask_for_list(const struct invocation *call, Tracedd__Request *request
 int history_open(struct history *history, const struct invocation *call, struct trace_file **ret,
 		 struct error *err)
 {
-	uint64_t now_ns = clock_read_ns(CLOCK_REALTIME);
-	int r = pin_times(history, call, now_ns, err);
-	if (r >= 0)
-		r = find_wanted(history, now_ns, err);
+	history->call = *call;
+	history->call.options = calloc(call->n_options + 1, sizeof(*call->options));
+	if (!history->call.options)
+		return error_no_memory(err);
+	for (size_t i = 0; i < call->n_options; i++)
+		history->call.options[i] = call->options[i];
+	int r = host_clock_check_times(call, err);
 
 	Tracedd__NameRequest all = TRACEDD__NAME_REQUEST__INIT;
 	Tracedd__Request request = TRACEDD__REQUEST__INIT;
@@ -210,8 +248,36 @@ int history_open(struct history *history, const struct invocation *call, struct 
 	if (r < 0)
 		return r == USAGE_ERROR ? r : error_cure(err, r, "or name a trace file");
 
-	_cleanup_close_ int fd = find_trace(history, status->status, list->list, now_ns, err);
-	return fd < 0 ? fd : trace_file_open_fd(fd, ret, err);
+	r = host_clock_init(&history->host, status->status, err);
+	history->host.frame.is_preliminary = true;
+	if (r >= 0)
+		r = find_wanted(call, &history->host.frame, &history->wanted, err);
+	history->wanted.from_ns += (uint64_t)history->shift_ns;
+	if (history->wanted.to_ns != UINT64_MAX)
+		history->wanted.to_ns += (uint64_t)history->shift_ns;
+	_cleanup_close_ int fd = r < 0 ? r : find_trace(history, status->status, list->list, err);
+	_cleanup_(trace_file_freep) struct trace_file *file = NULL;
+	r = fd < 0 ? fd : trace_file_open_fd(fd, &file, err);
+	if (r >= 0)
+		r = host_clock_extend(&history->host, file, err);
+	if (r >= 0)
+		r = pin_times(history, file, err);
+	if (r >= 0)
+		*ret = take_ptr(file);
+	return r;
+}
+
+bool history_try_other_clock(struct history *history, const struct invocation *call)
+{
+	const char *text = invocation_option(call, "at") ?: invocation_option(call, "from");
+	if (!text || history->shift_ns)
+		return false;
+	int64_t shift_ns = moment_find_other(&history->host.frame, text, history->wanted.from_ns);
+	if (shift_ns) {
+		history_deinit(history);
+		*history = (struct history){ .shift_ns = shift_ns };
+	}
+	return shift_ns;
 }
 
 /* SESSION/STEM */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/base/scope.h"
+#include "client/commands/host_clock.h"
 
 #define HISTORY_TIMES 3 /* --at, --from and --to */
 
@@ -9,7 +10,9 @@ struct history {
 	/* The command line to go on with: in it, "-10min" has become the moment that it meant. */
 	struct invocation call;
 	struct wall_text times[HISTORY_TIMES];
-	struct time_range wanted; /* in wall-clock time */
+	struct host_clock host;
+	struct time_range wanted; /* of the host's moments */
+	int64_t shift_ns; /* from the likeliest meaning of those times to the wanted one */
 	struct buffer reach; /* how far back the ring and the spool go */
 };
 
@@ -18,6 +21,9 @@ void history_deinit(struct history *history);
 /* Zero-initialise `history`. -ERANGE means that no trace has that time; `reach` is then set. */
 _must_check_ int history_open(struct history *history, const struct invocation *call,
 			      struct trace_file **ret, struct error *err);
+
+/* Readies it for another history_open(), if the time could mean a second moment. */
+bool history_try_other_clock(struct history *history, const struct invocation *call);
 
 /* Opens a file, or else the saved trace with that id; the machine is --machine's, or the first. */
 _must_check_ int history_open_named(const struct invocation *call, const char *name,

@@ -1,6 +1,7 @@
 /* tracectl info */
 #include <stdarg.h>
 
+#include "client/base/clock_steps.h"
 #include "client/base/scope.h"
 #include "client/commands/firings.h"
 #include "client/events/event_counts.h"
@@ -132,6 +133,7 @@ static void put_json(const struct trace_file *file, const struct event_counts *c
 	struct wall_text end = format_rfc3339(trace_file_realtime_ns(file, file->end_ns));
 	json_string(json, "start", file->n_clocks ? start.text : NULL);
 	json_string(json, "end", file->n_clocks ? end.text : NULL);
+	clock_steps_put_json(trace_file_clock(file), json);
 	put_json_origin(json, file);
 	json_bool(json, "truncated", file->truncated);
 	json_bool(json, "damaged", file->n_damaged > 0);
@@ -179,6 +181,9 @@ static void put_text_origin(const struct trace_file *file, struct buffer *out)
 		start = format_rfc3339(trace_file_realtime_ns(file, file->start_ns));
 	put_row(out, "Time", "%s to %s (%s)", start.text, format_wall(file, file->end_ns).text,
 		format_time(file->end_ns - file->start_ns).text);
+	struct clock_step step;
+	for (size_t at = 0, n = 0; wall_clock_next_step(trace_file_clock(file), &at, &step); n++)
+		put_row(out, n ? "" : "Clock", "%s", clock_step_describe(&step).text);
 	put_row(out, "Made by", "%s %s, %s%s%s", header->tracer, header->tracer_version,
 		header->reason, *header->spec->name ? " of session " : "", header->spec->name);
 

@@ -111,6 +111,7 @@ static int search_log(struct search *search, struct history *history, struct err
 	struct time_range *range = &search->filter.scope.range;
 	range->from_ns = clock_minus(history->wanted.from_ns, NS_PER_S);
 	range->to_ns = MIN(history->wanted.to_ns, INT64_MAX) + NS_PER_S;
+	*range = wall_clock_shown(history->host.frame.clock, *range);
 
 	_cleanup_(stall_sources_deinit) struct stall_sources sources = {
 		&history->call,

@@ -10,6 +10,7 @@ client_sources += files(
   'firings.c',
   'help.c',
   'history.c',
+  'host_clock.c',
   'import.c',
   'info.c',
   'interrupts.c',

@@ -87,8 +87,10 @@ static int run_print(const struct invocation *call, struct error *err)
 		r = event_selection_visit(call, printing.file, &printing.scope, visitor, err);
 	if (r >= 0)
 		r = print_spans_until(&printing, UINT64_MAX, err);
-	if (r >= 0)
+	if (r >= 0) {
+		event_printer_put_steps(&printing.printer, printing.scope.range.to_ns);
 		r = command_print(&printing.printer.out, err);
+	}
 	trace_file_apply_damage(printing.file);
 	if (r >= 0 && printing.file->n_damaged)
 		return error_say(err, -EBADMSG, "%s is damaged; only its sound parts were printed",

@@ -265,10 +265,13 @@ static int analyse(const struct invocation *call, const struct report_kind *kind
 	int r = parse_options(call, &request, err);
 	if (r < 0)
 		return r;
-	r = name ? history_open_named(call, name, &file, err)
-		 : history_open(&history, call, &file, err);
-	if (r == -ERANGE && !name && !kind && !html && !invocation_option(call, "span"))
-		return logged_answer_print(&history, err);
+	bool may_use_log = !name && !kind && !html && !invocation_option(call, "span");
+	do {
+		r = name ? history_open_named(call, name, &file, err)
+			 : history_open(&history, call, &file, err);
+		if (r == -ERANGE && may_use_log && (r = logged_answer_print(&history, err)) >= 0)
+			return r;
+	} while (r == -ERANGE && !name && history_try_other_clock(&history, call));
 
 	_cleanup_(answers_deinit) struct answers answers = { 0 };
 	if (r >= 0)

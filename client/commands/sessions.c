@@ -2,6 +2,7 @@
 #include <signal.h>
 
 #include "client/base/when.h"
+#include "client/commands/host_clock.h"
 #include "client/commands/remote.h"
 #include "client/commands/saved_trace.h"
 #include "client/commands/selection.h"
@@ -175,11 +176,7 @@ static int read_when(const struct invocation *call, const char *option, Tracedd_
 		ret->kind_case = TRACEDD__WHEN__KIND_BEFORE_NOW_NS;
 		ret->before_now_ns = when.ns;
 	} else {
-		/* A time of day that is a little ahead means today's, not yesterday's. */
-		uint64_t latest_ns = clock_read_ns(CLOCK_REALTIME) + 3600 * NS_PER_S;
-		ret->kind_case = TRACEDD__WHEN__KIND_REALTIME_NS;
-		ret->realtime_ns =
-			when.kind == WHEN_REALTIME ? when.ns : when_time_of_day(when.ns, latest_ns);
+		ret->kind_case = TRACEDD__WHEN__KIND_REALTIME_NS; /* find_wall_times() says which */
 	}
 	return 0;
 }
@@ -190,9 +187,32 @@ static bool is_backwards(const Tracedd__When *from, const Tracedd__When *to)
 		return false;
 	if (from->kind_case == TRACEDD__WHEN__KIND_BEFORE_NOW_NS)
 		return from->before_now_ns <= to->before_now_ns;
-	if (from->kind_case == TRACEDD__WHEN__KIND_AFTER_START_NS)
-		return from->after_start_ns >= to->after_start_ns;
-	return from->realtime_ns >= to->realtime_ns;
+	return from->kind_case == TRACEDD__WHEN__KIND_AFTER_START_NS &&
+	       from->after_start_ns >= to->after_start_ns;
+}
+
+/* What a wall-clock time means depends on how the host's clock has been set. */
+static int find_wall_times(const struct invocation *call, Tracedd__When *from, Tracedd__When *to,
+			   struct error *err)
+{
+	bool has_from = from->kind_case == TRACEDD__WHEN__KIND_REALTIME_NS;
+	bool has_to = to->kind_case == TRACEDD__WHEN__KIND_REALTIME_NS;
+	if (!has_from && !has_to)
+		return 0;
+
+	_cleanup_(host_clock_deinit) struct host_clock host = { 0 };
+	struct time_range range;
+	int r = host_clock_ask(&host, call, call->n_operands ? call->operands[0] : DEFAULT_SESSION,
+			       err);
+	if (r >= 0)
+		r = moment_find_range(&host.frame,
+				      has_from ? invocation_option(call, "from") : NULL,
+				      has_to ? invocation_option(call, "to") : NULL, &range, err);
+	if (r >= 0 && has_from)
+		*from = host_clock_when(&host, range.from_ns);
+	if (r >= 0 && has_to)
+		*to = host_clock_when(&host, range.to_ns);
+	return r;
 }
 
 static int read_range(const struct invocation *call, Tracedd__When *from, Tracedd__When *to,
@@ -227,6 +247,9 @@ static int run_snapshot(const struct invocation *call, struct error *err)
 		return r;
 	if (call->host)
 		return remote_save(call, err);
+	r = find_wall_times(call, &from, &to, err);
+	if (r < 0)
+		return r;
 
 	Tracedd__SnapshotRequest snapshot = TRACEDD__SNAPSHOT_REQUEST__INIT;
 	snapshot.name = call->n_operands ? call->operands[0] : "";

@@ -5,6 +5,7 @@
 #include "client/commands/connection.h"
 #include "client/commands/daemon_files.h"
 #include "client/commands/firings.h"
+#include "client/commands/host_clock.h"
 #include "client/commands/remote.h"
 #include "client/commands/saved_trace.h"
 #include "common/base/clock.h"
@@ -78,7 +79,7 @@ static void put_text(struct buffer *out, const Tracedd__SavedList *list)
 		const Tracedd__Saved *saved = list->traces[i];
 		table_text(&table, saved->id);
 		table_text(&table, format_moment(saved->start_realtime_ns).text);
-		table_time(&table, clock_minus(saved->end_realtime_ns, saved->start_realtime_ns));
+		table_time(&table, saved_duration_ns(saved));
 		table_size(&table, saved->bytes);
 		put_cause(&table, saved);
 	}

@@ -4,7 +4,9 @@
 #include <fts.h>
 #include <sys/stat.h>
 
+#include "client/base/clock_steps.h"
 #include "client/commands/daemon_files.h"
+#include "client/commands/host_clock.h"
 #include "client/stalls/trace_rows.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
@@ -14,6 +16,7 @@
 #define TRACE_SUFFIX ".pftrace"
 /* These stand beside the stall log, in a state directory and in a store. */
 #define USAGE_LOG_PATTERN "usage[.-]*jsonl*"
+#define STEP_IS_NEWS_NS (24 * 3600 * NS_PER_S)
 #define DAEMON_LOG_NAME "the stall log"
 
 DEFINE_CLEANUP(FTS *, fts_close);
@@ -89,15 +92,15 @@ static int read_machine(struct stall_sources *sources, struct trace_file *file, 
 		if (r < 0)
 			return r == -ERANGE && file->n_machines > 1 ? 0 : r;
 	} else {
-		if (!time_range_touches(*range, trace_file_realtime_ns(file, file->start_ns),
-					trace_file_realtime_ns(file, file->end_ns)))
+		*range = wall_clock_showing(trace_file_clock(file), *range);
+		if (!time_range_touches(*range, file->start_ns, file->end_ns))
 			return 0;
-		range->from_ns = MAX(trace_file_boot_ns(file, range->from_ns), file->start_ns);
-		range->to_ns = MIN(trace_file_boot_ns(file, MIN(range->to_ns, INT64_MAX)),
-				   file->end_ns + 1);
+		range->from_ns = MAX(range->from_ns, file->start_ns);
+		range->to_ns = MIN(range->to_ns, file->end_ns + 1);
 	}
 	if (sources->filter.search)
 		scope_search_offer_tasks(&sources->filter.search->search, file->tasks);
+	clock_steps_warn(trace_file_clock(file), range->from_ns);
 	return trace_rows_visit(file, &request, pass_row, sources, err);
 }
 
@@ -184,9 +187,27 @@ static int read_folder(struct stall_sources *sources, const char *path, struct e
 	return 0;
 }
 
-int stall_sources_use_wall_times(struct stall_sources *sources, struct error *err)
+static int use_wall_times(struct stall_sources *sources, struct error *err)
 {
-	return scope_parse_wall_range(sources->call, &sources->filter.scope.range, err);
+	struct moment_frame frame = moment_frame_of_now();
+	return scope_parse_range(sources->call, &frame, &sources->filter.scope.range, err);
+}
+
+int stall_sources_use_host_times(struct stall_sources *sources, struct error *err)
+{
+	_cleanup_(host_clock_deinit) struct host_clock host = { 0 };
+	struct time_range moments;
+	int r = host_clock_check_times(sources->call, err);
+	if (r >= 0)
+		r = host_clock_ask(&host, sources->call, NULL, err);
+	if (r >= 0)
+		r = scope_parse_range(sources->call, &host.frame, &moments, err);
+	if (r < 0)
+		return r;
+	sources->filter.scope.range = wall_clock_shown(host.frame.clock, moments);
+	clock_steps_warn(host.frame.clock,
+			 moments.from_ns ?: clock_minus(host.frame.end_ns, STEP_IS_NEWS_NS));
+	return 0;
 }
 
 int stall_sources_read_path(struct stall_sources *sources, const char *path, struct error *err)
@@ -194,15 +215,14 @@ int stall_sources_read_path(struct stall_sources *sources, const char *path, str
 	struct stat status;
 	bool is_stdin = text_equal(path, "-");
 	if (!is_stdin && stat(path, &status) == 0 && S_ISDIR(status.st_mode))
-		return stall_sources_use_wall_times(sources, err)
-			       ?: read_folder(sources, path, err);
+		return use_wall_times(sources, err) ?: read_folder(sources, path, err);
 
 	_cleanup_close_ int fd = open_seekable(path, err);
 	if (fd < 0)
 		return fd;
 	bool is_trace = log_kind_of(fd) == LOG_NONE;
 	sources->has_trace_times = is_trace && sources->call->n_operands == 1;
-	int r = sources->has_trace_times ? 0 : stall_sources_use_wall_times(sources, err);
+	int r = sources->has_trace_times ? 0 : use_wall_times(sources, err);
 	if (r < 0)
 		return r;
 	return is_trace ? read_trace(sources, fd, path, err)

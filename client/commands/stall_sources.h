@@ -22,8 +22,8 @@ struct stall_sources {
 
 void stall_sources_deinit(struct stall_sources *sources);
 
-/* Applies --from and --to as wall-clock times. Reading a path does that where it is due. */
-_must_check_ int stall_sources_use_wall_times(struct stall_sources *sources, struct error *err);
+/* Applies --from and --to by the clock of the daemon's host. Reading a path applies them itself. */
+_must_check_ int stall_sources_use_host_times(struct stall_sources *sources, struct error *err);
 
 /* What cannot be read within a folder is counted, with a warning. */
 _must_check_ int stall_sources_read_path(struct stall_sources *sources, const char *path,

@@ -129,7 +129,7 @@ static int run_stalls(const struct invocation *call, struct error *err)
 	scope_search_init(&run.search.search, &run.sources.filter.scope);
 	run.sources.filter.search = &run.search;
 	if (r >= 0 && call->n_operands == 0)
-		r = stall_sources_use_wall_times(&run.sources, err)
+		r = stall_sources_use_host_times(&run.sources, err)
 			    ?: stall_sources_read_daemon(&run.sources, err);
 	for (size_t i = 0; i < call->n_operands && r >= 0; i++)
 		r = stall_sources_read_path(&run.sources, call->operands[i], err);

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "client/base/clock_steps.h"
 #include "client/base/sentences.h"
 #include "client/base/table.h"
 #include "client/diff/time_use.h"
@@ -285,6 +286,11 @@ static void note_limits(const struct comparison *comparison, struct sentences *n
 				      "The %s trace recorded only some threads or CPUs, so what it "
 				      "lacks may still have happened.",
 				      side_names[i]);
+
+		/* Two ranges of one trace have the same steps. */
+		struct wall_clock clock = trace_file_clock(side->file);
+		if (i == 0 || !wall_clock_equal(clock, trace_file_clock(side[-1].file)))
+			clock_steps_note(clock, 0, notes);
 	}
 	if (comparison->detail.shortest_ns > 1)
 		sentences_add(notes,

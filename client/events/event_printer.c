@@ -172,10 +172,27 @@ static void put_text(struct event_printer *printer, const struct event *event,
 	buffer_put_text(out, "\n");
 }
 
+void event_printer_put_steps(struct event_printer *printer, uint64_t ts_ns)
+{
+	struct clock_step step;
+	while (wall_clock_next_step(trace_file_clock(printer->file), &printer->next_reading,
+				    &step)) {
+		if (step.at_ns > ts_ns) {
+			printer->next_reading--;
+			return;
+		}
+		if (printer->json)
+			log_warning("%s", clock_step_describe(&step).text);
+		else
+			buffer_printf(&printer->out, "# %s\n", clock_step_describe(&step).text);
+	}
+}
+
 void event_printer_put(struct event_printer *printer, const struct stream_item *item,
 		       struct event_owner owner)
 {
 	if (item->event) {
+		event_printer_put_steps(printer, item->event->ts_ns);
 		(printer->json ? put_json : put_text)(printer, item->event, owner);
 		return;
 	}
@@ -191,6 +208,7 @@ void event_printer_put(struct event_printer *printer, const struct stream_item *
 void event_printer_put_span(struct event_printer *printer, const struct span *span)
 {
 	struct buffer *out = &printer->out;
+	event_printer_put_steps(printer, span->start_ns);
 	buffer_printf(out, "# %s: %s in thread %d: ", span_kind_name(span->kind),
 		      format_wall(printer->file, span->start_ns).text,
 		      span->tid ? span->tid : span->pid);

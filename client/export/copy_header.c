@@ -57,6 +57,14 @@ static bool add_part(struct copy_header *copy, const struct trace_part *part)
 	Tracedd__Header *header = &copy->header;
 	const Tracedd__Header *from = part->file->header;
 	header->end_ns = MAX(header->end_ns, part->scope.range.to_ns - 1);
+	if (header->end_ns == part->scope.range.to_ns - 1) {
+		struct clock_reading start = { header->start_ns, copy->clocks.realtime_ns };
+		struct clock_reading end = { header->end_ns,
+					     trace_file_realtime_ns(part->file, header->end_ns) };
+		bool was_set =
+			start.realtime_ns && !clock_readings_agree(start, end, CLOCK_STEP_MIN_NS);
+		header->end_realtime_ns = was_set ? end.realtime_ns : 0;
+	}
 	header->narrowed |= from->narrowed || scope_narrows_tasks(&part->scope);
 
 	bool ok = !part->file->n_damaged ||

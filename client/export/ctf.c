@@ -1,5 +1,7 @@
 #include "client/export/ctf.h"
 
+#include <inttypes.h>
+
 #include "client/events/event_selection.h"
 #include "client/export/ctf_class.h"
 #include "client/export/ctf_stream.h"
@@ -221,6 +223,13 @@ static int write_metadata(struct ctf *ctf, struct error *err)
 		return r;
 
 	uint64_t start_ns = ctf->scope->range.from_ns;
+	struct clock_step step;
+	struct time_range rest = { start_ns + 1, ctf->scope->range.to_ns };
+	if (wall_clock_find_step(trace_file_clock(ctf->file), rest, &step))
+		log_warning("%s. CTF has one clock, so later times go on by the old one; for the "
+			    "new one, export again with --from +%" PRIu64 "ns",
+			    clock_step_describe(&step).text, step.at_ns - ctf->file->start_ns);
+
 	_cleanup_buffer_ struct buffer out = { 0 };
 	buffer_put_text(&out, "/* CTF 1.8 */\n\n");
 	ctf_put_stream_metadata(&out,

@@ -31,6 +31,7 @@ struct copy {
 	size_t **indexes; /* of each part's types in the first part's catalog */
 	struct id_map streams;
 	uint64_t end_ns; /* of the parts so far, excluded */
+	struct clock_reading last_reading; /* at the end of what has been copied */
 	bool has_seam; /* the present part does not simply continue them */
 	struct buffer sealed, plain, edited;
 };
@@ -103,6 +104,11 @@ static int copy_meta(struct copy *copy, const struct trace_part *part, size_t in
 
 	struct time_range range = part->scope.range;
 	range.from_ns = MAX(range.from_ns, copy->end_ns);
+	/* A later step of the clock tells how a reader may give these times. */
+	struct time_range rest = { range.to_ns, UINT64_MAX };
+	if (part == &copy->parts[copy->n_parts - 1] &&
+	    wall_clock_find_step(trace_file_clock(part->file), rest, &(struct clock_step){ 0 }))
+		range.to_ns = UINT64_MAX;
 	struct reader packets = reader_over(copy->plain.data, copy->plain.size);
 	buffer_clear(&copy->edited);
 	for (struct reader packet; packet_next(&packets, &packet);)
@@ -226,14 +232,37 @@ static int copy_chunk(struct copy *copy, size_t part_index, size_t index, struct
 					copy->sealed.size, err);
 }
 
+/* The clock may have been set between two files, where neither tells of it. */
+static int join_clocks(struct copy *copy, const struct trace_part *part, struct error *err)
+{
+	if (part->scope.range.to_ns <= copy->end_ns || part->file->n_clocks == 0)
+		return 0;
+	uint64_t first_ns = MAX(part->scope.range.from_ns, copy->end_ns);
+	uint64_t last_ns = part->scope.range.to_ns - 1;
+	const struct clock_reading seam[] = {
+		copy->last_reading,
+		{ first_ns, trace_file_realtime_ns(part->file, first_ns) },
+	};
+	copy->last_reading =
+		(struct clock_reading){ last_ns, trace_file_realtime_ns(part->file, last_ns) };
+	if (!seam[0].realtime_ns || clock_readings_agree(seam[0], seam[1], NS_PER_MS))
+		return 0;
+
+	_cleanup_buffer_ struct buffer packets = { 0 };
+	trace_put_readings((struct wall_clock){ seam, ARRAY_SIZE(seam) }, 0, &packets);
+	return packets.failed
+		       ? error_no_memory(err)
+		       : trace_writer_add_meta(copy->writer, packets.data, packets.size, err);
+}
+
 static int copy_part(struct copy *copy, size_t part_index, struct error *err)
 {
 	const struct trace_part *part = &copy->parts[part_index];
 	copy->has_seam =
 		part_index > 0 && (part->scope.range.from_ns > copy->end_ns ||
 				   part->session != part[-1].session || part[-1].file->truncated);
-	int r = 0;
-	if (part_index > 0 && part->scope.range.from_ns > copy->end_ns) {
+	int r = join_clocks(copy, part, err);
+	if (r >= 0 && part_index > 0 && part->scope.range.from_ns > copy->end_ns) {
 		struct gap hole = { .reason = GAP_UNRECORDED,
 				    .from_ns = copy->end_ns,
 				    .to_ns = part->scope.range.from_ns - 1 };

@@ -1,5 +1,6 @@
 #include "client/export/trace_parts.h"
 
+#include "client/base/clock_steps.h"
 #include "client/base/scope_search.h"
 #include "client/events/event_counts.h"
 #include "common/base/log.h"
@@ -37,6 +38,7 @@ static int add_part(struct trace_parts *parts, struct trace_file *taken, struct 
 	if (!array_reserve(parts->items, parts->capacity, parts->n_items + 1))
 		return error_no_memory(err);
 
+	clock_steps_warn(trace_file_clock(file), 0);
 	struct trace_part part = { .file = file, .session = session_key(file->header) };
 	/* Events whose types were lost must become gaps now, before they meet another file's types.
 	 */

@@ -1,5 +1,6 @@
 #include "client/reports/layout.h"
 
+#include "client/base/clock_steps.h"
 #include "client/base/sentences.h"
 #include "client/model/names_json.h"
 #include "common/base/clock.h"
@@ -126,6 +127,7 @@ void request_note_nothing(const struct report_request *request, const char *what
 void request_note_damage(const struct report_request *request)
 {
 	const struct trace_file *file = request->file;
+	clock_steps_note(trace_file_clock(file), 0, request->notes);
 	if (file->n_damaged)
 		sentences_add(request->notes, "%s of the file's chunks %s damaged.",
 			      format_count(file->n_damaged).text,

@@ -68,8 +68,8 @@ void folding_add(struct folding *folding, const struct stall_row *row, const cha
 		.victim = keep_text(folding, victim),
 		.is_shared = cause,
 		.rank = index + (is_culprit ? SIZE_MAX / 2 : 0),
-		.first_ns = row->start_ns,
-		.last_ns = stall_row_end_ns(row),
+		.first_ns = place.range.from_ns,
+		.last_ns = place.range.to_ns,
 		.n_units = 1,
 		.member = index,
 	};

@@ -90,6 +90,16 @@ static void put_summary(const struct explanation *why, const struct stall_row *r
 		buffer_printf(out, "; %s threads", format_count(n_threads).text);
 }
 
+/* A row keeps the time at which it began, which a reader of the new clock would misplace. */
+static void put_clock_step(const struct trace_file *file, uint64_t from_ns, struct buffer *out)
+{
+	struct clock_step step;
+	if (!wall_clock_find_step(trace_file_clock(file),
+				  (struct time_range){ from_ns, UINT64_MAX }, &step))
+		return;
+	buffer_printf(out, "; the clock was then set %s", clock_step_size(&step).text);
+}
+
 /* What a stall has in common with the others of one incident; NULL if that is not known. */
 static const char *shared_cause(const struct explanation *why, const struct stall_row *row,
 				const char *culprit)
@@ -187,6 +197,7 @@ static int gather(const struct explanation *why, size_t n_threads, void *userdat
 
 	_cleanup_buffer_ struct buffer summary = { 0 };
 	put_summary(why, &row, n_threads, &summary);
+	put_clock_step(gathering->file, from_ns, &summary);
 	row.summary = buffer_text(&summary);
 	gathering->folding.failed |= summary.failed;
 	folding_add(&gathering->folding, &row, shared_cause(why, &row, stall_row_culprit(&row)),

@@ -19,4 +19,5 @@ common_sources += files(
   'trace_gaps.c',
   'trace_layout.c',
   'trace_writer.c',
+  'wall_clock.c',
 )

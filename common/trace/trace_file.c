@@ -2,10 +2,8 @@
 
 #include <sys/stat.h>
 
-#include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
-#include "common/base/search.h"
 #include "common/base/text.h"
 #include "common/trace/converted_input.h"
 #include "common/trace/trace_gaps.h"
@@ -13,8 +11,6 @@
 
 #define FIRST_READ_BYTES (16 * KIB)
 #define CLOCK_READINGS_MAX (1024 * 1024)
-/* Beyond the jitter of reading two clocks one after the other. */
-#define CLOCK_STEP_NS (10 * NS_PER_MS)
 
 static int read_header(int fd, uint64_t file_bytes, Tracedd__Header **ret, uint64_t *ret_offset,
 		       struct error *err)
@@ -159,11 +155,8 @@ int trace_file_load_meta(struct trace_file *file, struct reader packets, struct 
 
 static bool clock_stepped(const struct trace_file *file)
 {
-	const struct clock_reading *first = &file->clocks[0];
-	const struct clock_reading *last = &file->clocks[file->n_clocks - 1];
-	uint64_t step_ns =
-		(last->realtime_ns - last->boot_ns) - (first->realtime_ns - first->boot_ns);
-	return MIN(step_ns, -step_ns) > CLOCK_STEP_NS;
+	return !clock_readings_agree(file->clocks[0], file->clocks[file->n_clocks - 1],
+				     CLOCK_STEP_MIN_NS);
 }
 
 static int compare_readings(const void *a, const void *b)
@@ -453,27 +446,10 @@ void trace_file_free(struct trace_file *file)
 
 uint64_t trace_file_realtime_ns(const struct trace_file *file, uint64_t ts_ns)
 {
-	if (file->n_clocks == 0)
-		return ts_ns;
-
-	/* The nearest reading. */
-	const struct clock_reading *clocks = file->clocks;
-	size_t n = count_leading(i, file->n_clocks - 1,
-				 clocks[i].boot_ns / 2 + clocks[i + 1].boot_ns / 2 < ts_ns);
-	return clock_minus(ts_ns + clocks[n].realtime_ns, clocks[n].boot_ns);
+	return wall_clock_realtime_ns(trace_file_clock(file), ts_ns);
 }
 
 uint64_t trace_file_boot_ns(const struct trace_file *file, uint64_t realtime_ns)
 {
-	uint64_t boot_ns = realtime_ns, least_ns = UINT64_MAX;
-	for (size_t i = 0; i < file->n_clocks; i++) {
-		const struct clock_reading *reading = &file->clocks[i];
-		uint64_t distance_ns = MAX(reading->realtime_ns, realtime_ns) -
-				       MIN(reading->realtime_ns, realtime_ns);
-		if (distance_ns < least_ns) {
-			least_ns = distance_ns;
-			boot_ns = clock_minus(realtime_ns + reading->boot_ns, reading->realtime_ns);
-		}
-	}
-	return boot_ns;
+	return wall_clock_boot_ns(trace_file_clock(file), realtime_ns);
 }

@@ -11,12 +11,9 @@
 #include "common/ftrace/catalog.h"
 #include "common/trace/task_table.h"
 #include "common/trace/trace_writer.h"
+#include "common/trace/wall_clock.h"
 
 #define TRACE_MACHINES_MAX 256
-
-struct clock_reading {
-	uint64_t boot_ns, realtime_ns;
-};
 
 enum chunk_state {
 	CHUNK_SOUND, /* as far as is known */
@@ -96,6 +93,11 @@ _must_check_ int trace_file_read_plain(const struct trace_file *file, size_t ind
 				       struct chunk_codec *codec, struct buffer *out,
 				       struct error *err);
 
-/* Wall-clock time for a trace time, and back, by the nearest clock snapshot. */
+static inline struct wall_clock trace_file_clock(const struct trace_file *file)
+{
+	return (struct wall_clock){ file->clocks, file->n_clocks };
+}
+
+/* What the wall clock showed at a trace time, and back. */
 uint64_t trace_file_realtime_ns(const struct trace_file *file, uint64_t ts_ns);
 uint64_t trace_file_boot_ns(const struct trace_file *file, uint64_t realtime_ns);

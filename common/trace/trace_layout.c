@@ -55,6 +55,17 @@ void trace_put_clocks(const Tracedd__Clocks *clocks, struct buffer *out)
 	packet_end(out, open);
 }
 
+void trace_put_readings(struct wall_clock clock, uint64_t after_ns, struct buffer *out)
+{
+	for (size_t i = 0; i < clock.n_readings; i++) {
+		Tracedd__Clocks clocks = TRACEDD__CLOCKS__INIT;
+		clocks.boot_ns = clock.readings[i].boot_ns;
+		clocks.realtime_ns = clock.readings[i].realtime_ns;
+		if (clocks.boot_ns > after_ns)
+			trace_put_clocks(&clocks, out);
+	}
+}
+
 bool trace_get_clocks(struct reader snapshot, Tracedd__Clocks *ret)
 {
 	tracedd__clocks__init(ret);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/chunk/chunk.h"
+#include "common/trace/wall_clock.h"
 #include "protos/records.pb-c.h"
 
 #define TRACE_FORMAT_VERSION 1
@@ -59,3 +60,5 @@ struct chunk_codec *trace_writer_codec(struct trace_writer *writer);
 
 /* Appends a framed ClockSnapshot packet, for a META chunk or a COUNTERS chunk. */
 void trace_put_clocks(const Tracedd__Clocks *clocks, struct buffer *out);
+/* The same for each reading that is later than `after_ns`. */
+void trace_put_readings(struct wall_clock clock, uint64_t after_ns, struct buffer *out);

@@ -35,6 +35,12 @@ static void explain_shortfall(struct connection *connection, const struct output
 			connection,
 			"the history is shorter than what was asked: the trace covers only %s",
 			format_time(result->range.to_ns - result->range.from_ns).text);
+	struct clock_step step;
+	if (wall_clock_find_step(clock_watch_clock(&connection->daemon->clock_watch), result->range,
+				 &step))
+		connection_warn(connection,
+				"%s; the trace shows each moment by the clock as it then was",
+				clock_step_describe(&step).text);
 	if (result->has_holes)
 		connection_warn(connection,
 				"the saved traces do not cover all of that time; what is "
@@ -180,17 +186,18 @@ static int handle_stop(struct connection *connection, const Tracedd__Request *re
 	return session_end(session, destination, fd, &connection->waiter, err);
 }
 
-static uint64_t resolve_when(const Tracedd__When *when, struct time_range ring,
-			     uint64_t otherwise_ns)
+static uint64_t resolve_when(const Tracedd__When *when, struct wall_clock clock,
+			     struct time_range ring, uint64_t otherwise_ns)
 {
-	uint64_t now_ns = clock_boot_ns(), real_ns = clock_read_ns(CLOCK_REALTIME);
 	switch (when ? when->kind_case : TRACEDD__WHEN__KIND__NOT_SET) {
 	case TRACEDD__WHEN__KIND_AFTER_START_NS:
 		return ring.from_ns + MIN(when->after_start_ns, ring.to_ns);
 	case TRACEDD__WHEN__KIND_BEFORE_NOW_NS:
 		return clock_minus(ring.to_ns, when->before_now_ns);
 	case TRACEDD__WHEN__KIND_REALTIME_NS:
-		return clock_minus(now_ns, clock_minus(real_ns, when->realtime_ns));
+		return MIN(wall_clock_boot_ns(clock, when->realtime_ns), clock_boot_ns());
+	case TRACEDD__WHEN__KIND_BOOT_NS:
+		return MIN(when->boot_ns, clock_boot_ns());
 	default:
 		return otherwise_ns;
 	}
@@ -210,10 +217,11 @@ static int handle_snapshot(struct connection *connection, const Tracedd__Request
 		return r;
 
 	struct time_range ring = session_catch_up(session);
-	struct time_range range = { .to_ns = resolve_when(asked->to, ring, ring.to_ns) };
+	struct wall_clock clock = clock_watch_clock(&connection->daemon->clock_watch);
+	struct time_range range = { .to_ns = resolve_when(asked->to, clock, ring, ring.to_ns) };
 	range.to_ns = MIN(range.to_ns, ring.to_ns);
-	range.from_ns =
-		resolve_when(asked->from, ring, range.to_ns > ring.from_ns ? ring.from_ns : 0);
+	range.from_ns = resolve_when(asked->from, clock, ring,
+				     range.to_ns > ring.from_ns ? ring.from_ns : 0);
 	connection->asked_from_ns = asked->from ? MAX(range.from_ns, 1) : 0;
 	if (range.to_ns <= session_start_ns(session))
 		return error_say(err, -ERANGE, "that time is before the session started, %s ago",

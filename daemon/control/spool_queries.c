@@ -151,7 +151,9 @@ static void put_saved(struct spool_query *query, const struct spool_file *file)
 	saved.path = path;
 	saved.bytes = file->size_bytes;
 	saved.start_realtime_ns = boot_realtime_ns + header->start_ns;
-	saved.end_realtime_ns = boot_realtime_ns + header->end_ns;
+	saved.end_realtime_ns = header->end_realtime_ns ?: boot_realtime_ns + header->end_ns;
+	saved.start_ns = header->start_ns;
+	saved.end_ns = header->end_ns;
 	saved.reason = header->reason;
 	saved.firings = header->firings;
 	saved.n_firings = header->n_firings;
@@ -159,8 +161,10 @@ static void put_saved(struct spool_query *query, const struct spool_file *file)
 	/* Its header promises more than it has. */
 	_cleanup_(trace_file_freep) struct trace_file *part = NULL;
 	saved.cut_short = text_ends_with(file->id, SPOOL_CUT_SHORT);
-	if (saved.cut_short && trace_file_open_fd(fd, &part, NULL) == 0)
-		saved.end_realtime_ns -= clock_minus(header->end_ns, part->end_ns);
+	if (saved.cut_short && trace_file_open_fd(fd, &part, NULL) == 0) {
+		saved.end_ns = part->end_ns;
+		saved.end_realtime_ns = trace_file_realtime_ns(part, part->end_ns);
+	}
 	wire_put_message(&query->traces, SAVED_LIST_TRACES, &saved.base);
 }
 

@@ -5,6 +5,7 @@
 
 #include "common/base/buffer.h"
 #include "common/base/cpu_set.h"
+#include "daemon/core/clock_watch.h"
 #include "daemon/core/settings.h"
 #include "daemon/core/turns.h"
 #include "daemon/jobs/jobs.h"
@@ -39,6 +40,7 @@ struct daemon {
 	struct cpu_set possible_cpus, online_cpus;
 	uint64_t cpus_checked_ns;
 	uint64_t n_uevents, cpu_incarnations; /* hotplug.c's; the latter is a sum */
+	struct clock_watch clock_watch;
 	struct jobs *jobs;
 	struct job_queue *lookups; /* for short reads, with a key for each thing that can hang */
 	struct closer *closer;

@@ -1,6 +1,7 @@
 daemon_sources += files(
   'apart.c',
   'budget.c',
+  'clock_watch.c',
   'closer.c',
   'container.c',
   'daemon.c',

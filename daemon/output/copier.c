@@ -29,6 +29,20 @@ static int open_in_spool(struct copier *copier, const struct history *history, s
 	return MIN(copier->fd, 0);
 }
 
+/* Also those after the file's end, for a reader who goes by the new clock. A stream is fed its own.
+ */
+static int write_clock_steps(struct copier *copier, struct error *err)
+{
+	const struct output_plan *plan = copier->plan;
+	_cleanup_buffer_ struct buffer packets = { 0 };
+	if (plan->end_offset != UINT64_MAX)
+		trace_put_readings(clock_watch_clock(&plan->clock_watch), plan->header->start_ns,
+				   &packets);
+	return packets.failed
+		       ? error_no_memory(err)
+		       : trace_writer_add_meta(copier->writer, packets.data, packets.size, err);
+}
+
 static int write_opening(struct copier *copier, struct error *err)
 {
 	const struct output_plan *plan = copier->plan;
@@ -36,6 +50,7 @@ static int write_opening(struct copier *copier, struct error *err)
 	if (!copier->catalog)
 		return error_no_memory(err);
 
+	*plan->header->clocks = clock_watch_clocks_at(&plan->clock_watch, plan->header->start_ns);
 	int r = catalog_load(copier->catalog, reader_over(plan->catalog.data, plan->catalog.size),
 			     err);
 	if (r == 0)
@@ -43,6 +58,8 @@ static int write_opening(struct copier *copier, struct error *err)
 	if (r == 0)
 		r = trace_writer_add_meta(copier->writer, plan->catalog.data, plan->catalog.size,
 					  err);
+	if (r == 0)
+		r = write_clock_steps(copier, err);
 	if (r == 0 && plan->gap.reason != GAP_NONE)
 		r = history_write_gap(copier->writer, &plan->gap, err);
 	for (const struct chunk *chunk = plan->extra; r == 0 && chunk; chunk = chunk->next)
@@ -209,7 +226,12 @@ int copier_write(struct copier *copier, const struct output_batch *batch, struct
 	if (!batch->closing_ns)
 		return trace_writer_flush(copier->writer, err);
 
-	Tracedd__Clocks clocks = output_read_clocks();
+	/* A stream has outlived the readings of its plan. */
+	const struct output_plan *plan = copier->plan;
+	Tracedd__Clocks clocks =
+		plan->end_offset == UINT64_MAX
+			? clock_watch_clocks_now()
+			: clock_watch_clocks_at(&plan->clock_watch, batch->closing_ns);
 	Tracedd__Closing closing = TRACEDD__CLOSING__INIT;
 	closing.end_ns = copier->result->range.to_ns = batch->closing_ns;
 	closing.clocks = &clocks;

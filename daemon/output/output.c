@@ -62,17 +62,6 @@ struct output {
 	struct output_result result; /* the job's, until it is done */
 };
 
-Tracedd__Clocks output_read_clocks(void)
-{
-	Tracedd__Clocks clocks = TRACEDD__CLOCKS__INIT;
-	clocks.boot_ns = clock_boot_ns();
-	clocks.realtime_ns = clock_read_ns(CLOCK_REALTIME);
-	clocks.monotonic_ns = clock_monotonic_ns();
-	clocks.monotonic_raw_ns =
-		clock_read_ns(CLOCK_MONOTONIC_RAW) - clock_own_offsets.monotonic_ns;
-	return clocks;
-}
-
 /* Files of these file systems judge a write by the writer's privileges, which would be ours. */
 static bool is_kernel_interface(int fd)
 {

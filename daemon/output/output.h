@@ -15,6 +15,7 @@
 struct output_plan {
 	Tracedd__Header *header; /* the output takes it */
 	struct buffer catalog; /* as packets; the output takes it */
+	struct clock_watch clock_watch;
 
 	struct ring *ring;
 	uint64_t from_offset, end_offset; /* the end is UINT64_MAX for a stream */
@@ -97,6 +98,3 @@ void outputs_finish(struct daemon *daemon);
 
 /* Refuses a descriptor to which the daemon must not write with its own privileges. */
 _must_check_ int output_check_fd(int fd, struct error *err);
-
-/* The clocks, now. */
-Tracedd__Clocks output_read_clocks(void);

@@ -132,11 +132,17 @@ int session_load(struct daemon *daemon, const struct memlog *log, int ring_fd, s
 	if (r == 0)
 		r = load_definition(daemon, (*ret_last)->session, ret, err);
 
+	struct clock_watch clocks = { 0 };
 	while (r == 0) {
+		if ((*ret_last)->n_clock_readings > 0)
+			clock_watch_load(&clocks, (*ret_last)->clock_readings,
+					 (*ret_last)->n_clock_readings);
 		const ProtobufCBinaryData *tasks = &(*ret_last)->tasks;
 		r = task_table_load((*ret)->tasks, reader_over(tasks->data, tasks->len), err);
-		if (r == 0 && offset >= log->end)
+		if (r == 0 && offset >= log->end) {
+			clock_watch_adopt(&daemon->clock_watch, &clocks, (*ret_last)->settled_ns);
 			return load_progress(*ret, *ret_last, ring_fd, err);
+		}
 		if (r == 0)
 			r = read_entry(log, &offset, ret_last, err);
 	}

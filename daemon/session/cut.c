@@ -29,7 +29,7 @@ static Tracedd__Header *make_header(const struct session *session, const struct 
 		host.n_cpus = cpu + 1;
 	host.page_bytes = (uint32_t)sysconf(_SC_PAGESIZE);
 
-	Tracedd__Clocks clocks = output_read_clocks();
+	Tracedd__Clocks clocks = TRACEDD__CLOCKS__INIT; /* the output knows when the file starts */
 	Tracedd__Header header = TRACEDD__HEADER__INIT;
 	if (cut->firings)
 		header = *cut->firings;
@@ -39,6 +39,9 @@ static Tracedd__Header *make_header(const struct session *session, const struct 
 	header.spec = session->spec;
 	header.start_ns = cut->range.from_ns;
 	header.end_ns = cut->range.to_ns == UINT64_MAX ? 0 : cut->range.to_ns;
+	struct wall_clock clock = clock_watch_clock(&session->daemon->clock_watch);
+	if (header.end_ns && wall_clock_find_step(clock, cut->range, &(struct clock_step){ 0 }))
+		header.end_realtime_ns = wall_clock_realtime_ns(clock, header.end_ns);
 	header.reason = (char *)cut->reason;
 	header.narrowed = session->filter.is_narrowed;
 	header.owner_uid = session->owner;
@@ -116,6 +119,7 @@ int session_cut(struct session *session, const struct cut *cut, struct output **
 
 	struct output_plan plan = {
 		.header = make_header(session, cut),
+		.clock_watch = session->daemon->clock_watch,
 		.ring = session->ring,
 		.from_offset = session->ring->log.tail,
 		.end_offset = is_stream ? UINT64_MAX : session->ring->log.end,

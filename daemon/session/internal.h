@@ -78,6 +78,7 @@ struct upkeep {
 };
 
 struct stored_state {
+	uint64_t n_clock_changes; /* of the daemon's watch, when it was last stored */
 	struct memlog log; /* of a named session under systemd; else its fd is -1 */
 	uint64_t checkpoint_bytes; /* 0 asks for a new checkpoint */
 	struct log_limit warnings;

@@ -1,12 +1,14 @@
 /* What `tracectl status` and the metrics learn of the daemon and its sessions. */
+#include "common/base/clock.h"
 #include "common/base/text.h"
 #include "common/base/wire.h"
 #include "daemon/drain/drain.h"
 #include "daemon/session/internal.h"
 
-/* The field number in Status. */
+/* The field numbers in Status. */
 enum {
-	STATUS_SESSIONS = 7
+	STATUS_SESSIONS = 7,
+	STATUS_CLOCK_READINGS = 21,
 };
 
 Tracedd__Totals totals_message(const struct trace_totals *totals, uint64_t duration_ns)
@@ -71,8 +73,12 @@ Tracedd__Status *sessions_status(struct daemon *daemon, const char *name, uid_t 
 	status.memory_used_bytes = budget_used_bytes(daemon->budget);
 	status.memory_budget_bytes = daemon->config->memory_budget_bytes;
 
+	Tracedd__Clocks clocks = clock_watch_clocks_at(&daemon->clock_watch, clock_boot_ns());
+	status.clocks = &clocks;
+
 	_cleanup_buffer_ struct buffer out = { 0 };
 	wire_put_fields(&out, &status.base);
+	clock_watch_store(&daemon->clock_watch, STATUS_CLOCK_READINGS, &out);
 	for (struct session *session = daemon->sessions; session; session = session->next)
 		if (!session->retired && session_is_visible_to(session, user) &&
 		    (!name[0] || text_equal(name, session->name)))

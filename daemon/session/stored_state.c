@@ -6,6 +6,7 @@
 
 /* A new checkpoint replaces the log once the additions outweigh the last one by this much. */
 #define CHECKPOINT_SLACK_BYTES (256 * KIB)
+#define ENTRY_CLOCK_READINGS 20
 
 /* `what` is "ring" or "state". */
 static struct stored_name state_name(const char *what, const uint8_t id[static SESSION_ID_BYTES])
@@ -97,6 +98,10 @@ static int store(struct session *session, struct error *err)
 	if (is_checkpoint)
 		put_definition(session, &entry);
 	put_progress(session, is_checkpoint, &entry);
+	const struct clock_watch *watch = &session->daemon->clock_watch;
+	if (is_checkpoint || session->stored.n_clock_changes != watch->n_changes)
+		clock_watch_store(watch, ENTRY_CLOCK_READINGS, &entry);
+	session->stored.n_clock_changes = watch->n_changes;
 
 	uint64_t offset = log->end;
 	int r = entry.failed ? error_no_memory(err)

@@ -94,6 +94,21 @@ static void name_containers(struct session *session)
 				   clock_minus(session->clock.settled_ns, NAMING_NS));
 }
 
+/* Each step of the wall clock; and all clocks now and then, since a suspend parts them too. */
+static void put_clocks(struct session *session, struct buffer *out)
+{
+	const struct clock_watch *watch = &session->daemon->clock_watch;
+	uint64_t clocked_ns = MAX(session->upkeep.clocked_ns, session->clock.start_ns);
+	size_t size = out->size;
+	trace_put_readings(clock_watch_clock(watch), clocked_ns, out);
+	if (out->size == size && session->state != SESSION_STOPPING &&
+	    watch->seen_ns < clocked_ns + CLOCKS_INTERVAL_NS)
+		return;
+	Tracedd__Clocks clocks = clock_watch_clocks_at(watch, MAX(watch->seen_ns, clocked_ns));
+	trace_put_clocks(&clocks, out);
+	session->upkeep.clocked_ns = clocks.boot_ns;
+}
+
 /* Tasks go before the chunks that mention them, so a file that is cut short has its names. */
 static void feed_stream(struct session *session)
 {
@@ -104,12 +119,7 @@ static void feed_stream(struct session *session)
 	task_tracker_put_mentioned(session->tracker,
 				   (struct time_range){ session->clock.start_ns, UINT64_MAX },
 				   TASK_UNSTREAMED, &batch.meta);
-	if (session->clock.settled_ns >
-	    MAX(session->upkeep.clocked_ns, session->clock.start_ns) + CLOCKS_INTERVAL_NS) {
-		Tracedd__Clocks clocks = output_read_clocks();
-		trace_put_clocks(&clocks, &batch.meta);
-		session->upkeep.clocked_ns = session->clock.settled_ns;
-	}
+	put_clocks(session, &batch.meta);
 	output_feed(session->stream, &batch);
 	buffer_deinit(&batch.meta);
 }

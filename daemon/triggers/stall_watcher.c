@@ -77,8 +77,10 @@ static void take_sign(struct sign_listener *listener, const struct stall_sign *s
 static void give_up(struct stall_watcher *watcher, struct suspicion_batch *batch, const char *why)
 {
 	struct json_object *rows[UNEXPLAINED_ROWS_MAX];
-	size_t n_rows = unexplained_rows(watcher->host->context->tasks, batch->certain,
-					 batch->n_certain, why, rows);
+	const struct source_context *context = watcher->host->context;
+	struct wall_clock clock = clock_watch_clock(&context->daemon->clock_watch);
+	size_t n_rows = unexplained_rows(context->tasks, clock, batch->certain, batch->n_certain,
+					 why, rows);
 	if (n_rows > 0)
 		row_set_number(rows[0], "count",
 			       row_number(rows[0], "count") + batch->n_overflowed);

@@ -14,7 +14,8 @@ static int compare_signs(const void *left, const void *right)
 		       ((const struct stall_sign *)left)->lost_ns);
 }
 
-static void set_origin(struct json_object *row, const struct stall_sign *sign)
+static void set_origin(struct json_object *row, const struct stall_sign *sign,
+		       struct wall_clock clock)
 {
 	struct utsname system = { 0 };
 	sd_id128_t boot = { 0 };
@@ -30,7 +31,7 @@ static void set_origin(struct json_object *row, const struct stall_sign *sign)
 	row_set_text(row, "boot_id", text);
 	row_set_text(row, "kernel", system.release);
 
-	uint64_t real_ns = clock_read_ns(CLOCK_REALTIME) - (clock_boot_ns() - sign->from_ns);
+	uint64_t real_ns = wall_clock_realtime_ns(clock, sign->from_ns);
 	time_t seconds = (time_t)(real_ns / NS_PER_S);
 	struct tm utc;
 	size_t size = strftime(text, sizeof(text), "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &utc));
@@ -39,15 +40,16 @@ static void set_origin(struct json_object *row, const struct stall_sign *sign)
 	row_set_text(row, "start", text);
 }
 
-static struct json_object *make_row(const struct stall_sign *sign, const struct task *task,
-				    const struct cgroup_names *names, const char *why)
+static struct json_object *make_row(const struct stall_sign *sign, struct wall_clock clock,
+				    const struct task *task, const struct cgroup_names *names,
+				    const char *why)
 {
 	static const char *const unknown[] = { "object", "culprit_comm", "culprit_unit", "trace" };
 	struct json_object *row = json_object_new_object();
 	if (!row)
 		return NULL;
 	row_set_number(row, "version", 1);
-	set_origin(row, sign);
+	set_origin(row, sign, clock);
 	row_set_number(row, "start_ns", clock_minus(sign->to_ns, sign->lost_ns));
 	row_set_number(row, "duration_ns", sign->lost_ns);
 	row_set_number(row, "tid", (uint64_t)sign->tid);
@@ -71,8 +73,9 @@ static struct json_object *make_row(const struct stall_sign *sign, const struct 
 	return row;
 }
 
-size_t unexplained_rows(const struct task_table *tasks, struct stall_sign *signs, size_t n_signs,
-			const char *why, struct json_object *rows[static UNEXPLAINED_ROWS_MAX])
+size_t unexplained_rows(const struct task_table *tasks, struct wall_clock clock,
+			struct stall_sign *signs, size_t n_signs, const char *why,
+			struct json_object *rows[static UNEXPLAINED_ROWS_MAX])
 {
 	size_t n_rows = 0;
 	qsort(signs, n_signs, sizeof(*signs), compare_signs);
@@ -88,7 +91,7 @@ size_t unexplained_rows(const struct task_table *tasks, struct stall_sign *signs
 			i++;
 		if (i == UNEXPLAINED_ROWS_MAX)
 			i--;
-		else if (i == n_rows && (rows[i] = make_row(sign, task, &names, why)))
+		else if (i == n_rows && (rows[i] = make_row(sign, clock, task, &names, why)))
 			n_rows++;
 		else if (i == n_rows)
 			continue;

@@ -81,6 +81,7 @@ class Trace:
         self.lines, self.pages, self.last_ns = [], {}, start_ns
         self.running = {}
         realtime_ns = realtime_ns or REALTIME_NS + start_ns - START_NS
+        self.booted_ns = realtime_ns - start_ns
         header = message(
             (4, message((1, host), (2, kernel), (4, "x86_64"), (5, f"boot of {host}"), (6, 4))),
             (5, message((1, start_ns), (2, realtime_ns), (3, start_ns), (4, start_ns))),
@@ -104,6 +105,13 @@ class Trace:
 
     def span(self, tid, start, end, name, provider):
         self._say("span", tid, self.start_ns + start, self.start_ns + end, name, provider)
+
+    def set_clock(self, ts, by_ns):
+        """Steps the wall clock."""
+        ts += self.start_ns
+        self._say("clock", ts - 1, self.booted_ns + ts - 1)
+        self.booted_ns += by_ns
+        self._say("clock", ts, self.booted_ns + ts)
 
     def event(self, ts, cpu, tid, name, *values, lost=0):
         """`lost` events were overwritten before this one."""

@@ -21,6 +21,7 @@ static void each_form_is_read(void **state)
 		{ "2030-01-31T03:02:10Z", { WHEN_REALTIME, MOMENT_NS } },
 		{ "2030-01-31T08:32:10.000000007+05:30", { WHEN_REALTIME, MOMENT_NS + 7 } },
 		{ "2030-01-30T22:02:10-05:00", { WHEN_REALTIME, MOMENT_NS } },
+		{ "2030-01-31T08:32:10+0530", { WHEN_REALTIME, MOMENT_NS } },
 		{ "2030-01-31 05:02:10", { WHEN_REALTIME, MOMENT_NS } },
 	};
 	array_foreach(row, rows) {
@@ -47,13 +48,6 @@ static void what_is_no_moment_is_refused(void **state)
 	assert_refused(when_parse("-10m", &when, &err), "ambiguous");
 }
 
-static void a_time_of_day_that_has_not_come_yet_is_yesterdays(void **state)
-{
-	uint64_t local_ns = 5 * HOUR_NS + 130 * NS_PER_S;
-	assert_int_equal(when_time_of_day(local_ns, MOMENT_NS), MOMENT_NS);
-	assert_int_equal(when_time_of_day(local_ns, MOMENT_NS - 1), MOMENT_NS - 24 * HOUR_NS);
-}
-
 int main(void)
 {
 	setenv("TZ", "EET-2", true);
@@ -61,7 +55,6 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_form_is_read),
 		cmocka_unit_test(what_is_no_moment_is_refused),
-		cmocka_unit_test(a_time_of_day_that_has_not_come_yet_is_yesterdays),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -143,6 +143,14 @@ static void do_span(struct maker *maker, const struct argument *a)
 	span_writer_add(&maker->spans, &span, (struct span_lives){ 0 });
 }
 
+/* BOOT_NS REALTIME_NS */
+static void do_clock(struct maker *maker, const struct argument *a)
+{
+	struct clock_reading reading = { a[0].number, a[1].number };
+	trace_put_readings((struct wall_clock){ &reading, 1 }, 0, &maker->meta);
+	write_meta(maker);
+}
+
 static bool put_if_changed(struct task *task, void *userdata)
 {
 	struct maker *maker = userdata;
@@ -178,7 +186,7 @@ static const struct {
 } verbs[] = {
 	{ "open", do_open },   { "format", do_format }, { "catalog", do_catalog },
 	{ "task", do_task },   { "page", do_page },	{ "span", do_span },
-	{ "tasks", do_tasks }, { "close", do_close },
+	{ "tasks", do_tasks }, { "clock", do_clock },	{ "close", do_close },
 };
 
 /* Decodes in place. */
