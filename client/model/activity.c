@@ -1,6 +1,5 @@
 #include "client/model/query.h"
 
-#include "client/model/fact_stream.h"
 #include "common/base/clock.h"
 
 struct questions {
@@ -93,22 +92,4 @@ int activities_measure(struct model *model, struct activity *activities, size_t 
 		.finish = finish,
 	};
 	return schedule_scan(model, hull, &observer, err);
-}
-
-int wakeups_visit(struct model *model, struct time_range range,
-		  int (*visit)(const struct wakeup *wakeup, void *userdata), void *userdata,
-		  struct error *err)
-{
-	_cleanup_(fact_stream_freep) struct fact_stream *stream =
-		fact_stream_new(model, FACT_BIT(FACT_WAKE));
-	int r = stream ? fact_stream_start(stream, range, err) : error_no_memory(err);
-	for (const struct fact *fact; r >= 0 && (r = fact_stream_next(stream, &fact, err)) > 0;) {
-		struct wakeup wakeup = { fact->ts_ns,
-					 threads_find(&model->threads, fact->wake.tid, fact->ts_ns),
-					 threads_find(&model->threads, fact->tid, fact->ts_ns),
-					 fact->cpu, fact->context };
-		r = wakeup.woken && wakeup.current ? visit(&wakeup, userdata)
-						   : error_no_memory(err);
-	}
-	return r;
 }

@@ -3,7 +3,7 @@
  *
  *   the states of all threads and CPUs     schedule_scan()
  *   the states of a few threads, summed    activities_measure()
- *   who woke whom                          wakeups_visit(), or the `waker` of a block
+ *   who woke whom                          the `waker` of a block
  *   calls, interrupts, requests, reclaim   pairs_scan()
  *   stacks                                 stack_totals_load() summed, evidence_load() one by one
  *   counters                               evidence_load(), resident_memory_scan()
@@ -124,18 +124,6 @@ _must_check_ int activities_measure(struct model *model, struct activity *activi
 				    struct error *err);
 
 uint64_t activity_known_ns(const struct activity *activity);
-
-struct wakeup {
-	uint64_t ts_ns;
-	const struct thread *woken, *current; /* `current` is the waker only in CONTEXT_TASK */
-	uint32_t cpu;
-	enum context context;
-};
-
-/* In time order. A negative result of `visit` ends the walk and is returned. */
-_must_check_ int wakeups_visit(struct model *model, struct time_range range,
-			       int (*visit)(const struct wakeup *wakeup, void *userdata),
-			       void *userdata, struct error *err);
 
 /* Beginnings that wait for their end. Further ones are ignored. */
 #define PAIRS_OPEN_MAX 262144

@@ -55,11 +55,6 @@ def hogged(**options):
     return machine
 
 
-def test_wake_ups_come_in_time_order_with_their_wakers(tmp_path):
-    assert run(TOOLS / "dump_model", hogged().save(tmp_path / "t"), "wakeups", 1).stdout == (
-        f"wakeup 100 {START_NS + 10 * MS} 0\nwakeup 102 {START_NS + 120 * MS} 101\n")
-
-
 def test_sched_by_thread_unit_and_range(tmp_path, tracectl):
     trace = hogged().save(tmp_path / "t")
     assert {name: (row["run_ns"] / MS, row["cut_run_ns"] / MS, row["wait_ns"] / MS, row["switches"])

@@ -1,12 +1,10 @@
 /*
  * dump_model FILE SLICE_EVENTS THREADS: prints each interval and pair, in no particular order.
- * With 0 events a slice, time is cut at every chunk, so nearly everything is stitched. With the
- * word "wakeups" for SLICE_EVENTS, it prints those instead.
+ * With 0 events a slice, time is cut at every chunk, so nearly everything is stitched.
  */
 #include <inttypes.h>
 
 #include "client/model/query.h"
-#include "common/base/text.h"
 
 static bool print_interval(void *userdata, void *worker, const struct interval *interval)
 {
@@ -20,13 +18,6 @@ static bool print_pair(void *userdata, void *worker, const struct pair *pair)
 {
 	return printf("pair %d %" PRIu64 " %" PRIu64 "\n", pair->thread->tid,
 		      pair->queued_ns ?: pair->begin.ts_ns, pair->end.ts_ns) > 0;
-}
-
-static int print_wakeup(const struct wakeup *wakeup, void *userdata)
-{
-	printf("wakeup %d %" PRIu64 " %d\n", wakeup->woken->tid, wakeup->ts_ns,
-	       wakeup->current->tid);
-	return 0;
 }
 
 static bool finish(void *userdata, void *worker)
@@ -43,9 +34,6 @@ static int dump(char **argv, struct error *err)
 		r = model_new(file, (unsigned)strtoul(argv[3], NULL, 10), &model, err);
 	if (r < 0)
 		return r;
-
-	if (text_equal(argv[2], "wakeups"))
-		return wakeups_visit(model, model_whole_range(model), print_wakeup, NULL, err);
 
 	model->slice_events = strtoull(argv[2], NULL, 10);
 	struct interval_observer intervals = { .see = print_interval, .finish = finish };
