@@ -109,7 +109,8 @@ int quantity_parse_time(const char *text, uint64_t *ret_ns, struct error *err)
 		if (r == -ERANGE || total_ns > QUANTITY_MAX)
 			return error_say(err, -ERANGE, "the time '%s' is too long", text);
 		if (r < 0)
-			return error_say(err, r, "'%s' is not a time; write 50ms, 1.5s or 5min",
+			return error_say(err, r,
+					 "'%s' is not a time; write 50ms, 1.5s, 5min, 2h or 7d",
 					 text);
 	} while (*at);
 	*ret_ns = total_ns;

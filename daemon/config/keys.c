@@ -17,6 +17,7 @@ enum key_kind {
 	KEY_SIZE,
 	KEY_TIME,
 	KEY_COUNT,
+	KEY_PERCENT,
 	KEY_BOOL,
 	KEY_ON_SAVE,
 	KEY_DENY_EVENTS,
@@ -47,7 +48,7 @@ static const struct daemon_key daemon_keys[] = {
 	{ "StallLogSize", KEY_SIZE, AT(stall_log_bytes), 64 * MIB, 64 * KIB },
 	{ "StallLogTime", KEY_TIME, AT(stall_log_ns), 90 * NS_PER_S * 86400, 3600 * NS_PER_S },
 	{ "StallLogMin", KEY_TIME, AT(stall_log_min_ns), 500 * NS_PER_MS, 100 * NS_PER_MS },
-	{ "StallCpuPercent", KEY_COUNT, AT(stall_cpu_percent), 2 },
+	{ "StallCpuPercent", KEY_PERCENT, AT(stall_cpu_percent), 2 },
 	{ "UsageLog", KEY_BOOL, AT(usage_log), false },
 	{ "UsageLogEvery", KEY_TIME, AT(usage_log_every_ns), 60 * NS_PER_S, 2 * NS_PER_S },
 	{ "IoUring", KEY_BOOL, AT(use_io_uring), true },
@@ -193,6 +194,15 @@ static int set_daemon_key(struct config *config, const struct daemon_key *row, c
 		return add_denied_events(config, value, err);
 	if (row->kind == KEY_BOOL)
 		return option_parse_bool(value, member, err);
+
+	/* As in systemd's CPUQuota=. */
+	char number[24];
+	size_t length = strspn(value, "0123456789");
+	if (row->kind == KEY_PERCENT && length > 0 && length < sizeof(number) &&
+	    text_equal(value + length + strspn(value + length, " "), "%")) {
+		text_copy(number, length + 1, value);
+		value = number;
+	}
 
 	bool is_size = row->kind == KEY_SIZE;
 	bool is_time = row->kind == KEY_TIME;

@@ -132,11 +132,14 @@ static void daemon_keys_replace_the_defaults(void **state)
 
 	const char *text =
 		"[Daemon]\nMemoryBudget=2G\nMaxSessions=3\nMaxSessions=\nIoUring=OFF\n"
+		"StallCpuPercent=5%\nStallLogTime=1d 12h\n"
 		"OnSave=up@.service\nDenyEvents=net, raw_syscalls/*\nDenyEvents=signal\n";
 	assert_ok(config_parse_daemon(config, "d.conf", text, strlen(text), &err));
 	assert_int_equal(config->memory_budget_bytes, 2 * GIB);
 	assert_int_equal(config->max_sessions, 32);
 	assert_false(config->use_io_uring);
+	assert_int_equal(config->stall_cpu_percent, 5);
+	assert_int_equal(config->stall_log_ns, NS_PER_S * 36 * 3600);
 	assert_string_equal(config->on_save, "up@.service");
 	assert_int_equal(config->n_deny_events, 3);
 	assert_string_equal(config->deny_events[1], "raw_syscalls/*");
@@ -147,6 +150,9 @@ static void daemon_keys_replace_the_defaults(void **state)
 		{ "[Daemon]\nMaxSessions=0", "d.conf:2: MaxSessions=: 0 is too little" },
 		{ "[Daemon]\nMaxRate=1,000", "d.conf:2: MaxRate=: '1,000' is not a whole number" },
 		{ "[Daemon]\nDenyEvents=\"a\" \"b\"", "'\"a\"' is not a pattern of events" },
+		{ "[Daemon]\nStallCpuPercent=0.5%", "'0.5%' is not a whole number" },
+		{ "[Daemon]\nStallLogTime=4w",
+		  "'4w' is not a time; write 50ms, 1.5s, 5min, 2h or 7d" },
 		{ "[Daemon]\nRing=1M", "d.conf:2: Ring= belongs in a file in sessions.d" },
 	};
 	array_foreach(row, bad)
