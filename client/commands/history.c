@@ -10,12 +10,15 @@
 
 /* On each side of the question, to see what its threads usually do. */
 #define CONTEXT_NS (60 * NS_PER_S)
+/* For this long, a question that names no time is also about the time before the reboot. */
+#define RECENT_NS (3600 * NS_PER_S)
 
 void history_deinit(struct history *history)
 {
 	free(history->call.options);
 	host_clock_deinit(&history->host);
 	buffer_deinit(&history->reach);
+	buffer_deinit(&history->earlier_id);
 }
 
 /* The moment as RFC 3339; but from an end of the trace if the clock has been set, and may repeat.
@@ -123,6 +126,37 @@ static const Tracedd__Saved *choose_saved(const struct history *history,
 	return best;
 }
 
+/* The last trace of the session's previous run; of those that end together, the longest. */
+static const Tracedd__Saved *choose_earlier(const struct history *history,
+					    const Tracedd__SavedList *list,
+					    const Tracedd__SessionStatus *session)
+{
+	uint64_t now_ns = history->host.frame.end_ns;
+	struct time_range wanted = history->wanted;
+	uint64_t run_ns = session->totals ? session->totals->duration_ns : UINT64_MAX;
+	if (!wanted.from_ns) {
+		wanted.from_ns = clock_minus(now_ns, RECENT_NS);
+		run_ns = MAX(run_ns, history->host.now.boot_ns);
+	}
+
+	const Tracedd__Saved *best = NULL;
+	struct time_range best_has = { 0 };
+	for (size_t i = 0; i < list->n_traces; i++) {
+		const Tracedd__Saved *saved = list->traces[i];
+		struct time_range has = place_saved(history, saved);
+		if (!text_equal(saved->session, session->name) ||
+		    has.from_ns >= clock_minus(now_ns, run_ns) ||
+		    !time_range_touches(wanted, has.from_ns, has.to_ns))
+			continue;
+		if (has.to_ns > best_has.to_ns + NS_PER_S ||
+		    (has.to_ns + NS_PER_S > best_has.to_ns && has.from_ns < best_has.from_ns)) {
+			best = saved;
+			best_has = has;
+		}
+	}
+	return best;
+}
+
 static int take_snapshot(const struct history *history, const Tracedd__SessionStatus *session,
 			 uint64_t now_ns, struct error *err)
 {
@@ -196,6 +230,11 @@ static int find_trace(struct history *history, const Tracedd__Status *status,
 		time_range_touches(wanted, clock_minus(now_ns, session->history_ns), now_ns);
 	bool needs_joining = session && n_saved > 1 && wanted.from_ns &&
 			     !invocation_option(&history->call, "at");
+	const Tracedd__Saved *earlier = is_in_ring ? choose_earlier(history, list, session) : NULL;
+	if (earlier)
+		buffer_put_text(&history->earlier_id, earlier->id);
+	if (history->wants_earlier)
+		return daemon_open_saved(&history->call, buffer_text(&history->earlier_id), err);
 	if (is_in_ring || needs_joining) {
 		int fd = take_snapshot(history, session, now_ns, err);
 		if (fd != -ERANGE)

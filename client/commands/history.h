@@ -14,6 +14,10 @@ struct history {
 	struct time_range wanted; /* of the host's moments */
 	int64_t shift_ns; /* from the likeliest meaning of those times to the wanted one */
 	struct buffer reach; /* how far back the ring and the spool go */
+
+	/* If not empty: this trace has some of that time, from before the session began. */
+	struct buffer earlier_id;
+	bool wants_earlier; /* set it to open that trace in place of the ring */
 };
 
 void history_deinit(struct history *history);

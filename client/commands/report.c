@@ -9,6 +9,7 @@
 #include "client/reports/reports.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
+#include "common/base/quantity.h"
 #include "common/base/text.h"
 
 #define TEXT_ROWS_DEFAULT 25
@@ -249,6 +250,44 @@ static int answers_write(struct answers *answers, const struct invocation *call,
 	return command_print(&out, err);
 }
 
+/*
+ * A ring begins anew at a reboot, and what led to that is the likelier question. So `why` asks the
+ * trace from before too, and the longer stall is the answer. Returns whether that was the earlier.
+ */
+static bool prefer_earlier(struct report_request request, const struct invocation *call,
+			   const struct history *ring, struct answer *answer)
+{
+	_cleanup_(history_deinit) struct history history = { .shift_ns = ring->shift_ns,
+							     .wants_earlier = true };
+	_cleanup_(trace_file_freep) struct trace_file *file = NULL;
+	struct answer earlier = { 0 };
+	struct error err;
+	request.call = &history.call;
+	if (history_open(&history, call, &file, &err) < 0 ||
+	    analyse_machine(request, NULL, file, &earlier, &err) < 0)
+		return false;
+
+	const char *id = buffer_text(&history.earlier_id);
+	bool is_worse = earlier.stall_ns > answer->stall_ns;
+	if (is_worse)
+		log_info("Reading the saved trace %s, from before the session began.", id);
+	if (is_worse && answer->stall_ns)
+		log_info(
+			"The ring has a shorter stall, of %s, which --from %s shows.",
+			format_time(answer->stall_ns).text,
+			format_rfc3339(trace_file_realtime_ns(file, file->end_ns) + NS_PER_S).text);
+	else if (!is_worse && earlier.stall_ns)
+		log_info("The saved trace %s has a shorter stall, from before the session began.",
+			 id);
+
+	struct answer *lesser = is_worse ? answer : &earlier;
+	buffer_deinit(&lesser->out);
+	buffer_deinit(&lesser->page);
+	if (is_worse)
+		*answer = earlier;
+	return is_worse;
+}
+
 /* `name` is a file or a saved trace's id, or NULL to look in the daemon's history. */
 static int analyse(const struct invocation *call, const struct report_kind *kind, const char *name,
 		   struct error *err)
@@ -276,6 +315,14 @@ static int analyse(const struct invocation *call, const struct report_kind *kind
 	_cleanup_(answers_deinit) struct answers answers = { 0 };
 	if (r >= 0)
 		r = analyse_machines(&request, kind, file, &answers, err);
+	bool asks_earlier = history.earlier_id.size && (r >= 0 || r == -ENOENT);
+	if (asks_earlier && kind)
+		log_info("The saved trace %s has the time before the session began.",
+			 buffer_text(&history.earlier_id));
+	else if (asks_earlier && prefer_earlier(request, call, &history, answers.items)) {
+		answers.n_items = 1;
+		r = 0;
+	}
 	if (r < 0)
 		return r;
 	bool has_machines = file->n_machines > 1 && !invocation_option(call, "machine");
