@@ -242,7 +242,6 @@ static int start(struct daemon *daemon, int private_fd, struct error *err)
 	if (proc_shows_host_pids() && !proc_shows_host_cgroups())
 		log_warning("tracedd runs in a cgroup namespace, so units, containers and pods may "
 			    "be misnamed; start it with --host-cgroups");
-	lock_memory(daemon);
 	sessions_adopt(daemon);
 	tracefs_reclaim(daemon->tracefs);
 	if (!use_defaults)
@@ -251,6 +250,7 @@ static int start(struct daemon *daemon, int private_fd, struct error *err)
 		outbox_notify(-1,
 			      "STATUS=Degraded: the configuration is not valid, and is ignored.");
 
+	lock_memory(daemon);
 	log_info("tracedd " TRACEDD_VERSION " is ready, and drains with %s",
 		 drain_method(daemon->drain));
 	outbox_notify(-1, "READY=1");

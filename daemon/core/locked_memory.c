@@ -7,29 +7,55 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-/* With the program itself, whose name is empty. */
+/* What saves a trace. So does the program itself, whose name is empty. */
 static const char *const saving_libraries[] = {
 	"/libc.so", "/libzstd.so", "/libprotobuf-c.so", "/libdeflate.so", "/libjson-c.so",
 };
+/* Its code is large, and of the pages that a save needs, the start has used most. */
+#define LOOP_LIBRARY "/libsystemd.so"
 
-static int lock_code(struct dl_phdr_info *object, size_t size, void *userdata)
+static bool is_for_saving(const struct dl_phdr_info *object)
 {
 	bool is_needed = !object->dlpi_name[0];
 	array_foreach(name, saving_libraries)
 		is_needed |= strstr(object->dlpi_name, *name) != NULL;
-	for (size_t i = 0; is_needed && i < object->dlpi_phnum; i++) {
-		const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-		if (segment->p_type == PT_LOAD && segment->p_flags & PF_X)
-			/* NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives a number. */
-			mlock((void *)(object->dlpi_addr + segment->p_vaddr), segment->p_filesz);
-	}
+	return is_needed;
+}
+
+static void *page_of(const struct dl_phdr_info *object, size_t i)
+{
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives a number. */
+	return (void *)((object->dlpi_addr + object->dlpi_phdr[i].p_vaddr) &
+			-(uintptr_t)getpagesize());
+}
+
+/* The other libraries have done most of their work by now. A page that is used again comes back. */
+static int drop_spent_code(struct dl_phdr_info *object, size_t size, void *userdata)
+{
+	if (is_for_saving(object) || strstr(object->dlpi_name, LOOP_LIBRARY) ||
+	    object->dlpi_name[0] != '/')
+		return 0;
+	for (size_t i = 0; i < object->dlpi_phnum; i++)
+		if (object->dlpi_phdr[i].p_type == PT_LOAD &&
+		    !(object->dlpi_phdr[i].p_flags & PF_W))
+			madvise(page_of(object, i), object->dlpi_phdr[i].p_filesz, MADV_DONTNEED);
+	return 0;
+}
+
+static int lock_code(struct dl_phdr_info *object, size_t size, void *userdata)
+{
+	for (size_t i = 0; i < object->dlpi_phnum; i++)
+		if (object->dlpi_phdr[i].p_type == PT_LOAD && object->dlpi_phdr[i].p_flags & PF_X &&
+		    is_for_saving(object))
+			mlock(page_of(object, i), object->dlpi_phdr[i].p_filesz);
 	return 0;
 }
 
 int memory_lock(struct error *err)
 {
-	/* Under a limit, later allocations would fail. With one of 0, only the capability will do.
-	 */
+	dl_iterate_phdr(drop_spent_code, NULL);
+
+	/* Under a limit, later allocations would fail. Under 0, only the capability will do. */
 	struct rlimit limit = { 0 };
 	getrlimit(RLIMIT_MEMLOCK, &limit);
 	if (limit.rlim_cur != RLIM_INFINITY)
@@ -43,8 +69,7 @@ int memory_lock(struct error *err)
 	return 0;
 }
 
-/* The kernel refuses to drop pages that are locked. There is one arena, and it ends at the break.
- */
+/* The kernel will not drop locked pages. There is one arena, and it ends at the break. */
 void memory_trim(bool is_locked)
 {
 	char *start = (char *)sbrk(0) - mallinfo2().arena;

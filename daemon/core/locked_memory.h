@@ -8,7 +8,7 @@
 
 /*
  * From now on, a page stays in memory once it has been touched. The code that saves a trace is read
- * in at once, since it may not run until then.
+ * in at once, since it may not run until then. Call it when the start's work is done.
  */
 _must_check_ int memory_lock(struct error *err);
 
