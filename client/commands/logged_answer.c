@@ -39,11 +39,16 @@ static int see_row(const struct stall_row *row, void *userdata, struct error *er
 
 static void tell(const struct stall_row *row, struct history *history, struct sentences *to)
 {
-	sentences_add(to, "%s stalled for %s%s at %s (%s, %s): %s.",
-		      stall_row_victim(row) ?: "A thread", row->is_ongoing ? "at least " : "",
-		      format_time(row->duration_ns).text, format_moment(row->start_ns).text,
-		      row->mechanism, row->confidence ?: "possible",
-		      row->summary ?: "no more is known");
+	if (row->is_kill)
+		sentences_add(to, "At %s, %s was %s.", format_moment(row->start_ns).text,
+			      stall_row_victim(row) ?: "a thread", row->summary ?: "killed");
+	else
+		sentences_add(to, "%s stalled for %s%s at %s (%s, %s): %s.",
+			      stall_row_victim(row) ?: "A thread",
+			      row->is_ongoing ? "at least " : "",
+			      format_time(row->duration_ns).text, format_moment(row->start_ns).text,
+			      row->mechanism, row->confidence ?: "possible",
+			      row->summary ?: "no more is known");
 	sentences_add(to, "This is the row of the stall log, because no trace has that time: %s.",
 		      buffer_text(&history->reach));
 	if (row->trace)

@@ -2,6 +2,7 @@
 
 #include "client/base/scope_search.h"
 #include "client/explain/advice.h"
+#include "client/explain/oom_kills.h"
 #include "client/explain/samples.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
@@ -195,6 +196,24 @@ int explanation_conclude(struct explanation *why, struct error *err)
 	return 0;
 }
 
+static int tell_kill(const struct oom_kill *kill, void *userdata)
+{
+	struct explanation *why = userdata;
+	if (why->n_kills++ >= KILLS_TOLD_MAX)
+		return 0;
+	_cleanup_buffer_ struct buffer how = { 0 };
+	oom_kill_describe(kill,
+			  !kill->culprit ? ""
+			  : kill->culprit == kill->victim
+				  ? "it"
+				  : thread_describe(kill->culprit, kill->ts_ns).text,
+			  &how);
+	sentences_add(&why->headline, "At %s, %s was %s.",
+		      format_wall(why->chain.request->file, kill->ts_ns).text,
+		      thread_describe(kill->victim, kill->ts_ns).text, buffer_text(&how));
+	return 0;
+}
+
 int explanation_make(struct explanation *why, const struct report_request *request,
 		     struct error *err)
 {
@@ -204,5 +223,7 @@ int explanation_make(struct explanation *why, const struct report_request *reque
 		tell_no_stall(why, request);
 	else if (r >= 0 && (r = explanation_conclude(why, err)) >= 0)
 		r = show_links(why, err);
+	if (r >= 0)
+		r = oom_kills_visit(&why->timeline, &request->scope, tell_kill, why, err);
 	return r >= 0 && why->timeline.failed ? error_no_memory(err) : r;
 }

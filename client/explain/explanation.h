@@ -5,6 +5,7 @@
 #include "client/explain/stall.h"
 
 #define RIVALS_MAX 3
+#define KILLS_TOLD_MAX 3
 
 /* A link of the chain, as it is shown. Stacks are "leaf\ncaller\n...". */
 struct shown_link {
@@ -26,7 +27,8 @@ struct explanation {
 	size_t n_links;
 	struct activity rivals[RIVALS_MAX]; /* those who held a CPU */
 	size_t n_rivals;
-	struct sentences headline; /* the verdict, or why there is none */
+	size_t n_kills; /* for lack of memory, near the stall */
+	struct sentences headline; /* the verdict, or why there is none; and the first kills */
 	struct sentences story; /* from link to link */
 };
 

@@ -19,6 +19,7 @@ client_sources += files(
   'known_functions.c',
   'limits.c',
   'mechanism.c',
+  'oom_kills.c',
   'routine.c',
   'samples.c',
   'stall.c',

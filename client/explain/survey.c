@@ -69,12 +69,14 @@ static bool cover(const struct explanation *why, struct entry *rest, const struc
 
 int survey_stalls(const struct report_request *request, uint64_t min_ns,
 		  int (*visit)(const struct explanation *why, size_t n_threads, void *userdata),
-		  void *userdata, struct error *err)
+		  oom_kill_visitor *visit_kill, void *userdata, struct error *err)
 {
 	_cleanup_(timeline_deinit) struct timeline timeline = { 0 };
 	_cleanup_(entries_deinit) struct entries entries = { 0 };
 	int r = timeline_load(&timeline, request->model, request->scope.range,
 			      min_ns ?: STALL_MIN_NS, err);
+	if (r >= 0)
+		r = oom_kills_visit(&timeline, &request->scope, visit_kill, userdata, err);
 	if (r < 0)
 		return r;
 	stall_search(&timeline, &request->scope, keep, &entries);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/explain/explanation.h"
+#include "client/explain/oom_kills.h"
 
 /* In one survey. Past that, the slightest are visited with only what their own steps say. */
 #define SURVEY_EXPLAINED_MAX 512
@@ -15,8 +16,10 @@
  * `why` has its stall, findings, verdict, confidence, summary and advice, but no links to show. It
  * lasts for the call. A negative result of `visit` ends the survey and is returned. Without a
  * symbolizer in the request, no binary is opened and functions of programs have no names.
+ *
+ * The kills for lack of memory come before all stalls, and go to `visit_kill`.
  */
 _must_check_ int survey_stalls(const struct report_request *request, uint64_t min_ns,
 			       int (*visit)(const struct explanation *why, size_t n_threads,
 					    void *userdata),
-			       void *userdata, struct error *err);
+			       oom_kill_visitor *visit_kill, void *userdata, struct error *err);

@@ -75,9 +75,10 @@ static void put_text(struct listing *listing, const struct stall_row *row)
 
 	struct moment_text start = format_moment(row->start_ns);
 	const char *what = row->summary ?: row->object ?: "-";
-	put_cells(listing, &(struct cells){ listing->has_dates ? start.text : start.text + 11,
-					    format_time(row->duration_ns).text, row->host,
-					    stall_row_victim(row), row->mechanism, what });
+	put_cells(listing,
+		  &(struct cells){ listing->has_dates ? start.text : start.text + 11,
+				   row->is_kill ? "-" : format_time(row->duration_ns).text,
+				   row->host, stall_row_victim(row), row->mechanism, what });
 	if (row->count > 1 && !strstr(what, " like it"))
 		buffer_printf(out, "; %s like it", format_count(row->count).text);
 	buffer_put_text(out, row->is_ongoing ? "; not over by then\n" : "\n");

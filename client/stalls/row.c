@@ -105,6 +105,8 @@ void stall_row_put_members(const struct stall_row *row, struct json *json)
 		json_uint(json, "total_ns", row->total_ns);
 	if (row->is_ongoing)
 		json_bool(json, "ongoing", true);
+	if (row->is_kill)
+		json_bool(json, "killed", true);
 }
 
 void stall_row_put_json(const struct stall_row *row, struct buffer *out)

@@ -25,6 +25,7 @@ struct stall_row {
 	uint64_t total_ns; /* of all `count` stalls; 0 if it is not stated */
 	int32_t tid, pid, container_pid; /* 0 if unknown */
 	bool is_ongoing;
+	bool is_kill; /* for lack of memory; it has no length */
 };
 
 /* The members that are texts, in the order in which they are written. */

@@ -81,6 +81,6 @@ bool row_filter_has(const struct row_filter *filter, const struct stall_row *row
 					 stall_row_names(row) };
 	bool is_match = scope_has_subject(scope, &subject) || has_other_victim(scope, subject, row);
 	offer(filter->search, &subject, is_match);
-	return is_match && row->duration_ns >= filter->min_ns &&
+	return is_match && (row->is_kill || row->duration_ns >= filter->min_ns) &&
 	       time_range_touches(scope->range, row->start_ns, stall_row_end_ns(row));
 }

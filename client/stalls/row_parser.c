@@ -70,6 +70,7 @@ static int take_members(const json_object *object, struct stall_row *ret)
 		.pid = (int32_t)get_number(object, "pid", INT32_MAX),
 		.container_pid = (int32_t)get_number(object, "container_pid", INT32_MAX),
 		.is_ongoing = json_object_get_boolean(json_object_object_get(object, "ongoing")),
+		.is_kill = json_object_get_boolean(json_object_object_get(object, "killed")),
 	};
 	take_texts(object, ret);
 	return !text_is_empty(ret->id) && ret->mechanism ? 1 : -EBADMSG;

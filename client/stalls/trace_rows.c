@@ -143,29 +143,27 @@ static uint64_t hash_boot(const Tracedd__Host *host)
 	       text_hash(host->boot_id, strlen(host->boot_id));
 }
 
-static int gather(const struct explanation *why, size_t n_threads, void *userdata)
-{
-	struct gathering *gathering = userdata;
-	const struct trace_rows_request *request = gathering->request;
-	if (why->stall.is_doubtful &&
-	    (request->is_for_daemon || !scope_narrows_tasks(&request->scope)))
-		return 0;
+/* What a row borrows. */
+struct row_texts {
+	char id[80];
+	struct cgroup_names_storage victim, culprit;
+};
 
+static struct stall_row begin_row(const struct gathering *gathering, const struct thread *victim,
+				  struct time_range range, struct row_texts *texts)
+{
 	const Tracedd__Host *host = gathering->file->header->host;
-	const struct thread *victim = why->stall.thread, *culprit = why->verdict->culprit;
-	uint64_t from_ns = find_start_ns(why), last_ns = why->stall.range.to_ns - 1;
-	struct cgroup_names_storage storage[2];
-	struct cgroup_names names = task_names_at(victim->task, last_ns, &storage[0]);
-	char id[64];
-	snprintf(id, sizeof(id), "%016" PRIx64 "-%d-%" PRIu64, hash_boot(host), victim->tid,
-		 from_ns / NS_PER_MS);
-	struct stall_row row = {
-		.id = id,
+	uint64_t last_ns = range.to_ns - 1;
+	struct cgroup_names names = task_names_at(victim->task, last_ns, &texts->victim);
+	snprintf(texts->id, sizeof(texts->id), "%016" PRIx64 "-%d-%" PRIu64, hash_boot(host),
+		 victim->tid, range.from_ns / NS_PER_MS);
+	return (struct stall_row){
+		.id = texts->id,
 		.host = or_null(host->hostname),
 		.boot_id = or_null(host->boot_id),
 		.kernel = or_null(host->kernel_release),
-		.start_ns = trace_file_realtime_ns(gathering->file, from_ns),
-		.duration_ns = last_ns + 1 - from_ns,
+		.start_ns = trace_file_realtime_ns(gathering->file, range.from_ns),
+		.duration_ns = range_ns(range),
 		.count = 1,
 		.tid = victim->tid,
 		.pid = thread_pid(victim),
@@ -180,20 +178,39 @@ static int gather(const struct explanation *why, size_t n_threads, void *userdat
 		.image = names.image,
 		.runtime = names.runtime,
 		.container_pid = names.container ? thread_container_pid(victim) : 0,
-		.mechanism = mechanisms[why->verdict->mechanism].name,
-		.confidence = confidence_names[why->confidence],
-		.object = or_null(why->verdict->object),
-		.trace = request->trace_id,
-		.is_ongoing = is_ongoing(why),
+		.trace = gathering->request->trace_id,
 	};
-	if (culprit) {
-		row.culprit_comm = thread_name(culprit, why->verdict->culprit_ns);
-		names = task_names_at(culprit->task, why->verdict->culprit_ns, &storage[1]);
-		row.culprit_unit = names.unit;
-		row.culprit_container = names.container;
-		row.culprit_pod = names.pod;
-		row.culprit_namespace = names.namespace;
-	}
+}
+
+static void name_culprit(struct stall_row *row, const struct thread *culprit, uint64_t ts_ns,
+			 struct row_texts *texts)
+{
+	if (!culprit)
+		return;
+	struct cgroup_names names = task_names_at(culprit->task, ts_ns, &texts->culprit);
+	row->culprit_comm = thread_name(culprit, ts_ns);
+	row->culprit_unit = names.unit;
+	row->culprit_container = names.container;
+	row->culprit_pod = names.pod;
+	row->culprit_namespace = names.namespace;
+}
+
+static int gather(const struct explanation *why, size_t n_threads, void *userdata)
+{
+	struct gathering *gathering = userdata;
+	const struct trace_rows_request *request = gathering->request;
+	if (why->stall.is_doubtful &&
+	    (request->is_for_daemon || !scope_narrows_tasks(&request->scope)))
+		return 0;
+
+	struct time_range range = { find_start_ns(why), why->stall.range.to_ns };
+	struct row_texts texts;
+	struct stall_row row = begin_row(gathering, why->stall.thread, range, &texts);
+	row.mechanism = mechanisms[why->verdict->mechanism].name;
+	row.confidence = confidence_names[why->confidence];
+	row.object = or_null(why->verdict->object);
+	row.is_ongoing = is_ongoing(why);
+	name_culprit(&row, why->verdict->culprit, why->verdict->culprit_ns, &texts);
 
 	_cleanup_buffer_ struct buffer summary = { 0 };
 	put_summary(why, &row, n_threads, &summary);
@@ -201,7 +218,30 @@ static int gather(const struct explanation *why, size_t n_threads, void *userdat
 	row.summary = buffer_text(&summary);
 	gathering->folding.failed |= summary.failed;
 	folding_add(&gathering->folding, &row, shared_cause(why, &row, stall_row_culprit(&row)),
-		    (struct stall_place){ victim->tid, { from_ns, last_ns + 1 } });
+		    (struct stall_place){ row.tid, range });
+	return 0;
+}
+
+static int gather_kill(const struct oom_kill *kill, void *userdata)
+{
+	struct gathering *gathering = userdata;
+	struct time_range moment = { kill->ts_ns, kill->ts_ns + 1 };
+	struct row_texts texts;
+	struct stall_row row = begin_row(gathering, kill->victim, moment, &texts);
+	strcat(texts.id, "-killed");
+	row.is_kill = true;
+	row.duration_ns = 0;
+	row.mechanism = mechanisms[MECHANISM_RECLAIM].name;
+	row.confidence = confidence_names[kill->confidence];
+	row.object = or_null(kill->place);
+	name_culprit(&row, kill->culprit, kill->ts_ns, &texts);
+
+	char label[LABEL_BYTES];
+	_cleanup_buffer_ struct buffer summary = { 0 };
+	oom_kill_describe(kill, culprit_name(&row, label), &summary);
+	row.summary = buffer_text(&summary);
+	gathering->folding.failed |= summary.failed;
+	folding_add(&gathering->folding, &row, "killed", (struct stall_place){ row.tid, moment });
 	return 0;
 }
 
@@ -238,7 +278,8 @@ int trace_rows_visit(struct trace_file *file, const struct trace_rows_request *r
 		/* Few rows name a function, so a binary that is missing is not worth a warning. */
 		log_hide_below(invocation_option(request->call, "symbols") ? LOG_INFO : LOG_ERR);
 		if (r >= 0)
-			r = survey_stalls(&survey, request->min_ns, gather, &gathering, err);
+			r = survey_stalls(&survey, request->min_ns, gather, gather_kill, &gathering,
+					  err);
 		log_hide_below(LOG_INFO);
 		again = trace_file_apply_damage(file);
 		if (r >= 0 && !again && !request->is_for_daemon)

@@ -66,9 +66,34 @@ struct task_struct___io {
 	struct task_io_accounting ioac;
 };
 
+struct cgroup___nested {
+	int level;
+};
+
+struct mem_cgroup {
+	struct cgroup_subsys_state css;
+};
+
+struct signal_struct {
+	short oom_score_adj;
+};
+
+struct task_struct___scored {
+	struct signal_struct *signal;
+};
+
+struct oom_control {
+	struct mem_cgroup *memcg;
+	unsigned long totalpages;
+	struct task_struct *chosen;
+	long chosen_points;
+};
+
 #pragma clang attribute pop
 
 __u64 n_lost, n_skipped, n_disk_requests_skipped;
+/* The OOM killer's arguments, and the thread that has them. It runs under a global lock. */
+__u64 oom_control, oom_thread;
 
 struct cpu_state {
 	__u64 spent_ns[RAW_INCIDENT_KINDS];
@@ -227,14 +252,52 @@ int on_signal(__u64 *arguments)
 	return (__u32)arguments[4] == SIGNAL_DELIVERED ? report_task(RAW_STOPPED, tid, signal) : 0;
 }
 
+SEC("fentry/out_of_memory")
+int on_out_of_memory(__u64 *arguments)
+{
+	oom_control = arguments[0];
+	oom_thread = bpf_get_current_pid_tgid();
+	return 0;
+}
+
+/* A score is the process's pages, plus its adjustment in thousandths of the limit. */
+static __always_inline void describe_shortage(struct oom_control *control,
+					      struct raw_incident *incident)
+{
+	struct task_struct *chosen = BPF_CORE_READ(control, chosen);
+	struct cgroup___nested *limited = (void *)BPF_CORE_READ(control, memcg, css.cgroup);
+	incident->limit_pages = BPF_CORE_READ(control, totalpages);
+	incident->limit_depth = limited ? BPF_CORE_READ(limited, level) : 0;
+
+	__s64 points = BPF_CORE_READ(control, chosen_points);
+	__s64 pages = points -
+		      BPF_CORE_READ((struct task_struct___scored *)chosen, signal, oom_score_adj) *
+			      (__s64)(incident->limit_pages / 1000);
+	if (BPF_CORE_READ(chosen, tgid) == incident->tid && points && pages > 0 &&
+	    pages <= 2 * incident->limit_pages)
+		incident->victim_pages = pages;
+}
+
 /* Older kernels pass the victim's id, and newer ones the task. */
 SEC("raw_tp/mark_victim")
 int on_oom_kill(__u64 *arguments)
 {
 	__u64 victim = arguments[0];
-	return report_task(
-		RAW_OOM_KILL,
-		victim < PID_LIMIT ? victim : BPF_CORE_READ((struct task_struct *)victim, pid), 0);
+	struct oom_control *control =
+		oom_thread == bpf_get_current_pid_tgid() ? (void *)oom_control : NULL;
+	/* Then it kills nobody, but hastens a thread that is dying already. */
+	if (control && !BPF_CORE_READ(control, chosen))
+		return 0;
+
+	struct raw_incident *incident = begin(RAW_OOM_KILL);
+	if (!incident)
+		return 0;
+	incident->tid =
+		victim < PID_LIMIT ? victim : BPF_CORE_READ((struct task_struct *)victim, pid);
+	incident->actor_tid = (__s32)bpf_get_current_pid_tgid();
+	if (control)
+		describe_shortage(control, incident);
+	return submit(incident);
 }
 
 static __always_inline int report_cgroup(enum raw_incident_kind kind, const char *path)

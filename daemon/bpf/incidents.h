@@ -32,6 +32,7 @@ struct raw_incident {
 	__u32 kind, cpu;
 	__s32 tid, actor_tid;
 	__u32 signal, backlog;
+	__u64 limit_pages, victim_pages, limit_depth;
 	struct socket_ends ends;
 	char path[INCIDENT_PATH_BYTES]; /* left out, but for a freeze or a thaw */
 };

@@ -16,6 +16,7 @@ enum sign_grade {
 	SIGN_DOUBTFUL, /* healthy threads do this too, now and then */
 	SIGN_FIRM, /* it cannot be idleness, but may be the thread's habit */
 	SIGN_CERTAIN, /* one wait that is a stall by its nature and its length */
+	SIGN_KILLED, /* for lack of memory; the daemon makes these itself */
 };
 
 /* Time that a thread may have lost: all of a stall, or a piece of one. */

@@ -8,8 +8,9 @@
 
 /* In percent of the budget. The rest is for writing the rows. */
 static const unsigned shares[EXPLAIN_ACCOUNTS] = {
-	[ACCOUNT_STALLS] = 60,
+	[ACCOUNT_STALLS] = 55,
 	[ACCOUNT_DOUBTS] = 20,
+	[ACCOUNT_KILLS] = 5,
 	[ACCOUNT_MEMBERS] = 10,
 };
 
@@ -27,17 +28,22 @@ bool explain_budget_allows(const struct explain_budget *budget, enum sign_grade 
 		return false;
 	if (is_member)
 		return has_credit(budget, ACCOUNT_MEMBERS, now_ns, 0);
-	if (grade == SIGN_CERTAIN)
+	if (grade == SIGN_KILLED && has_credit(budget, ACCOUNT_KILLS, now_ns, 0))
+		return true;
+	if (grade >= SIGN_CERTAIN)
 		return has_credit(budget, ACCOUNT_STALLS, now_ns, 0);
 	return has_credit(budget, ACCOUNT_DOUBTS, now_ns, grade == SIGN_FIRM ? 0 : SAVED_UP_NS / 2);
 }
 
 void explain_budget_charge(struct explain_budget *budget, const struct explain_run *run)
 {
-	bool is_stall = run->grade == SIGN_CERTAIN ||
+	bool is_stall = run->grade >= SIGN_CERTAIN ||
 			(run->has_found &&
 			 has_credit(budget, ACCOUNT_STALLS, run->ended_ns, SAVED_UP_NS / 2));
+	bool is_reserve =
+		run->grade == SIGN_KILLED && !has_credit(budget, ACCOUNT_STALLS, run->began_ns, 0);
 	enum explain_account account = run->is_member ? ACCOUNT_MEMBERS
+				       : is_reserve   ? ACCOUNT_KILLS
 				       : is_stall     ? ACCOUNT_STALLS
 						      : ACCOUNT_DOUBTS;
 	uint64_t earning_ns = run->cpu_ns * 100 * 100 / (MAX(budget->percent, 1) * shares[account]);

@@ -10,6 +10,7 @@
 enum explain_account {
 	ACCOUNT_STALLS, /* certain suspicions, and others that proved right */
 	ACCOUNT_DOUBTS,
+	ACCOUNT_KILLS, /* when the stalls that led up to an OOM kill have used up theirs */
 	ACCOUNT_MEMBERS, /* sessions of users other than root, who must not use up the rest */
 	EXPLAIN_ACCOUNTS,
 };

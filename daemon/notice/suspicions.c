@@ -28,13 +28,13 @@ static void raise_suspicion(struct suspicion_batch *batch, enum sign_grade grade
 
 static void keep_certain(struct suspicion_batch *batch, const struct stall_sign *sign)
 {
-	raise_suspicion(batch, SIGN_CERTAIN, sign->from_ns, sign->to_ns);
+	raise_suspicion(batch, sign->grade, sign->from_ns, sign->to_ns);
 	batch->first_certain_ns = batch->first_certain_ns ?: sign->to_ns;
 	for (size_t i = batch->n_certain; i-- > 0;) {
 		struct stall_sign *kept = &batch->certain[i];
 		if (kept->tid != sign->tid)
 			continue;
-		if (!kept->goes_on || sign->from_ns > kept->to_ns)
+		if (!kept->goes_on || sign->grade == SIGN_KILLED || sign->from_ns > kept->to_ns)
 			break;
 		uint64_t from_ns = MIN(kept->from_ns, sign->from_ns);
 		*kept = *sign;
@@ -71,7 +71,8 @@ static bool is_dismissed(struct suspect *suspect, int class, uint64_t now_ns)
 
 void suspicions_add(struct suspicions *suspicions, const struct stall_sign *sign)
 {
-	if (sign->grade == SIGN_CERTAIN && sign->lost_ns >= suspicions->min_ns) {
+	if (sign->grade == SIGN_KILLED ||
+	    (sign->grade == SIGN_CERTAIN && sign->lost_ns >= suspicions->min_ns)) {
 		keep_certain(&suspicions->batch, sign);
 		return;
 	}

@@ -95,6 +95,8 @@ static int write_history(struct session *session, struct error *err)
 		.handler = ending_on_written,
 		.userdata = session,
 		.is_redone = session->retired,
+		/* Nobody is there to stop it again. */
+		.retry_until_ns = session->retired ? clock_boot_ns() + SAVE_RETRY_NS : 0,
 	};
 	if (session->ending.destination == TO_SPOOL_IN_HASTE) {
 		ring_evict(session->ring, HASTY_SAVE_MAX_BYTES, UINT64_MAX);

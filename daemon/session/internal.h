@@ -13,6 +13,8 @@
 
 #define SOURCES_MAX 12
 #define SESSION_NOTES_MAX 64
+/* From the end of a trace. A write that merely hangs is waited for without end. */
+#define SAVE_RETRY_NS (600 * NS_PER_S)
 #define SAVES_PENDING_MAX 8
 
 enum session_kind {

@@ -10,8 +10,6 @@
 #include "common/base/wire.h"
 #include "daemon/session/internal.h"
 
-/* From the end of a trace. A write that merely hangs is waited for without end. */
-#define RETRY_FOR_NS (600 * NS_PER_S)
 #define START_AGAIN_NS (2 * NS_PER_S)
 #define LATE_NS (10 * NS_PER_S)
 
@@ -189,7 +187,7 @@ static bool start_save(struct session *session, struct due_save *save)
 		.handler = on_saved,
 		.userdata = session,
 		.spool_id = stored->id,
-		.retry_until_ns = stored->to_ns + RETRY_FOR_NS,
+		.retry_until_ns = stored->to_ns + SAVE_RETRY_NS,
 		.is_redone = true,
 		.may_exist = save->may_exist,
 	};

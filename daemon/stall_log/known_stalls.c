@@ -18,7 +18,8 @@ struct known_stall *known_stalls_find(struct known_stalls *known, struct row_sta
 {
 	for (size_t i = 0; i < MIN(known->n_added, KNOWN_STALLS_MAX); i++) {
 		const struct row_stall *other = &known->items[i].stall;
-		if (other->tid == stall.tid && other->range.from_ns < stall.range.to_ns &&
+		if (other->tid == stall.tid && other->is_kill == stall.is_kill &&
+		    other->range.from_ns < stall.range.to_ns &&
 		    stall.range.from_ns < other->range.to_ns)
 			return &known->items[i];
 	}

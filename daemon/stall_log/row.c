@@ -22,8 +22,8 @@ struct json_object *row_parse(const char *line, size_t size)
 	json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
 	_cleanup_row_ struct json_object *row = json_tokener_parse_ex(tokener, line, (int)size);
 	bool is_row = *row_text(row, "id") && *row_text(row, "mechanism") &&
-		      row_number(row, "duration_ns") && row_number(row, "start_ns") &&
-		      row_count_listed(row) <= LISTED_MAX;
+		      (row_number(row, "duration_ns") || row_flag(row, "killed")) &&
+		      row_number(row, "start_ns") && row_count_listed(row) <= LISTED_MAX;
 	return is_row ? take_ptr(row) : NULL;
 }
 
@@ -122,7 +122,8 @@ struct row_stall row_listed(struct json_object *row, size_t index)
 	     i++)
 		numbers[i] = number_of(json_object_array_get_idx(item, i));
 	return (struct row_stall){ (int32_t)numbers[0],
-				   { numbers[1], MAX(numbers[1], numbers[2]) } };
+				   { numbers[1], MAX(numbers[1], numbers[2]) },
+				   row_flag(row, "killed") };
 }
 
 void row_list(struct json_object *row, struct row_stall stall)
@@ -142,8 +143,11 @@ void row_list(struct json_object *row, struct row_stall stall)
 struct row_stall row_lead(struct json_object *row)
 {
 	uint64_t from_ns = row_number(row, "start_ns");
+	bool is_kill = row_flag(row, "killed");
 	return (struct row_stall){ (int32_t)row_number(row, "tid"),
-				   { from_ns, from_ns + row_number(row, "duration_ns") } };
+				   { from_ns,
+				     from_ns + (is_kill ? 1 : row_number(row, "duration_ns")) },
+				   is_kill };
 }
 
 void row_drop_working_keys(struct json_object *row)

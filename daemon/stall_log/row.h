@@ -36,6 +36,7 @@ const char *row_owner(struct json_object *row, char ret[static CGROUP_LABEL_BYTE
 struct row_stall {
 	int32_t tid;
 	struct time_range range;
+	bool is_kill; /* a moment, which is no part of a stall around it */
 };
 size_t row_count_listed(struct json_object *row);
 struct row_stall row_listed(struct json_object *row, size_t index);

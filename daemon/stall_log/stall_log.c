@@ -128,8 +128,11 @@ static bool send_to_journal(struct json_object *row)
 		fields[n++] = reader_string(&rest);
 	char label[CGROUP_LABEL_BYTES];
 	const char *owner = row_owner(row, label);
-	return log_structured(LOG_NOTICE, fields, "%s %s for %s (%s): %s",
-			      *owner ? owner : row_text(row, "comm"),
+	const char *victim = *owner ? owner : row_text(row, "comm");
+	if (row_flag(row, "killed"))
+		return log_structured(LOG_NOTICE, fields, "%s was %s", victim,
+				      row_text(row, "summary"));
+	return log_structured(LOG_NOTICE, fields, "%s %s for %s (%s): %s", victim,
 			      row_flag(row, "ongoing") ? "has been stalled" : "stalled",
 			      format_time(row_number(row, "duration_ns")).text,
 			      row_text(row, "mechanism"), row_text(row, "summary"));

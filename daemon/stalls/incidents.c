@@ -43,6 +43,7 @@ static const struct program {
 	{ PROGRAM(on_retransmit), "TCP retransmits" },
 	{ PROGRAM(on_connection_request), "listen overflows" },
 	{ PROGRAM(on_signal), "stop signals" },
+	{ PROGRAM(on_out_of_memory), "the limits behind OOM kills" },
 	{ PROGRAM(on_oom_kill), "OOM kills" },
 	{ PROGRAM(on_block_request), "who reads and writes the disks" },
 	{ PROGRAM(on_dirty_folio), "who dirties the page cache" },
@@ -72,6 +73,9 @@ static int take_incident(void *userdata, void *bytes, size_t size)
 	incident.actor_tid = raw.actor_tid;
 	incident.signal = raw.signal;
 	incident.backlog = raw.backlog;
+	incident.limit_bytes = raw.limit_pages * (uint64_t)sysconf(_SC_PAGESIZE);
+	incident.victim_bytes = raw.victim_pages * (uint64_t)sysconf(_SC_PAGESIZE);
+	incident.limit_depth = (uint32_t)raw.limit_depth;
 	incident.local = local.text;
 	incident.peer = peer.text;
 	incident.cgroup = raw.path;

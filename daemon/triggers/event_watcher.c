@@ -46,6 +46,8 @@ static void on_sample(struct event_watcher *watcher, struct reader sample)
 	firing.pid = pid;
 	firing.tid = tid;
 	event_record_describe(watcher->format, record, size, &firing);
+	/* Our helpers are the OOM killer's first choice, and must not hide its next. */
+	firing.kind = watch_is_ours(watcher->host, firing.tid, firing.ts_ns);
 	watcher->host->fire(watcher->host, &firing);
 }
 

@@ -6,14 +6,20 @@
 
 #define HELD_MAX_NS (15 * NS_PER_S)
 
-/* Takes the row. A stall that caused no trace may yet lie in another's. */
-static void finish(struct stall_rows *rows, struct json_object *row, const char *why_not)
+/* A stall that caused no trace may yet lie in another's. */
+static bool find_trace(const struct stall_rows *rows, struct json_object *row)
 {
 	struct time_range stall = row_lead(row).range;
 	array_foreach(trace, rows->traces)
 		if (trace->range.from_ns <= stall.from_ns && stall.to_ns <= trace->range.to_ns)
 			row_set_text(row, "trace", trace->id);
-	if (!*row_text(row, "trace"))
+	return *row_text(row, "trace");
+}
+
+/* Takes the row. */
+static void finish(struct stall_rows *rows, struct json_object *row, const char *why_not)
+{
+	if (!find_trace(rows, row))
 		row_set_text(row, "not_saved", why_not);
 	if (rows->is_logged)
 		stall_log_add(rows->host->context->daemon, row);
@@ -36,15 +42,18 @@ static enum verdict fire(struct stall_rows *rows, struct json_object *row)
 		 row_text(row, "summary"));
 	char label[CGROUP_LABEL_BYTES];
 	const char *owner = row_owner(row, label);
-	firing.kind =
-		text_hash(mechanism, strlen(mechanism)) * 31 + text_hash(owner, strlen(owner));
+	firing.kind = text_hash(mechanism, strlen(mechanism)) * 31 +
+		      text_hash(owner, strlen(owner)) + lead.is_kill;
 	return rows->host->fire(rows->host, &firing);
 }
 
 void stall_rows_add(struct stall_rows *rows, struct json_object *row)
 {
 	char why_not[96];
-	if (row_number(row, "duration_ns") < rows->rule->threshold_ns) {
+	/* A kill fires only if its own rule has saved no trace, as within the cooldown of another.
+	 */
+	if (row_flag(row, "killed") ? find_trace(rows, row)
+				    : row_number(row, "duration_ns") < rows->rule->threshold_ns) {
 		snprintf(why_not, sizeof(why_not), "it was shorter than the rule's %s",
 			 format_time(rows->rule->threshold_ns).text);
 		finish(rows, row, why_not);

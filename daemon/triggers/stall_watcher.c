@@ -25,6 +25,7 @@
 #define CERTAIN_PATIENCE_NS (35 * NS_PER_S)
 #define PATIENCE_NS (50 * NS_PER_S)
 #define TURN_MAX_NS (30 * NS_PER_S)
+#define OOM_RULE "event:oom/mark_victim"
 
 enum phase {
 	PHASE_IDLE,
@@ -56,22 +57,31 @@ static bool has_row(const struct stall_watcher *watcher, struct json_object *row
 	       cgroup_scope_covers(scope, row_text(row, "cgroup"));
 }
 
-/* Writing to a slow disk must not give rise to more writing. Our children do some of it. */
-static bool is_ours(const struct stall_watcher *watcher, int32_t pid, uint64_t ts_ns)
-{
-	const struct task *task = task_table_find(watcher->host->context->tasks, pid, ts_ns);
-	return pid == getpid() || (task && task->ppid == getpid());
-}
-
 static void take_sign(struct sign_listener *listener, const struct stall_sign *sign)
 {
 	struct stall_watcher *watcher = container_of(listener, struct stall_watcher, listener);
 	const struct source_context *context = watcher->host->context;
-	if (is_ours(watcher, sign->pid, sign->to_ns) ||
+	/* Writing to a slow disk must not give rise to more writing. */
+	if (watch_is_ours(watcher->host, sign->pid, sign->to_ns) ||
 	    !task_filter_has(context->filter, sign->tid))
 		return;
 	if (watch_scope_has_thread(watcher->host, watcher->rule, sign->tid, sign->to_ns))
 		suspicions_add(&watcher->suspicions, sign);
+}
+
+/* A process can fill a host so fast that nothing stalls, and the kill still deserves its row. */
+static void stall_watcher_fired(void *state, const struct firing *firing)
+{
+	struct stall_watcher *watcher = state;
+	if (!text_after(firing->rule, OOM_RULE))
+		return;
+	const struct task *task =
+		task_table_find(watcher->host->context->tasks, firing->tid, firing->ts_ns);
+	take_sign(&watcher->listener, &(struct stall_sign){ .from_ns = firing->ts_ns,
+							    .to_ns = firing->ts_ns,
+							    .tid = firing->tid,
+							    .pid = task ? task->pid : firing->tid,
+							    .grade = SIGN_KILLED });
 }
 
 static void give_up(struct stall_watcher *watcher, struct suspicion_batch *batch, const char *why)
@@ -163,7 +173,8 @@ static void take_row(struct stall_watcher *watcher, const char *line, size_t siz
 	_cleanup_row_ struct json_object *row = row_parse(line, size);
 	if (!row || !has_row(watcher, row))
 		return;
-	if (is_ours(watcher, (int32_t)row_number(row, "pid"), row_lead(row).range.to_ns) &&
+	if (watch_is_ours(watcher->host, (int32_t)row_number(row, "pid"),
+			  row_lead(row).range.to_ns) &&
 	    !row_number(row, "other_units"))
 		return;
 	watcher->run.has_found = true;
@@ -269,6 +280,7 @@ static void stall_watcher_free(void *state)
 const struct watcher_type stall_watcher = {
 	.start = stall_watcher_start,
 	.poll = stall_watcher_poll,
+	.fired = stall_watcher_fired,
 	.saved = stall_watcher_saved,
 	.finish = stall_watcher_finish,
 	.count = stall_watcher_count,

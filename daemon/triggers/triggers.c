@@ -81,6 +81,12 @@ static void triggers_poll(void *state)
 			triggers->watchers[i].type->poll(triggers->watchers[i].state);
 }
 
+bool watch_is_ours(const struct watch_host *host, int32_t pid, uint64_t ts_ns)
+{
+	const struct task *task = task_table_find(host->context->tasks, pid, ts_ns);
+	return pid == getpid() || (task && task->ppid == getpid());
+}
+
 bool watch_scope_has_thread(const struct watch_host *host, const struct rule *rule, int32_t tid,
 			    uint64_t ts_ns)
 {

@@ -63,11 +63,17 @@ static struct json_object *make_row(const struct stall_sign *sign, struct wall_c
 		row_set_text(row, *key, NULL);
 
 	char text[384];
-	row_set_text(row, "mechanism", "unknown");
-	row_set_text(row, "confidence", "possible");
+	bool is_kill = sign->grade == SIGN_KILLED;
+	row_set_text(row, "mechanism", is_kill ? "reclaim" : "unknown");
+	row_set_text(row, "confidence", is_kill ? "certain" : "possible");
 	snprintf(text, sizeof(text), "%s; not explained, because %s",
-		 sign->kind == SIGN_CPU_WAIT ? "it could run, and did not" : "it was blocked", why);
+		 is_kill		       ? "killed for lack of memory"
+		 : sign->kind == SIGN_CPU_WAIT ? "it could run, and did not"
+					       : "it was blocked",
+		 why);
 	row_set_text(row, "summary", text);
+	if (is_kill)
+		json_object_object_add(row, "killed", json_object_new_boolean(true));
 	if (sign->goes_on)
 		json_object_object_add(row, "ongoing", json_object_new_boolean(true));
 	return row;
@@ -87,7 +93,8 @@ size_t unexplained_rows(const struct task_table *tasks, struct wall_clock clock,
 		const char *owner = cgroup_names_owner(&names, labels[0]) ?: "";
 
 		size_t i = 0;
-		while (i < n_rows && !text_equal(row_owner(rows[i], labels[1]), owner))
+		while (i < n_rows && (!text_equal(row_owner(rows[i], labels[1]), owner) ||
+				      row_flag(rows[i], "killed") != (sign->grade == SIGN_KILLED)))
 			i++;
 		if (i == UNEXPLAINED_ROWS_MAX)
 			i--;
@@ -96,7 +103,8 @@ size_t unexplained_rows(const struct task_table *tasks, struct wall_clock clock,
 		else if (i == n_rows)
 			continue;
 		row_set_number(rows[i], "count", row_number(rows[i], "count") + 1);
-		struct time_range range = { clock_minus(sign->to_ns, sign->lost_ns), sign->to_ns };
+		struct time_range range = { clock_minus(sign->to_ns, sign->lost_ns),
+					    sign->to_ns + !sign->lost_ns };
 		row_list(rows[i], (struct row_stall){ sign->tid, range });
 	}
 	return n_rows;

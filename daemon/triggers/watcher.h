@@ -40,6 +40,9 @@ struct watcher_type {
 extern const struct watcher_type event_watcher, pressure_watcher, span_watcher, stall_watcher,
 	unit_watcher, wait_watcher;
 
+/* Whether that process is the daemon, or a child of it. */
+bool watch_is_ours(const struct watch_host *host, int32_t pid, uint64_t ts_ns);
+
 /* Whether the thread was within the rule's scope at that time, by the session's task table. */
 bool watch_scope_has_thread(const struct watch_host *host, const struct rule *rule, int32_t tid,
 			    uint64_t ts_ns);

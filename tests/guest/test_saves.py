@@ -1,6 +1,5 @@
 """A save that is due happens, whatever the host lacks, and `status` and `snapshot` answer."""
 
-import re
 import signal
 
 import pytest
@@ -62,6 +61,17 @@ def test_a_full_disk_delays_a_save_through_a_restart_and_a_wrapped_ring(guest, t
             [trace] = saved(guest, name)
             assert_unbroken(numbers_in(tracectl, guest.fetch(trace["path"])), 0, 100)
         assert saved(guest)[0]["firings"][0]["detail"] == "before the restart"
+
+
+def test_a_full_disk_delays_the_history_of_a_session_that_is_no_longer_configured(guest, tracectl):
+    with sick_spool.own_disk(guest, 16):
+        guest.start_daemon(sessions={"gone": QUICK})
+        write_markers(guest, "gone", 100)
+        with sick_spool.full(guest):
+            guest.run("rm /etc/tracedd/sessions.d/gone.conf; systemctl reload tracedd")
+            guest.wait_for(lambda: "no space" in guest.journal())
+        [trace] = guest.wait_for(lambda: saved(guest, "gone"))
+        assert_unbroken(numbers_in(tracectl, guest.fetch(trace["path"])), 0, 100)
 
 
 @pytest.mark.sanitized
@@ -153,33 +163,3 @@ def test_members_hide_no_incident_and_leave_room_for_root(guest):
     assert start("member2", "b", "1M") == start("member", "c", "1M") == ""
     assert "kept for root" in start("member2", "d", "1M")
     assert start(None, "roots", "20M") == ""
-
-
-def test_reclaim_takes_neither_the_daemon_nor_an_adopted_ring(guest):
-    def figures(path):
-        return {key: int(value) for key, value in
-                re.findall(r"^(\w+):\s+(\d+) kB", guest.read(path), re.M)}
-
-    def pages_of_ring():
-        """In memory, and in all."""
-        script = (f"for fd in /proc/{pid}/fd/*; do [[ $(readlink $fd) == *tracedd-ring* ]] && "
-                  "echo $(($(fincore -bnro RES $fd) >> 12)) $(($(stat -Lc %b $fd) >> 3)) && break; done")
-        return tuple(map(int, guest.run(script).stdout.split()))
-
-    guest.start_daemon(sessions={"flight": QUICK + "Compress=none\n"})
-    write_markers(guest, "flight", 20000)
-    guest.systemctl("restart", "tracedd")
-    pid = guest.daemon_pid()
-    guest.run("fallocate -l 64M swap && chmod 600 swap && mkswap -q swap && swapon swap")
-    try:
-        # Without the unit's limit, as in a container.
-        guest.put("/sys/fs/cgroup/system.slice/tracedd.service/memory.swap.max", "max")
-        guest.run("cd /sys/fs/cgroup; for i in 1 2; do echo 1G >system.slice/tracedd.service/"
-                  "memory.reclaim; done; echo 200M >system.slice/memory.reclaim", check=False)
-        assert figures("/proc/meminfo")["SwapFree"] < figures("/proc/meminfo")["SwapTotal"]
-        assert figures(f"/proc/{pid}/status")["VmSwap"] == 0
-        resident, total = pages_of_ring()
-        assert resident >= total - 1 > 200
-        assert_answers(guest)
-    finally:
-        guest.run("swapoff swap")

@@ -35,7 +35,7 @@ static void an_endless_storm_stays_within_the_budget(void **state)
 	struct explain_budget budget = { .percent = 2 };
 	uint64_t seed = 1, used_ns = 0, hour_ns = 3600 * NS_PER_S;
 	for (uint64_t now_ns = NS_PER_S; now_ns < hour_ns; now_ns += MS(700)) {
-		struct explain_run run = { random_next(&seed) % 3, random_next(&seed) % 2,
+		struct explain_run run = { random_next(&seed) % 4, random_next(&seed) % 2,
 					   random_next(&seed) % 2, now_ns,
 					   now_ns + MS(600),	   MS(600) };
 		if (!explain_budget_allows(&budget, run.grade, run.is_member, now_ns))
@@ -44,6 +44,18 @@ static void an_endless_storm_stays_within_the_budget(void **state)
 		used_ns += run.cpu_ns;
 	}
 	assert_in_range(used_ns, hour_ns / 100, hour_ns / 50);
+}
+
+static void a_kill_is_explained_after_stalls_have_spent_the_budget(void **state)
+{
+	struct explain_budget budget = { .percent = 2 };
+	explain_budget_charge(&budget, &(struct explain_run){ SIGN_CERTAIN, .began_ns = MS(1000),
+							      MS(11000), MS(10000) });
+	assert_false(explain_budget_allows(&budget, SIGN_CERTAIN, false, MS(40000)));
+	assert_true(explain_budget_allows(&budget, SIGN_KILLED, false, MS(40000)));
+	explain_budget_charge(&budget, &(struct explain_run){ SIGN_KILLED, .began_ns = MS(40000),
+							      MS(41000), MS(1000) });
+	assert_false(explain_budget_allows(&budget, SIGN_KILLED, false, MS(70000)));
 }
 
 static struct json_object *make_row(const char *id, uint64_t from_ns, uint64_t to_ns, bool ongoing)
@@ -87,6 +99,21 @@ static void a_comb_that_seemed_to_have_ended_can_go_on(void **state)
 	known_stalls_deinit(&known);
 }
 
+static void a_kill_within_a_stall_counts_once_by_itself(void **state)
+{
+	static struct known_stalls known;
+	_cleanup_row_ struct json_object *stall = make_row("a", 100, 300, true),
+					 *kill = make_row("b", 200, 201, false);
+	json_object_object_add(kill, "killed", json_object_new_boolean(true));
+	struct row_news news;
+	assert_true(known_stalls_take_row(&known, stall, &news));
+	assert_true(known_stalls_take_row(&known, kill, &news));
+	assert_int_equal(news.n_stalls, 1);
+	assert_string_equal(row_text(kill, "id"), "b");
+	assert_false(known_stalls_take_row(&known, kill, &news));
+	known_stalls_deinit(&known);
+}
+
 static void what_is_no_row_is_refused(void **state)
 {
 	static const char *const lines[] = { "", "[]", "null", "{\"id\":1}", "{\"id\":\"\xff\"}",
@@ -100,8 +127,10 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_comb_is_suspected_until_it_has_twice_come_to_nothing),
 		cmocka_unit_test(an_endless_storm_stays_within_the_budget),
+		cmocka_unit_test(a_kill_is_explained_after_stalls_have_spent_the_budget),
 		cmocka_unit_test(a_stall_that_is_seen_again_counts_once),
 		cmocka_unit_test(a_comb_that_seemed_to_have_ended_can_go_on),
+		cmocka_unit_test(a_kill_within_a_stall_counts_once_by_itself),
 		cmocka_unit_test(what_is_no_row_is_refused),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
