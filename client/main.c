@@ -2,10 +2,12 @@
 #include <signal.h>
 
 #include "client/commands/command_line.h"
+#include "client/commands/generated_names.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/host/confine.h"
+#include "common/stacks/loan.h"
 
 extern const struct command command_record, command_start, command_snapshot, command_stop,
 	command_list, command_fetch, command_trigger, command_mark, command_status, command_tail,
@@ -42,6 +44,7 @@ static int run(struct invocation *call, int argc, char **argv, struct error *err
 	int r = invocation_parse(call, commands, argc, argv, err);
 	if (r < 0)
 		return r;
+	call->request_names = daemon_request_names;
 
 	if (invocation_option(call, "version"))
 		buffer_put_text(&out, "tracectl " TRACEDD_VERSION "\n");
@@ -68,7 +71,7 @@ static _Noreturn void run_confined(int argc, char **argv)
 {
 	struct invocation call = { 0 };
 	struct error err = { 0 };
-	int r = confine_explainer(&err);
+	int r = confine_explainer(getenv(LOAN_VARIABLE) ? LOAN_NOTES_FD : STDERR_FILENO, &err);
 	if (r == 0)
 		r = run(&call, argc, argv, &err);
 	if (r < 0)

@@ -29,6 +29,11 @@ struct invocation {
 	bool json;
 	const char *socket_path; /* NULL unless named, by --socket or TRACEDD_SOCKET */
 	const char *host;
+
+	/* Gives a socket for a question to the daemon (client/symbols/asker.h), or -1. May be NULL.
+	 */
+	int (*request_names)(const struct invocation *call);
+	struct connection *connection; /* for that, if one is open already */
 };
 
 struct command {
@@ -67,6 +72,7 @@ struct output_file {
 	char *target_path; /* the name that it is yet to get, or NULL */
 	char *temporary_path; /* NULL where the file system lets it go without a name meanwhile */
 	bool has_default_name;
+	bool is_replaceable; /* a regular file, which is not written in place */
 };
 
 /* A NULL path gives trace-YYYYMMDD-HHMMSS.pftrace. Initialise with { .fd = -1 }. */

@@ -100,6 +100,7 @@ int output_file_open(struct output_file *file, const char *path, struct error *e
 	file->target_path = exists ? realpath(path, NULL) : strdup(file->path);
 	if (!file->target_path)
 		return error_set(err, -errno, "resolving %s", file->path);
+	file->is_replaceable = true;
 	return open_hidden(file, err);
 }
 

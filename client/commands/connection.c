@@ -12,6 +12,7 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
+#include "common/control/frame.h"
 #include "common/host/tracefs_mount.h"
 #include "common/spans/span.h"
 

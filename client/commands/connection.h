@@ -7,7 +7,7 @@
 #include <sys/types.h>
 
 #include "client/base/command.h"
-#include "common/control/frame.h"
+#include "common/base/wire.h"
 #include "protos/control.pb-c.h"
 
 /* Initialise with { .fd = -1 }. `fd` may be polled for the next response. */

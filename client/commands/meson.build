@@ -8,6 +8,7 @@ client_sources += files(
   'events.c',
   'export.c',
   'firings.c',
+  'generated_names.c',
   'help.c',
   'history.c',
   'host_clock.c',

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <signal.h>
 
+#include "client/commands/generated_names.h"
 #include "client/commands/interrupts.h"
 #include "client/commands/live_line.h"
 #include "client/commands/program.h"
@@ -176,6 +177,8 @@ static int follow(struct recording *recording, struct error *err)
 	r = output_file_commit(&recording->file, err);
 	if (r < 0)
 		return r;
+	generated_names_write(recording->call, &recording->connection, &recording->file,
+			      recording->finished->finished);
 	saved_trace_warn_of_loss(recording->finished->finished->totals);
 	return saved_trace_sum_up(recording->call, &recording->file, recording->finished->finished,
 				  err);

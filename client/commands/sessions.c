@@ -2,6 +2,7 @@
 #include <signal.h>
 
 #include "client/base/when.h"
+#include "client/commands/generated_names.h"
 #include "client/commands/host_clock.h"
 #include "client/commands/remote.h"
 #include "client/commands/saved_trace.h"
@@ -85,11 +86,12 @@ const struct command command_start = {
 };
 
 static int finish_file(const struct invocation *call, struct output_file *file,
-		       const Tracedd__Finished *finished, struct error *err)
+		       Tracedd__Finished *finished, struct error *err)
 {
 	int r = output_file_commit(file, err);
 	if (r < 0)
 		return r;
+	generated_names_write(call, NULL, file, finished);
 	saved_trace_warn_of_loss(finished->totals);
 	return saved_trace_sum_up(call, file, finished, err);
 }

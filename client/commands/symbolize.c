@@ -1,95 +1,16 @@
-/*
- * tracectl symbolize. The names go into each chunk's own frames, rather than into a table at the
- * end of the file, so they survive `cut` and `merge`.
- */
+/* tracectl symbolize, and what the daemon's confined tracectl does to find names. */
 #include "client/commands/saved_trace.h"
+#include "client/export/named_chunks.h"
 #include "client/export/trace_copy.h"
-#include "client/symbols/symbolizer.h"
-#include "common/stacks/stack_reader.h"
-#include "common/stacks/stack_writer.h"
+#include "client/symbols/asker.h"
+#include "common/base/file.h"
+#include "common/base/text.h"
 
 struct naming {
 	const struct invocation *call;
 	const struct trace_file *file; /* whose symbolizer it is */
 	struct symbolizer *symbolizer;
 };
-
-struct named_frames {
-	uint32_t n, ids[INLINE_DEPTH_MAX];
-};
-
-/* One chunk on its way from the recorded set to the writer's. */
-struct rewrite {
-	struct symbolizer *symbolizer;
-	struct stack_set recorded;
-	struct stack_reader reader;
-	struct stack_writer writer;
-	struct named_frames *frames; /* by the recorded numbers; zero until needed */
-	uint32_t *stacks;
-	size_t n_stacks;
-};
-
-static void rewrite_deinit(struct rewrite *rewrite)
-{
-	stack_set_deinit(&rewrite->recorded);
-	stack_reader_deinit(&rewrite->reader);
-	stack_writer_deinit(&rewrite->writer);
-	free(rewrite->frames);
-	free(rewrite->stacks);
-}
-
-static uint32_t name_stack(struct rewrite *rewrite, uint32_t id)
-{
-	if (id == 0 || rewrite->stacks[id])
-		return rewrite->stacks[id];
-
-	/* Backwards from the leaf, so that it is the outermost frames that go if there are too
-	 * many. */
-	uint32_t frames[STACK_DEPTH_MAX], *end = frames + STACK_DEPTH_MAX, *first = end;
-	struct stack stack = stack_set_stack(&rewrite->recorded, id);
-	for (size_t i = stack.n_frames; i-- > 0;) {
-		if (first - frames <= INLINE_DEPTH_MAX) {
-			*--first = stack_set_add_cut_frame(&rewrite->writer.set);
-			break;
-		}
-		struct named_frames *named = &rewrite->frames[stack.frames[i]];
-		if (named->n == 0)
-			named->n = (uint32_t)symbolizer_expand(rewrite->symbolizer,
-							       &rewrite->recorded, stack.frames[i],
-							       &rewrite->writer.set, named->ids);
-		first -= named->n;
-		memcpy(first, named->ids, named->n * sizeof(*first));
-	}
-	rewrite->stacks[id] =
-		stack_set_add_stack(&rewrite->writer.set, first, (size_t)(end - first));
-	return rewrite->stacks[id];
-}
-
-static int name_sample(struct rewrite *rewrite, struct stack_sample *sample, struct error *err)
-{
-	if (!rewrite->stacks) {
-		symbolizer_add_store(rewrite->symbolizer, rewrite->reader.source->binary_store);
-		rewrite->n_stacks = rewrite->recorded.stacks.n_items;
-		rewrite->stacks = calloc(rewrite->n_stacks + 1, sizeof(*rewrite->stacks));
-		rewrite->frames =
-			calloc(rewrite->recorded.frames.n_items + 1, sizeof(*rewrite->frames));
-		if (!rewrite->stacks || !rewrite->frames)
-			return error_no_memory(err);
-	}
-	if (MAX(sample->stack, sample->waker_stack) > rewrite->n_stacks)
-		return error_say(err, -EBADMSG, "a chunk defines stacks after its first sample");
-
-	sample->stack = name_stack(rewrite, sample->stack);
-	sample->waker_stack = name_stack(rewrite, sample->waker_stack);
-	sample->syscall = stack_set_add_text(&rewrite->writer.set,
-					     stack_set_text(&rewrite->recorded, sample->syscall));
-	sample->object =
-		stack_set_copy_object(&rewrite->writer.set, &rewrite->recorded, sample->object);
-	rewrite->writer.sequence = rewrite->reader.sequence;
-	rewrite->writer.machine = rewrite->reader.machine;
-	stack_writer_add(&rewrite->writer, sample);
-	return 0;
-}
 
 static int name_chunk(void *userdata, const struct trace_file *file, const struct chunk_info *info,
 		      struct reader packets, struct buffer *out, struct error *err)
@@ -103,27 +24,54 @@ static int name_chunk(void *userdata, const struct trace_file *file, const struc
 			return r;
 		naming->file = file;
 	}
+	return chunk_put_named(naming->symbolizer, NAMES_ALL, info, packets, out, err);
+}
 
-	_cleanup_(rewrite_deinit) struct rewrite rewrite = {
-		.symbolizer = naming->symbolizer,
-		.writer = { .kind = info->kind },
-	};
-	stack_reader_start(&rewrite.reader, packets, &rewrite.recorded);
-	struct stack_sample sample;
-	int r;
-	while ((r = stack_reader_next(&rewrite.reader, &sample, err)) > 0)
-		if ((r = name_sample(&rewrite, &sample, err)) < 0)
-			break;
-	if (r < 0 || rewrite.writer.info.n_events == 0)
+static int print_chunk(const void *sealed, size_t size, void *userdata, struct error *err)
+{
+	int r = fd_write_all(STDOUT_FILENO, sealed, size);
+	return r < 0 ? error_set(err, r, "writing a chunk") : 0;
+}
+
+/* For daemon/naming/named_copy.h. */
+static int print_named_chunks(const struct invocation *call, struct error *err)
+{
+	_cleanup_(trace_file_freep) struct trace_file *file = NULL;
+	_cleanup_(symbolizer_freep) struct symbolizer *symbolizer = NULL;
+	int r = trace_file_open_machine(call->operands[0], NULL, &file, err);
+	if (r >= 0)
+		r = symbolizer_new(call, file, &symbolizer, err);
+	if (r >= 0)
+		r = trace_visit_named_chunks(file, symbolizer, NAMES_ALL, print_chunk, NULL, err);
+	symbolizer_leave_notes(symbolizer);
+	return r;
+}
+
+/* Standard input is a socket, whose other end a client's asker has. */
+static int answer_question(const struct invocation *call, struct error *err)
+{
+	_cleanup_(name_book_deinit) struct name_book question = { 0 }, answer = { 0 };
+	_cleanup_(symbolizer_freep) struct symbolizer *symbolizer = NULL;
+	int r = name_book_receive(&question, STDIN_FILENO)
+			? symbolizer_new(call, NULL, &symbolizer, err)
+			: error_say(err, -EBADMSG, "the question cannot be read");
+	if (r < 0)
 		return r;
+	symbolizer_answer(symbolizer, &question, &answer);
 
-	rewrite.writer.source = rewrite.reader.source;
-	stack_writer_put(&rewrite.writer, out);
-	return out->failed ? error_no_memory(err) : 1;
+	_cleanup_buffer_ struct buffer out = { 0 };
+	name_book_put(&answer, ASKED_MAX_BYTES, &out);
+	r = out.failed ? -ENOMEM : fd_write_all(STDIN_FILENO, out.data, out.size);
+	return r < 0 ? error_set(err, r, "answering") : 0;
 }
 
 static int run_symbolize(const struct invocation *call, struct error *err)
 {
+	const char *task = invocation_option(call, "for-daemon");
+	if (task)
+		return text_equal(task, "answer") ? answer_question(call, err)
+						  : print_named_chunks(call, err);
+
 	_cleanup_(trace_parts_deinit) struct trace_parts parts = { 0 };
 	int r = trace_parts_add_file(&parts, call->operands[0], NULL, err);
 	if (r < 0)
@@ -140,6 +88,8 @@ static int run_symbolize(const struct invocation *call, struct error *err)
 	return r;
 }
 
+static const struct option_row daemon_options[] = { { "for-daemon", 0, "TASK" }, { 0 } };
+
 const struct command command_symbolize = {
 	.name = "symbolize",
 	.operands = "FILE",
@@ -147,10 +97,11 @@ const struct command command_symbolize = {
 	.details =
 		"The copy shows names, inlined functions and lines in Perfetto, and in reports on\n"
 		"machines that lack the binaries. Frames whose binary is not found stay as they\n"
-		"are, and a later run can name them.\n\n"
+		"are, and a later run can name them. The daemon does this for the traces that it\n"
+		"saves.\n\n"
 		"  tracectl symbolize api.pftrace --symbols build/ -o named.pftrace",
 	.min_operands = 1,
 	.max_operands = 1,
-	.options = { output_options, symbol_options, compress_options },
+	.options = { output_options, symbol_options, compress_options, daemon_options },
 	.run = run_symbolize,
 };

@@ -101,8 +101,9 @@ static int show_links(struct explanation *why, struct error *err)
 		const struct stack_sample *sleep =
 			link == last ? link->sleep : why->links[link->depth + 1].link->waited.sleep;
 		shown->link = link;
-		stack_put_names(&why->chain, sleep ? sleep->stack : 0, &shown->stack);
-		stack_put_names(&why->chain, sleep ? sleep->waker_stack : 0, &shown->waker_stack);
+		struct stack_sample named = sample_named(&why->chain, sleep);
+		stack_put_names(&why->chain, named.stack, &shown->stack);
+		stack_put_names(&why->chain, named.waker_stack, &shown->waker_stack);
 		stack_put_names(&why->chain, link->hot_stack, &shown->hot_stack);
 		stack_put_names(&why->chain, link->holder_stack, &shown->holder_stack);
 		measured[link->depth] =

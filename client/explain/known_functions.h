@@ -7,10 +7,7 @@
 
 #include "client/explain/mechanism.h"
 #include "client/model/evidence.h"
-
-/* `items` may be NULL where there are none. */
-#define items_foreach(item, items, n) \
-	for (__typeof__(*(items)) *item = (items); item && item < (items) + (n); item++)
+#include "common/base/search.h"
 
 /* Whether a sleep is a stall, before the thread's habit is considered. */
 enum nature {

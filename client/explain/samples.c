@@ -1,5 +1,6 @@
 #include "client/explain/samples.h"
 
+#include "client/symbols/stack_namer.h"
 #include "common/base/search.h"
 #include "common/base/text.h"
 
@@ -15,7 +16,7 @@ void samples_collect(struct samples *samples, const struct timeline *timeline,
 		uint64_t ts_ns = run.items[at].ts_ns;
 		size_t step = count_leading(i, n_steps, steps[i].interval.to_ns <= ts_ns);
 		if (step < n_steps && steps[step].interval.from_ns <= ts_ns)
-			samples->stacks[samples->n++] = run.items[at].stack;
+			samples->items[samples->n++] = &run.items[at];
 	}
 }
 
@@ -26,7 +27,7 @@ const struct known_function *samples_count(const struct samples *samples,
 	const struct known_function *rows[SAMPLES_MAX], *commonest = NULL;
 	size_t n = 0, most = 0;
 	for (size_t i = 0; i < samples->n; i++) {
-		rows[n] = known_sample(timeline->evidence, samples->stacks[i]);
+		rows[n] = known_sample(timeline->evidence, samples->items[i]->stack);
 		n += rows[n] && rows[n]->mechanism == mechanism;
 	}
 	for (size_t i = 0; i < n; i++) {
@@ -40,6 +41,14 @@ const struct known_function *samples_count(const struct samples *samples,
 	}
 	*ret_n = n;
 	return commonest;
+}
+
+struct stack_sample sample_named(struct chain *chain, const struct stack_sample *sample)
+{
+	struct evidence *evidence = chain->timeline->evidence;
+	struct stack_sample named = sample ? *sample : (struct stack_sample){ 0 };
+	stack_namer_name(&evidence->namer, chain->request->symbolizer, &evidence->set, &named);
+	return named;
 }
 
 /* Calls `visit` for each frame, inlined ones too, from the leaf outwards. */
@@ -151,7 +160,7 @@ uint32_t samples_hottest(const struct samples *samples, struct chain *chain,
 	for (size_t i = 0; i < samples->n; i++) {
 		counting.sample = i + 1;
 		counting.depth = 0;
-		counting.stack = samples->stacks[i];
+		counting.stack = sample_named(chain, samples->items[i]).stack;
 		visit_frames(chain, counting.stack, count_frame, &counting);
 	}
 	chain->timeline->failed |= counting.failed;

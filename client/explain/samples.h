@@ -7,7 +7,7 @@
 #define SAMPLES_MAX 512
 
 struct samples {
-	uint32_t stacks[SAMPLES_MAX];
+	const struct stack_sample *items[SAMPLES_MAX];
 	size_t n;
 };
 
@@ -24,6 +24,9 @@ const struct known_function *samples_count(const struct samples *samples,
  */
 uint32_t samples_hottest(const struct samples *samples, struct chain *chain,
 			 struct buffer *ret_function, size_t *ret_n);
+
+/* With the names of generated code in its stacks. NULL gives one without stacks. */
+struct stack_sample sample_named(struct chain *chain, const struct stack_sample *sample);
 
 /* Appends "leaf\ncaller\n...". Names hold no control character. */
 void stack_put_names(struct chain *chain, uint32_t stack, struct buffer *out);

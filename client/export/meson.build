@@ -4,6 +4,7 @@ client_sources += files(
   'ctf.c',
   'ctf_class.c',
   'ctf_stream.c',
+  'named_chunks.c',
   'pprof.c',
   'profile.c',
   'trace_copy.c',

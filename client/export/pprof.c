@@ -72,7 +72,8 @@ static uint64_t mapping_id(struct exporter *exporter, uint32_t id)
 	mapping.memory_start = mapping.file_offset = module->map_offset;
 	mapping.memory_limit =
 		module->map_bytes ? module->map_offset + module->map_bytes : INT64_MAX;
-	mapping.filename = string_index(exporter, module_path(module));
+	mapping.filename = string_index(exporter, module->kind == MODULE_JIT ? MODULE_JIT_NAME
+									     : module_path(module));
 	mapping.build_id = string_index(exporter, build_id_format(&module->id).text);
 	wire_put_message(&exporter->out, PROFILE_MAPPING, &mapping.base);
 	return mapping.id;

@@ -44,6 +44,7 @@ void evidence_free(struct evidence *evidence)
 	if (!evidence)
 		return;
 	stack_set_deinit(&evidence->set);
+	stack_namer_deinit(&evidence->namer);
 	message_free(evidence->sleep_source);
 	message_free(evidence->sample_source);
 	free((void *)evidence->sleeps.items);

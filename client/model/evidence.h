@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "client/symbols/stack_namer.h"
 #include "common/stacks/stack_set.h"
 #include "common/trace/time_range.h"
 #include "common/trace/trace_file.h"
@@ -78,6 +79,7 @@ struct series_list {
 struct evidence {
 	bool has_preset; /* the file was recorded with --preset stalls */
 	struct stack_set set; /* kernel frames are named; user frames need the symbolizer */
+	struct stack_namer namer; /* for whoever shows a stack of that set */
 	Tracedd__StackSource *sleep_source, *sample_source; /* NULL where there are none */
 	struct sample_run sleeps; /* all that overlap the range */
 	struct sample_run samples;

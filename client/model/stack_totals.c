@@ -1,18 +1,21 @@
 #include "client/model/query.h"
 
 #include "client/base/pool.h"
+#include "client/symbols/stack_namer.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
 #include "common/stacks/stack_reader.h"
 
 struct loading {
 	struct stack_totals *totals;
+	struct symbolizer *symbolizer;
 	struct group_rule rule, waker_rule;
 };
 
 struct worker {
 	struct stack_totals totals;
 	struct stack_reader reader;
+	struct stack_namer namer;
 	struct thread_cache threads;
 	struct group_table groups, wakers;
 };
@@ -68,7 +71,7 @@ static void add_row(struct stack_totals *totals, const struct stack_row *more)
 }
 
 static void add_sample(const struct loading *loading, struct worker *worker,
-		       const struct stack_sample *sample)
+		       struct stack_sample *sample)
 {
 	const struct scope *scope = loading->rule.scope;
 	struct stack_totals *totals = &worker->totals;
@@ -88,17 +91,18 @@ static void add_sample(const struct loading *loading, struct worker *worker,
 	row.key = (struct stack_key){
 		.group = group_of(worker, &worker->groups, &loading->rule, sample->pid, sample->tid,
 				  sample->ts_ns),
-		.stack = sample->stack,
 		.syscall = sample->syscall,
 		.object = sample->object,
 		.state = sample->state,
 		.in_iowait = sample->in_iowait,
 		.waker_context = sample->waker_context,
 		.waker_kind = sample->waker,
-		.waker_stack = sample->waker_stack,
 	};
 	if (!row.key.group)
 		return;
+	stack_namer_name(&worker->namer, loading->symbolizer, &totals->set, sample);
+	row.key.stack = sample->stack;
+	row.key.waker_stack = sample->waker_stack;
 	if (sample->waker == WAKER_TASK)
 		row.key.waker_group = group_of(worker, &worker->wakers, &loading->waker_rule,
 					       sample->waker_pid, sample->waker_tid, sample->ts_ns);
@@ -165,6 +169,7 @@ static void worker_deinit(void *state)
 	struct worker *worker = state;
 	stack_totals_deinit(&worker->totals);
 	stack_reader_deinit(&worker->reader);
+	stack_namer_deinit(&worker->namer);
 	group_table_deinit(&worker->groups);
 	group_table_deinit(&worker->wakers);
 }
@@ -243,6 +248,7 @@ int stack_totals_load(struct stack_totals *totals, const struct report_request *
 	totals->kind = kind;
 	struct loading loading = {
 		totals,
+		symbolizer,
 		{ request->model, &request->scope, by, true, .by_name = true },
 		{ request->model, NULL, BY_THREAD, true, .by_name = true },
 	};

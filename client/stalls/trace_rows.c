@@ -4,6 +4,7 @@
 
 #include "client/explain/advice.h"
 #include "client/explain/survey.h"
+#include "client/symbols/borrower.h"
 #include "common/base/log.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
@@ -264,7 +265,8 @@ int trace_rows_visit(struct trace_file *file, const struct trace_rows_request *r
 		     folded_visitor *visit, void *userdata, struct error *err)
 {
 	_cleanup_(symbolizer_freep) struct symbolizer *symbolizer = NULL;
-	int r = request->is_for_daemon ? 0 : symbolizer_new(request->call, file, &symbolizer, err);
+	bool has_names = !request->is_for_daemon || borrower_is_wanted();
+	int r = has_names ? symbolizer_new(request->call, file, &symbolizer, err) : 0;
 
 	/* Gaps must be known beforehand, so a pass that meets a damaged chunk does not count. */
 	for (bool again = true; again && r >= 0;) {
@@ -287,5 +289,6 @@ int trace_rows_visit(struct trace_file *file, const struct trace_rows_request *r
 		r = again ? 0 : r < 0 ? r : folding_visit(&gathering.folding, visit, userdata, err);
 		folding_deinit(&gathering.folding);
 	}
+	symbolizer_leave_notes(symbolizer);
 	return r;
 }

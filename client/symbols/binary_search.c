@@ -69,8 +69,7 @@ static bool could_be_mapped(const struct module *module, const struct segments *
 	return module->map_offset == 0;
 }
 
-/* A build id may be one that somebody chose, and that every build has. */
-static bool code_agrees(const struct module *module, int fd)
+bool binary_code_agrees(const struct module *module, int fd)
 {
 	struct segments segments;
 	segments_read(fd, &segments);
@@ -108,7 +107,7 @@ _printf_(2, 3) static int try_path(struct attempt *attempt, const char *format, 
 		return fd;
 
 	struct build_id id = build_id_read(fd);
-	if (matches(attempt->module, &id, &status) && code_agrees(attempt->module, fd))
+	if (matches(attempt->module, &id, &status) && binary_code_agrees(attempt->module, fd))
 		return binary_add_file(attempt->binary, fd) ? 0 : -ENOEXEC;
 	if (!attempt->rejected_path[0]) {
 		text_copy(attempt->rejected_path, sizeof(attempt->rejected_path), path);

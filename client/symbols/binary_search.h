@@ -27,3 +27,6 @@ void binary_search_deinit(struct binary_search *search);
 /* Adds what it finds to `binary`. Appends a sentence to `warning` if the user should know more. */
 void binary_search_run(struct binary_search *search, const struct module *module,
 		       struct binary *binary, struct buffer *warning);
+
+/* A build id may be one that somebody chose, and that every build has. */
+bool binary_code_agrees(const struct module *module, int fd);

@@ -1,11 +1,18 @@
 client_sources += files(
+  'asker.c',
   'binary.c',
   'binary_search.c',
+  'borrower.c',
   'debug_info.c',
   'go_module.c',
   'go_table.c',
+  'jit_dump.c',
   'jit_map.c',
+  'jit_names.c',
   'mini_debug_info.c',
+  'name_book.c',
+  'place.c',
+  'stack_namer.c',
   'symbolizer.c',
 )
 client_libraries += [

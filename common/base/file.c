@@ -89,3 +89,21 @@ int fd_read_at(int fd, void *bytes, size_t size, uint64_t offset)
 	}
 	return 0;
 }
+
+struct handle_path handle_path(int handle)
+{
+	struct handle_path path;
+	snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", handle);
+	return path;
+}
+
+int handle_of(int fd)
+{
+	return fd < 0 ? -1 : open(handle_path(fd).text, O_PATH | O_CLOEXEC);
+}
+
+int handle_open(int handle)
+{
+	/* O_NONBLOCK, or the owner's lease on the file would hold the open up. */
+	return handle < 0 ? -1 : open(handle_path(handle).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+}

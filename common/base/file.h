@@ -22,3 +22,17 @@ DIR *file_open_dir(int dir_fd, const char *path);
 _must_check_ int fd_write_all(int fd, const void *bytes, size_t size);
 /* -ENODATA where the file ends too soon. */
 _must_check_ int fd_read_at(int fd, void *bytes, size_t size, uint64_t offset);
+
+/*
+ * A handle is an O_PATH descriptor. It keeps a file in reach, and closing it never waits for the
+ * file system. These give -1 for -1.
+ */
+int handle_of(int fd);
+/* For reading. The file must be known to be regular. */
+int handle_open(int handle);
+
+struct handle_path {
+	char text[32];
+};
+
+struct handle_path handle_path(int handle);

@@ -14,10 +14,7 @@ int elf_file_open(const char *path, struct stat *ret_stat)
 	if (!S_ISREG(ret_stat->st_mode))
 		return -ENOEXEC;
 
-	/* O_NONBLOCK, or the owner's lease on the file would hold the open up. */
-	char again[64];
-	snprintf(again, sizeof(again), "/proc/self/fd/%d", handle);
-	int fd = open(again, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	int fd = handle_open(handle);
 	return fd < 0 ? -errno : fd;
 }
 

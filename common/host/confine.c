@@ -144,11 +144,11 @@ void confine_choose_user(uid_t *ret_uid, gid_t *ret_gid)
 		*ret_uid = *ret_gid = OVERFLOW_ID;
 }
 
-int confine_explainer(struct error *err)
+int confine_explainer(int last_fd, struct error *err)
 {
 	uid_t uid;
 	gid_t gid;
 	setpriority(PRIO_PROCESS, 0, EXPLAINER_NICE);
 	confine_choose_user(&uid, &gid);
-	return confine(uid, gid, STDERR_FILENO, err);
+	return confine(uid, gid, last_fd, err);
 }

@@ -14,5 +14,5 @@ _must_check_ int confine(uid_t uid, gid_t gid, int last_fd, struct error *err);
 /* The user of the daemon's helpers: tracedd-unwind, or else nobody. It asks the user database. */
 void confine_choose_user(uid_t *ret_uid, gid_t *ret_gid);
 
-/* Keeps the standard streams, and gives up the daemon's priority too. End with _exit(). */
-_must_check_ int confine_explainer(struct error *err);
+/* As confine(), and gives up the daemon's priority too. End with _exit(). */
+_must_check_ int confine_explainer(int last_fd, struct error *err);

@@ -1,6 +1,7 @@
 #include "common/stacks/stack_reader.h"
 
 #include "common/base/text.h"
+#include "common/stacks/runtime.h"
 #include "common/stacks/tags.h"
 
 #define TEXT_MAX_BYTES (16 * KIB)
@@ -105,7 +106,7 @@ static bool read_module(struct stack_reader *reader, struct reader item,
 		else if (field.tag == MAPPING_BYTES)
 			module.map_bytes = field.value;
 		else if (field.tag == MAPPING_KIND)
-			module.kind = (uint32_t)MIN(field.value, MODULE_UNKNOWN);
+			module.kind = (uint16_t)MIN(field.value, MODULE_UNKNOWN);
 		else if (field.tag == MAPPING_FILE_BYTES)
 			module.file_bytes = field.value;
 		else if (field.tag == MAPPING_FILE_MTIME)
@@ -116,6 +117,10 @@ static bool read_module(struct stack_reader *reader, struct reader item,
 			module.pid = (int32_t)field.value;
 		else if (field.tag == MAPPING_ALIVE)
 			module.alive_ns = field.value;
+		else if (field.tag == MAPPING_RUNTIME)
+			module.runtime = field.value < N_RUNTIMES ? field.value : RUNTIME_UNKNOWN;
+		else if (field.tag == MAPPING_HIDDEN)
+			module.is_hidden = field.value != 0;
 	}
 	char path[MODULE_PATH_MAX_BYTES + 1];
 	terminate(path, sizeof(path), parts->path);
@@ -139,9 +144,11 @@ static bool read_frame(struct stack_reader *reader, struct reader item)
 		else if (field.tag == FRAME_SOURCE)
 			frame.source = look_up(&reader->texts, field.value, &item);
 		else if (field.tag == FRAME_LINE)
-			frame.line = field.value & INT32_MAX;
+			frame.line = field.value & FRAME_LINE_MAX;
 		else if (field.tag == FRAME_INLINED)
 			frame.inlined = field.value != 0;
+		else if (field.tag == FRAME_LACKS_SYMBOL)
+			frame.lacks_symbol = field.value != 0;
 	}
 	return !reader_failed(&item) && frame.module &&
 	       define(reader, &reader->frames, iid, stack_set_add_frame(reader->set, &frame));

@@ -75,6 +75,8 @@ uint32_t stack_set_copy_object(struct stack_set *set, const struct stack_set *fr
 
 const char *module_name(const struct module *module)
 {
+	if (module->kind == MODULE_JIT)
+		return MODULE_JIT_NAME;
 	const char *slash = strrchr(module_path(module), '/');
 	return slash && slash[1] ? slash + 1 : module_path(module);
 }
@@ -143,7 +145,7 @@ static int compare_frames(const struct stack_set *set, const struct frame *a, co
 		return compare_texts(set, a->name, b->name);
 	if (a->source != b->source)
 		return compare_texts(set, a->source, b->source);
-	return a->line != b->line ? COMPARE(a->line, b->line) : a->inlined - b->inlined;
+	return COMPARE(a->line, b->line) ?: a->inlined - b->inlined ?: a->lacks_symbol - b->lacks_symbol;
 }
 
 int stack_set_compare(const struct stack_set *set, uint32_t stack_a, uint32_t stack_b)

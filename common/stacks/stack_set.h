@@ -14,6 +14,7 @@
 #define STACK_DEPTH_MAX 2048
 /* The name of the frame that stands where a limit has cut frames off. */
 #define STACK_CUT_NAME "[truncated]"
+#define MODULE_JIT_NAME "[jit]"
 #define MODULE_PATH_MAX_BYTES 4096
 
 /* The numbers of these enums are part of the file format. */
@@ -69,7 +70,9 @@ struct module {
 	uint64_t code_bytes; /* segments_code_bytes(), if the recorder opened the file */
 	uint64_t alive_ns; /* of MODULE_JIT: a time at which `pid` was this process */
 	int32_t pid;
-	uint32_t kind;
+	uint16_t kind;
+	uint8_t runtime; /* of MODULE_JIT: an enum runtime */
+	bool is_hidden; /* of MODULE_JIT: its frames' addresses are encrypted */
 	struct build_id id;
 };
 
@@ -78,8 +81,11 @@ struct frame {
 	uint64_t offset;
 	uint32_t module;
 	uint32_t name, source; /* texts */
-	uint32_t line : 31, inlined : 1;
+	uint32_t line : 30, inlined : 1;
+	uint32_t lacks_symbol : 1; /* its module's list of names was read, and has none for it */
 };
+
+#define FRAME_LINE_MAX ((1U << 30) - 1)
 
 static_assert(sizeof(struct module) == 120 && sizeof(struct frame) == 24, "padding");
 
@@ -165,7 +171,15 @@ static inline const char *module_path(const struct module *module)
 	return (const char *)(module + 1);
 }
 
-/* The last part of its path. */
+/* What all mappings of one file have in common. */
+static inline struct module module_identity(const struct module *module)
+{
+	struct module identity = *module;
+	identity.map_offset = identity.map_bytes = 0;
+	return identity;
+}
+
+/* The last part of its path. Generated code is MODULE_JIT_NAME, whose path may be a jitdump's. */
 const char *module_name(const struct module *module);
 
 /* Adds another set's frame, with its module and texts. */

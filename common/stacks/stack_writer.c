@@ -107,6 +107,8 @@ static void put_module(struct buffer *out, uint32_t iid, const struct module *mo
 	at = store_unless_zero(at, MAPPING_CODE_BYTES, module->code_bytes);
 	at = store_unless_zero(at, MAPPING_PID, (uint32_t)module->pid);
 	at = store_unless_zero(at, MAPPING_ALIVE, module->alive_ns);
+	at = store_unless_zero(at, MAPPING_RUNTIME, module->runtime);
+	at = store_unless_zero(at, MAPPING_HIDDEN, module->is_hidden);
 	wire_put_bytes(out, INTERNED_MAPPING, body, (size_t)(at - body));
 }
 
@@ -119,6 +121,7 @@ static void put_frame(struct buffer *out, uint32_t iid, const struct frame *fram
 	at = store_unless_zero(at, FRAME_SOURCE, frame->source);
 	at = store_unless_zero(at, FRAME_LINE, frame->line);
 	at = store_unless_zero(at, FRAME_INLINED, frame->inlined);
+	at = store_unless_zero(at, FRAME_LACKS_SYMBOL, frame->lacks_symbol);
 	wire_put_bytes(out, INTERNED_FRAME, body, (size_t)(at - body));
 }
 

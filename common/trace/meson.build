@@ -13,6 +13,7 @@ common_sources += files(
   'perfetto_survey.c',
   'perfetto_tasks.c',
   'renames.c',
+  'stack_swap.c',
   'task_packets.c',
   'task_table.c',
   'trace_file.c',

@@ -20,3 +20,9 @@ static inline bool time_range_touches(struct time_range range, uint64_t first_ns
 {
 	return last_ns >= range.from_ns && first_ns < range.to_ns && range.from_ns < range.to_ns;
 }
+
+/* The moments that are in both, which may be none. */
+static inline struct time_range time_range_overlap(struct time_range a, struct time_range b)
+{
+	return (struct time_range){ MAX(a.from_ns, b.from_ns), MIN(a.to_ns, b.to_ns) };
+}

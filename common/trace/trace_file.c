@@ -337,7 +337,10 @@ static int load(struct trace_file *file, uint64_t offset, uint64_t file_bytes, c
 		r = add_clocks(file, list.closing->clocks, err);
 	if (r >= 0)
 		r = add_clocks(file, file->header->clocks, err);
-	return r < 0 ? r : load_chunks(file, &list, codec, err);
+	if (r >= 0)
+		r = load_chunks(file, &list, codec, err);
+	file->closing = take_ptr(list.closing);
+	return r;
 }
 
 /* Takes the descriptor. */
@@ -434,6 +437,7 @@ void trace_file_free(struct trace_file *file)
 		return;
 	for (size_t i = 0; i < file->n_machines; i++)
 		message_free(file->machines[i]);
+	message_free(file->closing);
 	free(file->chunks);
 	free(file->chunk_states);
 	free(file->unlisted);
@@ -442,6 +446,15 @@ void trace_file_free(struct trace_file *file)
 	task_table_free(file->tasks);
 	closep(&file->fd);
 	free(file);
+}
+
+bool trace_file_is_of_this_boot(const struct trace_file *file)
+{
+	_cleanup_buffer_ struct buffer id = { 0 };
+	const char *recorded = file->header->host ? file->header->host->boot_id : "";
+	return recorded[0] &&
+	       file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", KIB, &id, NULL) == 0 &&
+	       text_after(buffer_text(&id), recorded);
 }
 
 uint64_t trace_file_realtime_ns(const struct trace_file *file, uint64_t ts_ns)

@@ -24,6 +24,7 @@ enum chunk_state {
 /* Of a merged file with several machines, it shows one. */
 struct trace_file {
 	Tracedd__Header *header; /* its host, clocks and spec are never NULL */
+	Tracedd__Closing *closing; /* NULL if it has none */
 	uint64_t start_ns, end_ns; /* inclusive; only a span or a wait may begin earlier */
 	bool truncated;
 	uint64_t n_damaged, first_damaged_offset; /* chunks and stretches that became gaps */
@@ -97,6 +98,9 @@ static inline struct wall_clock trace_file_clock(const struct trace_file *file)
 {
 	return (struct wall_clock){ file->clocks, file->n_clocks };
 }
+
+/* Whether it is from this machine's present boot, so that its pids mean something. */
+bool trace_file_is_of_this_boot(const struct trace_file *file);
 
 /* What the wall clock showed at a trace time, and back. */
 uint64_t trace_file_realtime_ns(const struct trace_file *file, uint64_t ts_ns);
