@@ -23,10 +23,12 @@
 #include "daemon/drain/drain.h"
 #include "daemon/ftrace/tracefs.h"
 #include "daemon/metrics/metrics.h"
+#include "daemon/naming/naming.h"
 #include "daemon/notice/notice.h"
 #include "daemon/output/queues.h"
 #include "daemon/perf/binary_store.h"
 #include "daemon/perf/process_files.h"
+#include "daemon/perf/seen_code.h"
 #include "daemon/reload.h"
 #include "daemon/scheduler/scheduler.h"
 #include "daemon/session/configured.h"
@@ -46,8 +48,8 @@
 
 /* They start in this order, before any session, and are freed in the opposite one. */
 static const struct daemon_service *const services[] = {
-	&containers_service, &process_files_service, &binary_store_service,
-	&spans_service,	     &on_save_service,	     &stall_log_service,
+	&containers_service, &process_files_service, &binary_store_service, &seen_code_service,
+	&spans_service,	     &on_save_service,	     &naming_service,	    &stall_log_service,
 	&notice_service,     &usage_log_service,     &metrics_service,
 };
 
@@ -278,7 +280,7 @@ static void free_all(struct daemon *daemon, enum teardown how)
 	services_free(daemon, how);
 	drain_free(daemon->drain);
 	/* A job that the kernel holds in a write still uses these. */
-	if (output_queues_finish(daemon) && !daemon->outputs) {
+	if (output_queues_finish(daemon) && !daemon->outputs && !daemon->is_naming_held) {
 		spool_free(daemon->spool);
 		budget_free(daemon->budget);
 	}

@@ -49,6 +49,7 @@ static const struct daemon_key daemon_keys[] = {
 	{ "StallLogTime", KEY_TIME, AT(stall_log_ns), 90 * NS_PER_S * 86400, 3600 * NS_PER_S },
 	{ "StallLogMin", KEY_TIME, AT(stall_log_min_ns), 500 * NS_PER_MS, 100 * NS_PER_MS },
 	{ "StallCpuPercent", KEY_PERCENT, AT(stall_cpu_percent), 2 },
+	{ "NameCpuPercent", KEY_PERCENT, AT(name_cpu_percent), 2 },
 	{ "UsageLog", KEY_BOOL, AT(usage_log), false },
 	{ "UsageLogEvery", KEY_TIME, AT(usage_log_every_ns), 60 * NS_PER_S, 2 * NS_PER_S },
 	{ "IoUring", KEY_BOOL, AT(use_io_uring), true },

@@ -4,6 +4,7 @@
 #include "common/base/text.h"
 #include "common/control/session_options.h"
 #include "daemon/control/audit.h"
+#include "daemon/naming/naming.h"
 #include "daemon/session/policy.h"
 
 #define DEFAULT_SESSION "flight"
@@ -65,6 +66,8 @@ static void on_done(struct waiter *waiter, const struct output_result *result)
 	Tracedd__Finished finished = TRACEDD__FINISHED__INIT;
 	finished.totals = &totals;
 	finished.saved_id = (char *)result->spool_id;
+	finished.has_generated_code = naming_saw_generated_code(
+		daemon_service_state(connection->daemon, &naming_service), result->range.from_ns);
 	connection_answer(connection, RESPONSE(FINISHED, finished, &finished), -1);
 }
 
@@ -253,6 +256,18 @@ static int handle_trigger(struct connection *connection, const Tracedd__Request 
 	return 0;
 }
 
+static int handle_names(struct connection *connection, const Tracedd__Request *request,
+			struct error *err)
+{
+	_cleanup_close_ int fd = naming_answer(
+		daemon_service_state(connection->daemon, &naming_service), connection->user, err);
+	if (fd < 0)
+		return fd;
+	connection_answer(connection, RESPONSE(DONE, done, &(Tracedd__Empty)TRACEDD__EMPTY__INIT),
+			  fd);
+	return 0;
+}
+
 int request_handle(struct connection *connection, const Tracedd__Request *request,
 		   struct error *err)
 {
@@ -270,6 +285,7 @@ int request_handle(struct connection *connection, const Tracedd__Request *reques
 		[TRACEDD__REQUEST__COMMAND_METRICS] = query_metrics,
 		[TRACEDD__REQUEST__COMMAND_DOCTOR] = query_doctor,
 		[TRACEDD__REQUEST__COMMAND_STALL_LOG] = query_stall_log,
+		[TRACEDD__REQUEST__COMMAND_NAMES] = handle_names,
 	};
 	size_t command = request->command_case;
 	if (command >= ARRAY_SIZE(handlers) || !handlers[command])

@@ -61,6 +61,7 @@ struct daemon {
 	char degraded[1024]; /* what could not be started of the configuration; or empty */
 	bool locks_memory; /* what it maps and touches stays in memory */
 	bool is_stopping;
+	bool is_naming_held; /* a job of it has outlived its service, and still uses the spool */
 	enum teardown teardown;
 
 	struct service_slot *services;
@@ -76,8 +77,11 @@ struct daemon_service {
 	/* Before any session. A failure is logged, and the daemon runs without the service. */
 	int (*start)(struct daemon *daemon, void **ret_state, struct error *err);
 	void (*reloaded)(void *state);
-	/* A trace has appeared in the spool, at `path`. */
+	/* A trace has appeared in the spool. The one service with this calls services_finished().
+	 */
 	void (*saved)(void *state, const char *id, const char *path, const char *reason);
+	/* It has had its names written in, or will not soon. */
+	void (*finished)(void *state, const char *id);
 	/* Appends to the answer to `tracectl metrics`. */
 	void (*metrics)(void *state, struct buffer *out);
 	/* After the last session. */

@@ -45,8 +45,20 @@ void services_saved(struct daemon *daemon, const char *id, const char *path, con
 {
 	for (size_t i = 0; i < daemon->n_services; i++) {
 		const struct service_slot *slot = &daemon->services[i];
-		if (slot->state && slot->type->saved)
+		if (slot->state && slot->type->saved) {
 			slot->type->saved(slot->state, id, path, reason);
+			return;
+		}
+	}
+	services_finished(daemon, id);
+}
+
+void services_finished(struct daemon *daemon, const char *id)
+{
+	for (size_t i = 0; i < daemon->n_services; i++) {
+		const struct service_slot *slot = &daemon->services[i];
+		if (slot->state && slot->type->finished)
+			slot->type->finished(slot->state, id);
 	}
 }
 

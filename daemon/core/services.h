@@ -8,5 +8,6 @@ _must_check_ int services_start(struct daemon *daemon, const struct daemon_servi
 				size_t n_types, struct error *err);
 void services_reloaded(struct daemon *daemon);
 void services_saved(struct daemon *daemon, const char *id, const char *path, const char *reason);
+void services_finished(struct daemon *daemon, const char *id);
 void services_metrics(struct daemon *daemon, struct buffer *out);
 void services_free(struct daemon *daemon, enum teardown how);

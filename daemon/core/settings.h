@@ -21,6 +21,7 @@ struct config {
 	uint64_t stall_log_bytes, stall_log_ns; /* StallLogSize=64M, StallLogTime=90d */
 	uint64_t stall_log_min_ns; /* StallLogMin=500ms, the shortest stall that gets a row */
 	uint64_t stall_cpu_percent; /* StallCpuPercent=2, for the explainer */
+	uint64_t name_cpu_percent; /* NameCpuPercent=2, for the names in saved traces */
 	bool usage_log; /* UsageLog=no */
 	uint64_t usage_log_every_ns; /* UsageLogEvery=1min */
 	bool use_io_uring; /* IoUring=yes */

@@ -8,7 +8,7 @@
 
 #include "common/base/error.h"
 
-#define SPAWN_FDS_MAX 3
+#define SPAWN_FDS_MAX 5
 
 struct spawn_request {
 	const char *path;

@@ -5,7 +5,7 @@
 
 #include "common/base/buffer.h"
 #include "common/control/rule.h"
-#include "daemon/jobs/jobs.h"
+#include "daemon/naming/lender.h"
 
 struct explanation {
 	struct job job;
@@ -15,6 +15,8 @@ struct explanation {
 	char scope[RULE_TEXT_BYTES + 16]; /* of their threads, as "--unit=UNIT"; or empty */
 	bool is_of_usage; /* it gives the rows of the usage log instead */
 	bool is_doubtful; /* there may well be no stall */
+	struct lender *lender; /* NULL if its rows are to name no function of a program */
+	uid_t user; /* whose session it is */
 	atomic_bool is_cancelled;
 
 	atomic_bool is_done; /* from then on, the rest may be read and the whole reused */

@@ -13,6 +13,7 @@ bool notice_take_turn(struct notice *notice, const struct config *config, const 
 	    !explain_budget_allows(&notice->budget, grade, is_member, clock_boot_ns()))
 		return false;
 	notice->user = user;
+	notice->explanation.lender = config->name_cpu_percent ? notice->lender : NULL;
 	notice->explanation.is_doubtful = grade == SIGN_DOUBTFUL;
 	return true;
 }
@@ -58,9 +59,12 @@ static int notice_start(struct daemon *daemon, void **ret_state, struct error *e
 	notice->explanation.is_done = true;
 	static const struct job_queue_setup setup = { "tracedd-explain", .max_jobs = 1 };
 	int r = job_queue_new(daemon->jobs, &setup, &notice->queue, err);
-	if (r == 0)
-		*ret_state = take_ptr(notice);
-	return r;
+	if (r < 0)
+		return r;
+	notice->naming = daemon_service_state(daemon, &naming_service);
+	notice->lender = lender_ref(naming_lender(notice->naming));
+	*ret_state = take_ptr(notice);
+	return 0;
 }
 
 static void notice_free(void *state, enum teardown how)
@@ -68,6 +72,7 @@ static void notice_free(void *state, enum teardown how)
 	struct notice *notice = state;
 	if (!job_queue_finish(notice->queue, LAST_RUN_NS))
 		return;
+	lender_unref(notice->lender);
 	buffer_deinit(&notice->explanation.rows);
 	free(notice);
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "daemon/core/daemon.h"
+#include "daemon/naming/naming.h"
 #include "daemon/notice/explain_budget.h"
 #include "daemon/notice/explainer.h"
 #include "daemon/notice/signs.h"
@@ -13,6 +14,8 @@ struct notice {
 	struct signs signs;
 	struct explain_budget budget;
 	struct job_queue *queue;
+	struct naming *naming; /* may be NULL */
+	struct lender *lender; /* the same; a run may outlive the naming */
 
 	const void *user; /* whose turn it is with the explainer, or NULL */
 	struct explanation explanation; /* the thread's, unless it is done */

@@ -69,12 +69,12 @@ static bool is_dismissed(struct suspect *suspect, int class, uint64_t now_ns)
 	return false;
 }
 
-void suspicions_add(struct suspicions *suspicions, const struct stall_sign *sign)
+bool suspicions_add(struct suspicions *suspicions, const struct stall_sign *sign)
 {
 	if (sign->grade == SIGN_KILLED ||
 	    (sign->grade == SIGN_CERTAIN && sign->lost_ns >= suspicions->min_ns)) {
 		keep_certain(&suspicions->batch, sign);
-		return;
+		return true;
 	}
 
 	struct suspect *suspect = suspect_of(suspicions, sign->tid, sign->kind);
@@ -94,8 +94,10 @@ void suspicions_add(struct suspicions *suspicions, const struct stall_sign *sign
 	suspect->to_ns = sign->to_ns;
 	suspect->grade = MAX(suspect->grade, MIN(sign->grade, SIGN_FIRM));
 	int class = length_class(suspicions, sign->kind, suspect->lost_ns);
-	if (class > before && !is_dismissed(suspect, class, sign->to_ns))
-		raise_suspicion(&suspicions->batch, suspect->grade, suspect->from_ns, sign->to_ns);
+	if (class <= before || is_dismissed(suspect, class, sign->to_ns))
+		return false;
+	raise_suspicion(&suspicions->batch, suspect->grade, suspect->from_ns, sign->to_ns);
+	return true;
 }
 
 void suspicions_confirm(struct suspicions *suspicions, int32_t tid)

@@ -39,7 +39,8 @@ struct suspicions {
 	struct suspect suspects[SUSPECT_THREADS];
 };
 
-void suspicions_add(struct suspicions *suspicions, const struct stall_sign *sign);
+/* True if it raises one. */
+bool suspicions_add(struct suspicions *suspicions, const struct stall_sign *sign);
 /* The explainer found that this thread did stall. */
 void suspicions_confirm(struct suspicions *suspicions, int32_t tid);
 

@@ -257,6 +257,7 @@ static void complete_module(struct mapping *mapping, int32_t pid)
 	}
 	mapping->is_identified = mapping->is_measured = true;
 	/* These may have been given while the file hung. */
+	mapping->seen_hash = 0;
 	mapping->in_chunk[0] = mapping->in_chunk[1] = (struct mapping_memo){ 0 };
 	if (mapping->in_unwinder.number == 0)
 		mapping->in_unwinder = (struct mapping_memo){ 0 };

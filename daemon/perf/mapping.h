@@ -37,6 +37,7 @@ struct mapping {
 	bool is_identified, is_measured;
 	bool is_lost; /* its file could not be opened for keeping */
 	struct mapping_memo in_chunk[2], in_unwinder;
+	uint64_t seen_hash; /* seen_code.c's; 0 until it is needed */
 	struct mapping *suspects[2], *original; /* see moved_code.h */
 	struct module module;
 	char path[];

@@ -15,6 +15,7 @@ daemon_sources += files(
   'record_queue.c',
   'resolver.c',
   'sample_event.c',
+  'seen_code.c',
   'sleep_objects.c',
   'sleep_stacks.c',
   'stack_targets.c',

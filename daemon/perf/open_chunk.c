@@ -1,13 +1,24 @@
 #include "daemon/perf/open_chunk.h"
 
 #include "common/base/text.h"
+#include "common/stacks/runtime.h"
 #include "daemon/perf/moved_code.h"
 
 /* Of each part of a stack. */
 #define PART_DEPTH_MAX 512
 
+/* A process that has generated code. A forked child has its mappings, but its own names. */
+struct generator {
+	uint64_t alive_ns;
+	uint32_t module;
+	struct address_key key;
+};
+
 void open_chunk_deinit(struct open_chunk *chunk)
 {
+	id_map_foreach(slot, &chunk->generators)
+		free(slot->value);
+	id_map_deinit(&chunk->generators);
 	stack_writer_deinit(&chunk->writer);
 	id_map_deinit(&chunk->kernel_frames);
 	id_map_deinit(&chunk->tids);
@@ -71,15 +82,10 @@ static uint32_t module_of(struct open_chunk *chunk, struct mapping *mapping,
 	if (chunk->store)
 		keep_binary(chunk->store, mapping, process->pid);
 
+	if (chunk->seen)
+		seen_code_add_binary(chunk->seen, mapping, process->pid);
+
 	struct module module = mapping->module;
-	if (module.kind == MODULE_JIT) {
-		/*
-		 * Not remembered, since a forked child has the mapping but its own list of names.
-		 */
-		module.pid = process->pid;
-		module.alive_ns = process->alive_ns;
-		return stack_set_add_module(&chunk->writer.set, &module, "[jit]");
-	}
 	if (module.kind == MODULE_VDSO && vdso_is_native(chunk->vdso, mapping->start))
 		module.id = chunk->vdso->id;
 	*memo = (struct mapping_memo){
@@ -89,17 +95,72 @@ static uint32_t module_of(struct open_chunk *chunk, struct mapping *mapping,
 	return memo->number;
 }
 
+static struct generator describe_generator(struct open_chunk *chunk, struct job_queue *files,
+					   const struct process_view *process)
+{
+	struct module module = {
+		.alive_ns = process->alive_ns,
+		.pid = process->pid,
+		.kind = MODULE_JIT,
+		.is_hidden = chunk->is_preset_alone,
+	};
+	/* A runtime maps its jitdump, so that a profiler learns where it is. */
+	const char *dump_path = MODULE_JIT_NAME;
+	for (size_t i = 0; i < address_space_size(process->space); i++) {
+		const struct mapping *mapping = process->space->regions[i].mapping;
+		if (mapping->module.kind != MODULE_FILE)
+			continue;
+		module.runtime = module.runtime ?: runtime_of_file(strrchr(mapping->path, '/') + 1);
+		if (jit_dump_pid(mapping->path))
+			dump_path = mapping->path;
+	}
+
+	struct generator generator = {
+		process->alive_ns,
+		stack_set_add_module(&chunk->writer.set, &module,
+				     module.is_hidden ? MODULE_JIT_NAME : dump_path),
+	};
+	if (chunk->seen) {
+		seen_code_add_process(chunk->seen, files, &module, dump_path);
+		generator.key = seen_code_key(chunk->seen, &module);
+	}
+	return generator;
+}
+
+static uint32_t generated_frame(struct open_chunk *chunk, const struct mapping *mapping,
+				const struct process_view *process, uint64_t address)
+{
+	struct stack_set *set = &chunk->writer.set;
+	if (chunk->is_preset_alone && !chunk->seen)
+		return add_plain_frame(set, MODULE_UNKNOWN, MODULE_JIT_NAME, MODULE_JIT_NAME);
+
+	struct generator *generator = id_map_get(&chunk->generators, (uint32_t)process->pid);
+	if (!generator) {
+		generator = calloc(1, sizeof(*generator));
+		if (!generator ||
+		    !id_map_put(&chunk->generators, (uint32_t)process->pid, generator)) {
+			free(generator);
+			set->failed = true;
+			return 0;
+		}
+	}
+	if (!generator->module || generator->alive_ns != process->alive_ns)
+		*generator = describe_generator(chunk, mapping->files, process);
+	uint64_t offset =
+		chunk->is_preset_alone ? address_encrypt(&generator->key, address) : address;
+	return stack_set_add_frame(set, &(struct frame){ offset, generator->module });
+}
+
 static uint32_t user_frame(struct open_chunk *chunk, struct mapping *mapping,
 			   const struct process_view *process, uint64_t address)
 {
 	mapping = moved_code_origin(mapping, process->pid, address);
 	mapping_identify(mapping, process->pid);
-	if (mapping->module.kind == MODULE_JIT && chunk->is_preset_alone)
-		return add_plain_frame(&chunk->writer.set, MODULE_UNKNOWN, "[jit]", "[jit]");
+	if (mapping->module.kind == MODULE_JIT)
+		return generated_frame(chunk, mapping, process, address);
 
-	struct frame frame = { .module = module_of(chunk, mapping, process), .offset = address };
-	if (mapping->module.kind != MODULE_JIT)
-		frame.offset = address - mapping->start + mapping->module.map_offset;
+	struct frame frame = { address - mapping->start + mapping->module.map_offset,
+			       module_of(chunk, mapping, process) };
 	if (mapping->module.kind == MODULE_VDSO && vdso_is_native(chunk->vdso, mapping->start))
 		frame.name = stack_set_add_text(&chunk->writer.set,
 						vdso_find(chunk->vdso, frame.offset));

@@ -8,6 +8,7 @@
 #include "common/stacks/stack_writer.h"
 #include "daemon/perf/binary_store.h"
 #include "daemon/perf/processes.h"
+#include "daemon/perf/seen_code.h"
 #include "daemon/perf/vdso.h"
 
 /* A process as it was when a stack was taken. */
@@ -29,11 +30,13 @@ struct open_chunk {
 	const struct kallsyms *kernel_symbols;
 	const struct vdso *vdso;
 	struct binary_store *store;
+	struct seen_code *seen; /* without it, hidden code gets no address at all */
 	bool is_preset_alone; /* see struct resolver_setup */
 	struct stack_writer writer;
 
 	uint64_t n_sealed;
 	struct id_map kernel_frames; /* by address */
+	struct id_map generators; /* the processes with generated code, by pid */
 	struct id_map tids; /* used as a set */
 };
 

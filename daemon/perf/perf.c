@@ -268,6 +268,7 @@ static int start_thread(struct perf *perf, struct error *err)
 		.helper = perf->setup.with_dwarf ? &perf->helper : NULL,
 		.store = perf->store,
 		.files = daemon_service_state(context->daemon, &process_files_service),
+		.seen = daemon_service_state(context->daemon, &seen_code_service),
 		.is_blind = !perf->has_events,
 		.is_preset_alone = !context->spec->sample_hz && !context->spec->off_cpu_ns,
 	};

@@ -84,6 +84,7 @@ static struct open_chunk open_chunk_for(struct resolver *resolver, enum chunk_ki
 		.kernel_symbols = resolver->setup.kernel_symbols,
 		.vdso = &resolver->vdso,
 		.store = resolver->setup.store,
+		.seen = resolver->setup.seen,
 		.is_preset_alone = resolver->setup.is_preset_alone,
 		.writer = { .kind = kind, .source = source },
 	};
@@ -105,6 +106,7 @@ int resolver_new(const struct resolver_setup *setup, struct processes *processes
 	if (!resolver)
 		return error_no_memory(err);
 	resolver->setup = *setup;
+	seen_code_ref(setup->seen);
 	resolver->processes = processes;
 	resolver->chain_depth_max = read_chain_depth_max();
 	uname(&resolver->system);
@@ -136,6 +138,7 @@ void resolver_free(struct resolver *resolver)
 	module_watch_deinit(&resolver->modules);
 	futex_numbers_deinit(&resolver->futexes);
 	vdso_deinit(&resolver->vdso);
+	seen_code_unref(resolver->setup.seen);
 	free(resolver);
 }
 

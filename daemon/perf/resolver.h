@@ -8,6 +8,7 @@
 #include "common/kernel/kernel_names.h"
 #include "daemon/perf/binary_store.h"
 #include "daemon/perf/processes.h"
+#include "daemon/perf/seen_code.h"
 #include "daemon/unwind/unwinder.h"
 #include "protos/stacks.pb-c.h"
 
@@ -16,11 +17,12 @@ struct resolver_setup {
 	struct chunk_sink *sink;
 	Tracedd__Compression compression;
 	const Tracedd__StackSource *samples, *waits;
-	const struct kallsyms *kernel_symbols; /* these four may be NULL */
+	const struct kallsyms *kernel_symbols; /* these five may be NULL */
 	const struct helper_program *helper;
 	struct binary_store *store;
 	struct job_queue *files;
-	/* Only --preset stalls wants stacks: they are few, and generated code has no address. */
+	struct seen_code *seen;
+	/* Only --preset stalls wants stacks: they are few, and addresses are encrypted. */
 	bool is_preset_alone;
 	bool is_blind; /* no mappings are reported */
 };

@@ -104,7 +104,7 @@ static int start_unit(struct on_save *on_save, const char *id, struct error *err
 	return 0;
 }
 
-static void on_save_saved(void *state, const char *id, const char *path, const char *reason)
+static void on_save_finished(void *state, const char *id)
 {
 	struct on_save *on_save = state;
 	struct error err;
@@ -152,7 +152,7 @@ static void on_save_free(void *state, enum teardown how)
 const struct daemon_service on_save_service = {
 	.name = "on_save",
 	.start = on_save_start,
-	.saved = on_save_saved,
+	.finished = on_save_finished,
 	.metrics = on_save_metrics,
 	.free = on_save_free,
 };

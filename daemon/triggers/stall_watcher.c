@@ -65,8 +65,9 @@ static void take_sign(struct sign_listener *listener, const struct stall_sign *s
 	if (watch_is_ours(watcher->host, sign->pid, sign->to_ns) ||
 	    !task_filter_has(context->filter, sign->tid))
 		return;
-	if (watch_scope_has_thread(watcher->host, watcher->rule, sign->tid, sign->to_ns))
-		suspicions_add(&watcher->suspicions, sign);
+	if (watch_scope_has_thread(watcher->host, watcher->rule, sign->tid, sign->to_ns) &&
+	    suspicions_add(&watcher->suspicions, sign))
+		naming_hold(watcher->notice->naming, sign->pid, false);
 }
 
 /* A process can fill a host so fast that nothing stalls, and the kill still deserves its row. */
@@ -155,6 +156,7 @@ static void stall_watcher_saved(void *state, const struct save_result *result)
 	struct explanation *explanation = &watcher->notice->explanation;
 	const char *scope = watcher->rule->scope;
 	explanation->trace_fd = take_fd(watcher->copy_fd);
+	explanation->user = watcher->host->context->owner;
 	explanation->min_ns = watcher->suspicions.min_ns;
 	explanation->after_start_ns =
 		clock_minus(watcher->batch.first_ns, result->range.from_ns + LATE_NS);
@@ -178,6 +180,7 @@ static void take_row(struct stall_watcher *watcher, const char *line, size_t siz
 	    !row_number(row, "other_units"))
 		return;
 	watcher->run.has_found = true;
+	naming_hold(watcher->notice->naming, (int32_t)row_number(row, "pid"), true);
 	for (size_t i = 0; i < row_count_listed(row); i++)
 		suspicions_confirm(&watcher->suspicions, row_listed(row, i).tid);
 	stall_rows_add(&watcher->rows, take_ptr(row));
@@ -191,6 +194,7 @@ static void take_answer(struct stall_watcher *watcher)
 	for (const char *end; (end = strchr(line, '\n')); line = end + 1)
 		take_row(watcher, line, (size_t)(end - line));
 	buffer_deinit(&explanation->rows);
+	naming_acquit(watcher->notice->naming, watcher->run.began_ns);
 	end_turn(watcher, explanation->code < 0 ? explanation->error.text : NULL);
 }
 

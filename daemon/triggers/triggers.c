@@ -83,8 +83,12 @@ static void triggers_poll(void *state)
 
 bool watch_is_ours(const struct watch_host *host, int32_t pid, uint64_t ts_ns)
 {
-	const struct task *task = task_table_find(host->context->tasks, pid, ts_ns);
-	return pid == getpid() || (task && task->ppid == getpid());
+	/* A job that runs apart is a child, and the tracectl that it starts a grandchild. */
+	for (int generation = 0; generation < 2 && pid != getpid(); generation++) {
+		const struct task *task = task_table_find(host->context->tasks, pid, ts_ns);
+		pid = task ? task->ppid : 0;
+	}
+	return pid == getpid();
 }
 
 bool watch_scope_has_thread(const struct watch_host *host, const struct rule *rule, int32_t tid,

@@ -40,7 +40,7 @@ struct watcher_type {
 extern const struct watcher_type event_watcher, pressure_watcher, span_watcher, stall_watcher,
 	unit_watcher, wait_watcher;
 
-/* Whether that process is the daemon, or a child of it. */
+/* Whether that process is the daemon, or one that works for it. */
 bool watch_is_ours(const struct watch_host *host, int32_t pid, uint64_t ts_ns);
 
 /* Whether the thread was within the rule's scope at that time, by the session's task table. */

@@ -116,19 +116,6 @@ def test_the_vdso_has_names_and_is_unwound(tracectl, workload):
     assert weight_with(in_vdso, "main") > 0.2 * sum(found.values()), found
 
 
-def test_generated_code_is_named_by_a_map_that_is_not_stale(tracectl, workload):
-    trace, pid = record(tracectl, "--stacks", "dwarf", "--", workload("changing_code"), "jit")
-    jit_map = Path(f"/tmp/perf-{pid.strip()}.map")
-    try:
-        found = folded(tracectl, trace)
-        assert weight_with(found, "LazyCompile:*hot: app.js:1") > 0.8 * sum(found.values())
-        os.utime(jit_map, (0, 0))
-        stale = tracectl("report", "profile", trace)
-        assert "LazyCompile" not in stale.stdout and "older than the process" in stale.stderr
-    finally:
-        jit_map.unlink()
-
-
 def test_another_event_is_sampled_and_an_unknown_one_refused(tracectl):
     trace, _ = record(tracectl, "--sample-event", "page-faults", "--",
                       "dd", "if=/dev/zero", "of=/dev/null", "bs=32M", "count=1")

@@ -253,8 +253,10 @@ def test_a_binary_replaced_while_it_runs_keeps_its_id_and_is_kept(daemon, worklo
             os.replace(shutil.copy(workload("call_tree", V2), tmp_path / "new"), path)
             tracectl("start", "plain", "--pid", process.pid, "--preset", "none", "--sample", 999)
             wait_for(lambda: tracectl.json("snapshot", "plain", "-o", "plain.pftrace")["samples"])
-            report = tracectl("report", "profile", "plain.pftrace")
+            report = Tracectl(tmp_path)("report", "profile", "plain.pftrace")
             assert "wrong_name" not in report.stdout and kept.name in report.stderr
+            asked = tracectl("report", "profile", "plain.pftrace")
+            assert "spin" in asked.stdout and "wrong_name" not in asked.stdout + asked.stderr
             assert not kept.parent.exists()
 
             tracectl("start", "kept", "--pid", process.pid, "--preset", "none", "--sample", 999,
@@ -287,8 +289,9 @@ def test_a_build_with_the_same_id_but_other_code_is_never_used(tracectl, workloa
     assert is_named(stacks) and not warnings
 
 
-def test_the_size_of_a_mapping_alone_can_refute_a_file(tracectl, workload, tmp_path):
-    """The preset opens no file that the kernel has identified."""
+def test_the_size_of_a_mapping_alone_can_refute_a_file(daemon, workload, tmp_path):
+    """The preset opens no file that the kernel has identified. The daemon is asked too."""
+    tracectl = daemon.tracectl
     path = shutil.copy(workload("moved_code", *PROGRAMS["id20"]), tmp_path / "app")
     tracectl("record", "--only", "--preset", "stalls", "-o", "t.pftrace", "--",
              path, "swapped", 0.4)
