@@ -153,33 +153,36 @@ static int read_rotated(struct log *log, const char *path, struct error *err)
 	return 0;
 }
 
+/* Gives the file's hash, or 1 where it has none. */
+static int add_whole(struct log *log, const char *name, uint64_t *ret_hash, struct error *err)
+{
+	char path[PATH_MAX + NAME_MAX + 2];
+	snprintf(path, sizeof(path), "%s/%s", log->folder, name);
+	uint64_t hash = 0;
+	int r = read_rotated(log, path, err);
+	if (r == -EBADMSG || r == -EFBIG)
+		log_warning("%s; its rows are not uploaded", err->text);
+	else if (r != -ENOENT && (r < 0 || (r = add_news(log, &hash, err)) < 0))
+		return r;
+	*ret_hash = hash ?: 1;
+	return 0;
+}
+
 static int add_rotated(struct log *log, const char *name, struct error *err)
 {
 	struct progress *progress = &log->batch->progress;
-	if (progress_get(progress, name))
-		return 0;
-	if (log->batch_bytes >= BATCH_BYTES) {
+	uint64_t hash = progress_get(progress, name);
+	if (!hash && log->batch_bytes >= BATCH_BYTES) {
 		log->batch->has_more = true;
 		return 0;
 	}
-
-	char path[PATH_MAX + NAME_MAX + 2];
-	snprintf(path, sizeof(path), "%s/%s", log->folder, name);
-	int r = read_rotated(log, path, err);
-	if (r == -ENOENT)
-		return 0;
-	progress_set(progress, name, 1);
-	if (r == -EBADMSG || r == -EFBIG) {
-		log_warning("%s; its rows are not uploaded", err->text);
-		return 0;
-	}
-
-	uint64_t hash = 0;
-	if (r >= 0)
-		r = add_news(log, &hash, err);
+	int r = hash ? 0 : add_whole(log, name, &hash, err);
+	if (r < 0)
+		return r;
+	progress_set(progress, name, hash);
 	if (hash == progress_get(progress, GROWING))
 		progress_set(progress, GROWING, 0);
-	return r;
+	return 0;
 }
 
 static int add_current(struct log *log, int fd, struct error *err)
