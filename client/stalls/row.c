@@ -1,7 +1,6 @@
 #include "client/stalls/row.h"
 
-#include <time.h>
-
+#include "client/stalls/row_identity.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
 
@@ -75,15 +74,7 @@ static void put_id(struct json *json, const char *key, int32_t id)
 
 static void put_numbers(const struct stall_row *row, struct json *json)
 {
-	time_t seconds = (time_t)(row->start_ns / NS_PER_S);
-	struct tm utc = { 0 };
-	gmtime_r(&seconds, &utc);
-	char start[48];
-	size_t at = strftime(start, sizeof(start), "%Y-%m-%dT%H:%M:%S", &utc);
-	snprintf(start + at, sizeof(start) - at, ".%06uZ",
-		 (unsigned)(row->start_ns % NS_PER_S / NS_PER_US));
-
-	json_string(json, "start", start);
+	row_put_start(row->start_ns, json);
 	json_uint(json, "duration_ns", row->duration_ns);
 	json_uint(json, "count", row->count);
 	put_id(json, "tid", row->tid);

@@ -4,6 +4,7 @@
 
 #include "client/explain/advice.h"
 #include "client/explain/survey.h"
+#include "client/stalls/row_identity.h"
 #include "client/symbols/borrower.h"
 #include "common/base/log.h"
 #include "common/base/quantity.h"
@@ -138,12 +139,6 @@ static bool is_ongoing(const struct explanation *why)
 	return track && at + 1 == track->n_steps && track->steps[at].interval.open_end;
 }
 
-static uint64_t hash_boot(const Tracedd__Host *host)
-{
-	return 31 * text_hash(host->hostname, strlen(host->hostname)) +
-	       text_hash(host->boot_id, strlen(host->boot_id));
-}
-
 /* What a row borrows. */
 struct row_texts {
 	char id[80];
@@ -156,7 +151,7 @@ static struct stall_row begin_row(const struct gathering *gathering, const struc
 	const Tracedd__Host *host = gathering->file->header->host;
 	uint64_t last_ns = range.to_ns - 1;
 	struct cgroup_names names = task_names_at(victim->task, last_ns, &texts->victim);
-	snprintf(texts->id, sizeof(texts->id), "%016" PRIx64 "-%d-%" PRIu64, hash_boot(host),
+	snprintf(texts->id, sizeof(texts->id), "%016" PRIx64 "-%d-%" PRIu64, row_hash_boot(host),
 		 victim->tid, range.from_ns / NS_PER_MS);
 	return (struct stall_row){
 		.id = texts->id,

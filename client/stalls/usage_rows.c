@@ -9,14 +9,7 @@
 
 #define USAGE_ROW_VERSION 1
 
-static const struct label {
-	const char *key;
-	enum group_by by;
-} labels[] = {
-	{ "unit", BY_UNIT },
-	{ "container", BY_CONTAINER },
-	{ "pod", BY_POD },
-};
+static const char *const name_keys[] = { "unit", "container", "pod", "namespace", "image" };
 
 struct usage_row {
 	uint64_t ran_ns, waited_ns, asleep_ns[N_MECHANISMS];
@@ -25,7 +18,7 @@ struct usage_row {
 struct tally {
 	struct timeline *timeline;
 	struct time_range range;
-	struct interner names; /* a row's labels, each with a NUL behind it */
+	struct interner names; /* a row's names, each with a NUL behind it */
 	struct usage_row *rows; /* by their id */
 	size_t capacity;
 	struct buffer name;
@@ -40,10 +33,14 @@ static void tally_deinit(struct tally *tally)
 
 static void put_name(struct buffer *out, const struct task *task, uint64_t ts_ns)
 {
+	struct cgroup_names_storage storage;
+	struct cgroup_names names = task_names_at(task, ts_ns, &storage);
+	const char *texts[] = { names.unit, names.container, names.pod, names.namespace,
+				names.image };
+	static_assert(ARRAY_SIZE(texts) == ARRAY_SIZE(name_keys), "each has its key");
 	buffer_clear(out);
-	array_foreach(label, labels) {
-		char text[LABEL_BYTES];
-		buffer_put_text(out, task_label_at(task, label->by, ts_ns, text) ?: "");
+	array_foreach(text, texts) {
+		buffer_put_text(out, *text ?: "");
 		buffer_put(out, "", 1);
 	}
 }
@@ -166,8 +163,8 @@ static void put_identity(const struct tally *tally, const struct interned *name,
 	row_put_start(trace_file_realtime_ns(file, tally->range.from_ns), json);
 	json_uint(json, "duration_ns", range_ns(tally->range));
 	const char *text = name->bytes;
-	array_foreach(label, labels) {
-		json_string(json, label->key, or_null(text));
+	array_foreach(key, name_keys) {
+		json_string(json, *key, or_null(text));
 		text += strlen(text) + 1;
 	}
 }

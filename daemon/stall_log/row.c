@@ -13,7 +13,7 @@ static struct json_object *member(struct json_object *row, const char *key, enum
 	return json_object_is_type(value, type) ? value : NULL;
 }
 
-struct json_object *row_parse(const char *line, size_t size)
+struct json_object *row_parse_any(const char *line, size_t size)
 {
 	_cleanup_(json_tokener_freep) struct json_tokener *tokener =
 		json_tokener_new_ex(DEPTH_MAX + 1);
@@ -21,9 +21,15 @@ struct json_object *row_parse(const char *line, size_t size)
 		return NULL;
 	json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
 	_cleanup_row_ struct json_object *row = json_tokener_parse_ex(tokener, line, (int)size);
-	bool is_row = *row_text(row, "id") && *row_text(row, "mechanism") &&
-		      (row_number(row, "duration_ns") || row_flag(row, "killed")) &&
-		      row_number(row, "start_ns") && row_count_listed(row) <= LISTED_MAX;
+	bool has_time = row_number(row, "duration_ns") || row_flag(row, "killed");
+	return *row_text(row, "id") && has_time ? take_ptr(row) : NULL;
+}
+
+struct json_object *row_parse(const char *line, size_t size)
+{
+	_cleanup_row_ struct json_object *row = row_parse_any(line, size);
+	bool is_row = *row_text(row, "mechanism") && row_number(row, "start_ns") &&
+		      row_count_listed(row) <= LISTED_MAX;
 	return is_row ? take_ptr(row) : NULL;
 }
 

@@ -14,6 +14,8 @@ DEFINE_CLEANUP(struct json_object *, json_object_put);
 
 /* NULL unless the line is a row. */
 struct json_object *row_parse(const char *line, size_t size);
+/* The same for a row of any log, which needs only an id and a length. */
+struct json_object *row_parse_any(const char *line, size_t size);
 
 /* "" and 0 for what is missing, or of another type. */
 const char *row_text(struct json_object *row, const char *key);

@@ -8,6 +8,7 @@
 #include "daemon/core/exposition.h"
 #include "daemon/notice/explainer.h"
 #include "daemon/stall_log/log_files.h"
+#include "daemon/stall_log/row.h"
 
 #define LAST_RUN_NS NS_PER_S
 
@@ -41,7 +42,7 @@ static bool has_stall_rule(const Tracedd__SessionSpec *spec)
 
 static bool is_narrowed(const Tracedd__SessionSpec *spec)
 {
-	return spec->n_pids || spec->n_units || spec->n_cgroups;
+	return spec->n_pids || spec_count_scopes(spec);
 }
 
 /* The first that can serve, and one of the whole machine before any other. */
@@ -88,22 +89,30 @@ static void append_rows(void *argument)
 	run->cpu_ns += clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
 }
 
+/* The explainer is not trusted to give rows. */
+static int count_rows(struct usage_log *log, struct buffer *rows, struct error *err)
+{
+	const char *text = buffer_text(rows), *line = text;
+	for (const char *end; (end = strchr(line, '\n')); line = end + 1, log->n_new_rows++) {
+		_cleanup_row_ struct json_object *row = row_parse_any(line, (size_t)(end - line));
+		if (!row)
+			return error_say(err, -EBADMSG, "tracectl printed a line that is no row");
+	}
+	log->new_bytes = (size_t)(line - text);
+	return 0;
+}
+
 static void run_job(struct job *job)
 {
 	struct usage_log *log = container_of(job, struct usage_log, job);
 	struct explanation *run = &log->run;
 	uint64_t began_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
 	explanation_run(&run->job);
-
-	size_t size = 0;
 	log->n_new_rows = 0;
-	for (const char *text = buffer_text(&run->rows), *end; (end = strchr(text + size, '\n'));) {
-		size = (size_t)(end + 1 - text);
-		log->n_new_rows++;
-	}
-	log->new_bytes = size;
+	if (run->code == 0)
+		run->code = count_rows(log, &run->rows, &run->error);
 	run->cpu_ns += clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
-	if (run->code == 0 && size > 0)
+	if (run->code == 0 && log->new_bytes > 0)
 		run_apart(append_rows, log);
 	buffer_deinit(&run->rows);
 }

@@ -16,6 +16,8 @@ struct usage {
 	bool is_refused, is_ending;
 	uint64_t interval; /* the wall clock's time over the length of one */
 	uint64_t first_ns; /* nothing up to this time is wanted */
+	uint64_t ends_ns[INTERVALS_MAX]; /* of the latest intervals */
+	size_t n_ended;
 
 	int copy_fd; /* while the copy is being made */
 	uint64_t copy_until_ns;
@@ -33,13 +35,14 @@ static uint64_t done_until_ns(const struct usage *usage)
 
 static void ask_for_copy(struct usage *usage, uint64_t now_ns)
 {
+	uint64_t *oldest_end_ns = &usage->ends_ns[usage->n_ended++ % INTERVALS_MAX];
+	usage->first_ns = MAX(usage->first_ns, *oldest_end_ns);
+	*oldest_end_ns = now_ns;
 	if (usage->copy_fd >= 0 || usage_log_is_busy(usage->log)) {
 		usage_log_fail(usage->log, "the rows before these are still being written");
 		return;
 	}
-	uint64_t every_ns = usage->context->daemon->config->usage_log_every_ns;
-	uint64_t from_ns =
-		MAX(done_until_ns(usage), clock_minus(now_ns, INTERVALS_MAX * every_ns - NS_PER_S));
+	uint64_t from_ns = done_until_ns(usage);
 	struct error err;
 	usage->copy_until_ns = now_ns;
 	usage->copy_fd = memfd_create("tracedd-usage", MFD_CLOEXEC);

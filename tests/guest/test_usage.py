@@ -13,7 +13,6 @@ def rows_of(guest, unit):
     return list({row["id"]: row for row in rows if row["unit"] == unit}.values())
 
 
-@pytest.mark.sanitized
 def test_each_unit_gets_its_own_times_also_across_a_restart(guest):
     guest.start_daemon()
     assert not guest.glob(LOG)
