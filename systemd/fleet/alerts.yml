@@ -68,3 +68,59 @@ groups:
         annotations:
           summary: "{{ $labels.unit }} on {{ $labels.instance }} waits behind {{ $labels.holder }}."
           description: Its threads spend over a quarter of a second in each second waiting for that unit.
+
+  # A series of stalls begins with its first stall, which increase() would not count. These rules
+  # do. Each gives what one minute added, so sum_over_time() of it is a total.
+  - name: tracedd-stalls
+    interval: 1m
+    rules:
+      - record: tracedd:stalls:increase1m
+        expr: >-
+          tracedd_stalls_total - tracedd_stalls_total offset 1m >= 0
+          or tracedd_stalls_total and on (job, instance) up offset 1m == 1
+
+      - record: tracedd:stall_seconds:increase1m
+        expr: >-
+          tracedd_stall_seconds_total - tracedd_stall_seconds_total offset 1m >= 0
+          or tracedd_stall_seconds_total and on (job, instance) up offset 1m == 1
+
+      - record: tracedd:container_stall_seconds:increase1m
+        expr: >-
+          tracedd_container_stall_seconds_total
+          - tracedd_container_stall_seconds_total offset 1m >= 0
+          or tracedd_container_stall_seconds_total and on (job, instance) up offset 1m == 1
+
+      - alert: ServiceStalls
+        expr: sum_over_time(tracedd:stall_seconds:increase1m[15m]) > 10
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.unit }} on {{ $labels.instance }} stalled for {{ $value | humanize }} s
+            in 15 minutes ({{ $labels.mechanism }}).
+          description: "'tracectl stalls --host HOST --from -15min' names the cause."
+
+      - alert: StallsOnManyHosts
+        expr: >-
+          count by (mechanism) (
+            sum by (mechanism, instance) (sum_over_time(tracedd:stalls:increase1m[3m])) > 0
+          ) > scalar(clamp_min(count(up{job="tracedd"}) / 5, 2))
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} hosts stalled at once ({{ $labels.mechanism }})."
+          description: Look for what they share, such as a server, a network or a timer's job.
+
+      - alert: TraceddExplainerFails
+        expr: increase(tracedd_explainer_failed_total[30m]) > 2
+        labels: {severity: warning}
+        annotations:
+          summary: "Stalls on {{ $labels.instance }} go unexplained."
+          description: "Their rows in 'tracectl stalls' give the reason."
+
+      - alert: TraceddLosingRows
+        expr: >-
+          increase(tracedd_stall_rows_lost_total{destination="log"}[15m]) > 0
+          or increase(tracedd_usage_failed_total[15m]) > 2
+        labels: {severity: warning}
+        annotations:
+          summary: "The stall log or the usage log on {{ $labels.instance }} is missing rows."
+          description: "'journalctl -u tracedd' gives the reason."

@@ -8,4 +8,5 @@ foreach unit : ['tracedd-upload.service', 'tracedd-upload@.service']
   )
 endforeach
 install_data('tracedd-metrics.socket', install_dir: systemd_unit_dir)
+install_subdir(meson.project_source_root() / 'deploy/fleet', install_dir: get_option('datadir') / 'tracedd')
 install_data('alerts.yml', install_dir: get_option('datadir') / 'tracedd')

@@ -6,6 +6,7 @@ import signal
 
 import pytest
 
+from lib import alert_cases
 from lib.paths import SOURCE
 from lib.process import wait_for
 from lib.stall_rows import lines, row
@@ -14,25 +15,6 @@ GUIDE = (SOURCE / "docs/fleet.md").read_text()
 ENDPOINT = "http://127.0.0.1:9654"
 PROMETHEUS = "127.0.0.1:9090"
 SLOW_TOOL_S = 400
-
-ALERT_TEST = """
-rule_files: [/usr/share/tracedd/alerts.yml]
-tests:
-  - interval: 1m
-    input_series:
-      - series: tracedd_runq_behind_seconds_total{instance="h", unit="a", holder="b"}
-        values: 0+30x20
-      - series: tracedd_runq_behind_seconds_total{instance="h", unit="a", holder="a"}
-        values: 0+30x20
-      - series: tracedd_runq_behind_seconds_total{instance="h", unit="a", holder="idle"}
-        values: 0+30x20
-      - series: tracedd_runq_wait_seconds_count{instance="h", unit="a"}
-        values: 0+99x20
-    promql_expr_test:
-      - expr: count by (unit, holder) (ALERTS{alertname="NoisyNeighbour", alertstate="firing"})
-        eval_time: 20m
-        exp_samples: [{labels: '{unit="a", holder="b"}', value: 1}]
-"""
 
 
 def blocks(heading, language):
@@ -105,7 +87,7 @@ def check_prometheus(guest):
                             "--data-urlencode", f"query={expression}"], check=False)
         return answer.returncode == 0 and answer.json()["data"]["result"]
 
-    guest.put("alerts-test.yml", ALERT_TEST)
+    guest.put("alerts-test.yml", alert_cases.text("/usr/share/tracedd/alerts.yml"))
     guest.run("promtool check rules --lint-fatal /usr/share/tracedd/alerts.yml && "
               "promtool test rules alerts-test.yml", timeout=SLOW_TOOL_S)
     [pairs] = blocks("Find the noisy neighbour", "promql")
@@ -114,8 +96,10 @@ def check_prometheus(guest):
     assert float(events["value"][1]) > 0
 
     exported = {one["metric"]["__name__"] for one in query('{job="tracedd"}')}
-    alerts = guest.read("/usr/share/tracedd/alerts.yml")
-    assert set(re.findall(r"\btracedd_\w+", alerts)) <= exported
+    # The stalls have no series yet.
+    exported |= set(re.findall(r"# TYPE (\w+)", guest.tracectl("metrics").stdout))
+    users = guest.read("/usr/share/tracedd/alerts.yml") + alert_cases.DASHBOARD.read_text()
+    assert set(re.findall(r"\btracedd_\w+", users)) <= exported
 
 
 def check_upload(guest, start_server):
