@@ -3,6 +3,7 @@
 import pytest
 
 from guest.test_containers import rows_of, threads
+from guest.test_usage import LOG as USAGE_LOG
 
 pytestmark = [pytest.mark.slow, pytest.mark.guest(
     extra_packages=("containerd", "docker.io", "podman", "runc"), disposable=True)]
@@ -21,7 +22,7 @@ def prepare(guest):
               "for name in sh sleep true; do ln -s busybox root/bin/$name; done; "
               "tar -C root -cf image.tar .; chmod a+r image.tar")
     # A runtime stalls all the time on an emulated CPU, which is not worth explaining.
-    guest.start_daemon(config="[Daemon]\nStallCpuPercent=50\n", sessions={
+    guest.start_daemon(config="[Daemon]\nStallCpuPercent=50\nUsageLog=yes\n", sessions={
         "flight": "[Session]\nRing=32M\nTrigger=stall:1s:container=limited\n"})
 
 
@@ -29,6 +30,10 @@ def named(guest, tracectl, container, comm="sh", session="flight"):
     return guest.wait_for(
         lambda: threads(guest, tracectl, session, "--container", container).get(comm),
         f"{comm} in {container}")
+
+
+def usage_rows(guest):
+    return guest.run(["cat", USAGE_LOG], check=False).json_lines()
 
 
 def start_docker(guest, driver):
@@ -72,6 +77,10 @@ def test_docker_and_ctr(guest, tracectl):
     sh(guest, "ctr run --rm --runc-systemd-cgroup --cgroup system.slice:ctr:once "
               "--rootfs /scratch/root once true")
     assert named(guest, tracectl, "once", "true")["unit"] == "ctr-once.scope"
+
+    used = guest.wait_for(lambda: next(
+        (row for row in usage_rows(guest) if row["container"] == "limited"), None), timeout=SLOW_S)
+    assert used["image"] == "shop/tiny:1" and used["waiting_ns"] > used["running_ns"] > 0
 
 
 def test_podman_with_and_without_root(guest, tracectl):
