@@ -8,7 +8,9 @@ pytest.register_assert_rewrite("lib")
 
 from guest.harness.matrix import KERNELS  # noqa: E402
 from lib import perfetto_answers  # noqa: E402
+from lib.chromium import Browser  # noqa: E402
 from lib.native import Daemon, Tracectl  # noqa: E402
+from lib.page import Page  # noqa: E402
 from lib.workloads import compile_workload  # noqa: E402
 
 
@@ -63,3 +65,18 @@ def daemon(stopped_daemon):
 def workload():
     """workload(NAME, FLAG...) compiles tests/workloads/NAME.c and returns the program's path."""
     return compile_workload
+
+
+@pytest.fixture(scope="session")
+def browser(tmp_path_factory):
+    started = Browser(tmp_path_factory.mktemp("profile"))
+    yield started
+    started.close()
+
+
+@pytest.fixture
+def page(browser, tracectl):
+    """Opens what --html writes. A console error, a request or injected markup fails the test."""
+    opened = Page(browser, tracectl)
+    yield opened
+    opened.assert_inert()

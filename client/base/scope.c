@@ -228,6 +228,11 @@ bool scope_narrows_tasks(const struct scope *scope)
 	       scope->container || scope->pod || scope->cgroup;
 }
 
+bool has_wall_clock(const struct trace_file *file)
+{
+	return trace_file_realtime_ns(file, file->start_ns) != file->start_ns;
+}
+
 struct wall_text format_wall(const struct trace_file *file, uint64_t ts_ns)
 {
 	uint64_t ns = trace_file_realtime_ns(file, ts_ns);
@@ -235,7 +240,7 @@ struct wall_text format_wall(const struct trace_file *file, uint64_t ts_ns)
 	unsigned micros = (unsigned)(ns % NS_PER_S / NS_PER_US);
 	struct wall_text wall;
 	struct tm local;
-	if (file->n_clocks == 0 || !localtime_r(&seconds, &local))
+	if (!has_wall_clock(file) || !localtime_r(&seconds, &local))
 		snprintf(wall.text, sizeof(wall.text), "%lld.%06u", (long long)seconds, micros);
 	else
 		snprintf(wall.text, sizeof(wall.text), "%02d:%02d:%02d.%06u", local.tm_hour,

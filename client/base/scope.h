@@ -85,6 +85,9 @@ static inline bool scope_has_gap(const struct scope *scope, const struct chunk_i
 _must_check_ int scope_parse_when(const struct trace_file *file, const char *text, uint64_t *ret_ns,
 				  struct error *err);
 
+/* An import may lack one. Its clock then reads the time since boot. */
+bool has_wall_clock(const struct trace_file *file);
+
 /* A trace time for people, "03:02:10.123456" in local time, or seconds since boot if the trace
  * does not know that. */
 struct wall_text format_wall(const struct trace_file *file, uint64_t ts_ns);

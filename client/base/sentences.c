@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 
+#include "common/base/quantity.h"
 #include "common/base/text.h"
 
 #define LINE_COLUMNS 100
@@ -14,7 +15,16 @@ void sentences_deinit(struct sentences *sentences)
 	*sentences = (struct sentences){ 0 };
 }
 
-void sentences_add_weighted(struct sentences *sentences, uint64_t weight, const char *format, ...)
+struct counted_text format_counted(uint64_t n, const char *noun)
+{
+	struct counted_text counted;
+	snprintf(counted.text, sizeof(counted.text), "%.28s %.40s%s", format_count(n).text, noun,
+		 n == 1 ? "" : "s");
+	return counted;
+}
+
+void sentences_add_about(struct sentences *sentences, uint64_t weight, struct subject subject,
+			 const char *format, ...)
 {
 	char *text;
 	va_list arguments;
@@ -38,7 +48,7 @@ void sentences_add_weighted(struct sentences *sentences, uint64_t weight, const 
 	size_t at = sentences->n_items++;
 	for (; at > 0 && sentences->items[at - 1].weight < weight; at--)
 		sentences->items[at] = sentences->items[at - 1];
-	sentences->items[at] = (struct sentence){ take_ptr(owned), weight };
+	sentences->items[at] = (struct sentence){ take_ptr(owned), weight, subject };
 }
 
 /* A figure stays on the line of its unit, and "tid" on that of its number. */

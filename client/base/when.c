@@ -188,6 +188,10 @@ struct moment_text format_moment(uint64_t realtime_ns)
 	struct tm local = { 0 };
 	localtime_r(&seconds, &local);
 	struct moment_text moment;
-	strftime(moment.text, sizeof(moment.text), "%F %T", &local);
+	if (when_is_since_boot(realtime_ns))
+		snprintf(moment.text, sizeof(moment.text), "boot + %.3f s",
+			 (double)realtime_ns / NS_PER_S);
+	else
+		strftime(moment.text, sizeof(moment.text), "%F %T", &local);
 	return moment;
 }

@@ -42,5 +42,11 @@ struct moment_text {
 	char text[32];
 };
 
-/* "2030-01-31 03:02:10", in local time. */
+/* A trace without a wall clock gives the time since boot for it, which is never ten years. */
+static inline bool when_is_since_boot(uint64_t realtime_ns)
+{
+	return realtime_ns / NS_PER_S < (uint64_t)10 * 365 * 24 * 3600;
+}
+
+/* "2030-01-31 03:02:10", in local time; or "boot + 12.500 s". */
 struct moment_text format_moment(uint64_t realtime_ns);

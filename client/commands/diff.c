@@ -3,6 +3,8 @@
 #include "client/commands/history.h"
 #include "client/commands/remote.h"
 #include "client/diff/changes.h"
+#include "client/html/page.h"
+#include "client/html/trace_block.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 
@@ -55,10 +57,25 @@ static int open_side(const struct invocation *call, const char *operand, struct 
 	return 0;
 }
 
+/* The changes, and behind them each side as `why` would show it. */
+static int compare_with_page(const struct diff_request *request, struct buffer *out,
+			     struct error *err)
+{
+	static const char *const names[N_SIDES] = { "good", "bad" };
+	_cleanup_buffer_ struct buffer data = { 0 };
+	struct json json = page_block_begin(&data, "diff");
+	int r = changes_put(request, out, &json, err);
+	page_block_end(&json);
+	for (size_t i = 0; i < N_SIDES && r >= 0; i++)
+		r = trace_block_put_file(request->call, request->sides[i].file,
+					 &request->sides[i].scope, names[i], &data, err);
+	return r < 0 ? r : page_write(request->call, &data, err);
+}
+
 static int run_diff(const struct invocation *call, struct error *err)
 {
 	if (call->host)
-		return remote_run(call, err);
+		return page_check_call(call, err) ?: remote_run(call, err);
 
 	_cleanup_(request_deinit) struct diff_request request = { call, .by = BY_UNIT };
 	const char *top = invocation_option(call, "top");
@@ -72,13 +89,15 @@ static int run_diff(const struct invocation *call, struct error *err)
 	for (size_t i = 0; i < N_SIDES && r >= 0; i++)
 		r = open_side(call, call->operands[i], &request.sides[i], err);
 	if (r >= 0)
-		r = changes_put(&request, &out, err);
-	return r < 0 ? r : command_print(&out, err);
+		r = invocation_option(call, "html") ? compare_with_page(&request, &out, err)
+						    : changes_put(&request, &out, NULL, err);
+	return r < 0 || page_is_only_output(call) ? r : command_print(&out, err);
 }
 
 static const struct option_row diff_options[] = {
 	{ "by", 0, "GROUP", "Add up by thread, process, unit (the default), container or pod" },
 	{ "top", 0, "N", "Show N changes, or all with 0; by default 25, and all with --json" },
+	HTML_OPTION_ROW,
 	{ 0 },
 };
 
@@ -94,6 +113,6 @@ const struct command command_diff = {
 	.min_operands = N_SIDES,
 	.max_operands = N_SIDES,
 	.takes_host = true,
-	.options = { diff_options, range_options, scope_options, machine_options },
+	.options = { diff_options, range_options, scope_options, symbol_options, machine_options },
 	.run = run_diff,
 };

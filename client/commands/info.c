@@ -6,6 +6,7 @@
 #include "client/commands/firings.h"
 #include "client/events/event_counts.h"
 #include "client/events/event_printer.h"
+#include "client/reports/reports.h"
 #include "common/base/json.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
@@ -107,15 +108,6 @@ static void put_json_origin(struct json *json, const struct trace_file *file)
 	json_array_end(json);
 }
 
-static uint64_t count_waits(const struct trace_file *file)
-{
-	uint64_t n_waits = 0;
-	for (size_t i = 0; i < file->n_chunks; i++)
-		if (file->chunks[i].info.kind == CHUNK_OFF_CPU)
-			n_waits += file->chunks[i].info.n_events;
-	return n_waits;
-}
-
 static void put_json(const struct trace_file *file, const struct event_counts *counted,
 		     struct buffer *out)
 {
@@ -124,7 +116,7 @@ static void put_json(const struct trace_file *file, const struct event_counts *c
 	json_object(json, NULL);
 	json_uint(json, "events", counted->n_events);
 	json_uint(json, "samples", file->totals.n_samples);
-	json_uint(json, "waits", count_waits(file));
+	json_uint(json, "waits", summary_count_stacks(file, CHUNK_OFF_CPU));
 	json_uint(json, "spans", file->totals.n_spans);
 	json_uint(json, "lost", file->totals.n_lost);
 	json_uint(json, "start_ns", file->start_ns);
@@ -177,7 +169,7 @@ static void put_text_origin(const struct trace_file *file, struct buffer *out)
 			i == file->machine ? " (shown)" : "");
 
 	struct wall_text start = format_wall(file, file->start_ns);
-	if (file->n_clocks)
+	if (has_wall_clock(file))
 		start = format_rfc3339(trace_file_realtime_ns(file, file->start_ns));
 	put_row(out, "Time", "%s to %s (%s)", start.text, format_wall(file, file->end_ns).text,
 		format_time(file->end_ns - file->start_ns).text);
@@ -250,7 +242,8 @@ static void put_text_providers(const struct span_providers *spans, struct buffer
 			format_count(provider->n_spans).text);
 	}
 	if (spans->n_dropped)
-		put_row(out, "Dropped", "%s span messages", format_count(spans->n_dropped).text);
+		put_row(out, "Dropped", "%s",
+			format_counted(spans->n_dropped, "span message").text);
 }
 
 static void put_text(const struct trace_file *file, const struct event_counts *counted,
@@ -261,14 +254,14 @@ static void put_text(const struct trace_file *file, const struct event_counts *c
 	put_row(out, "File", "%s, %s%s%s", format_size(totals->size_bytes).text,
 		compression_name(file->header), file->truncated ? ", cut short" : "",
 		file->n_damaged ? ", damaged" : "");
-	put_row(out, "Holds", "%s events, %s samples, %s spans, %s tasks",
-		format_count(counted->n_events).text, format_count(totals->n_samples).text,
-		format_count(totals->n_spans).text,
-		format_count(task_table_count(file->tasks)).text);
+	put_row(out, "Holds", "%s, %s, %s, %s", format_counted(counted->n_events, "event").text,
+		format_counted(totals->n_samples, "sample").text,
+		format_counted(totals->n_spans, "span").text,
+		format_counted(task_table_count(file->tasks), "task").text);
 	if (spec_has_preset(file->header->spec, "stalls"))
 		put_row(out, "Stalls",
 			"%s of the samples are sleeps; see `report offcpu` and `report evidence`",
-			format_count(count_waits(file)).text);
+			format_count(summary_count_stacks(file, CHUNK_OFF_CPU)).text);
 	put_text_losses(file, out);
 	put_text_remarks(file, out);
 	put_text_providers(&counted->spans, out);

@@ -5,9 +5,9 @@
 #include "client/commands/remote.h"
 #include "client/explain/explanation.h"
 #include "client/html/page.h"
+#include "client/html/trace_block.h"
 #include "client/reports/layout.h"
 #include "client/reports/reports.h"
-#include "common/base/file.h"
 #include "common/base/log.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
@@ -95,8 +95,8 @@ static int pass_run(struct pass *pass, const struct report_kind *kind, struct er
 	if (r >= 0 && (html || !kind))
 		r = explanation_make(&pass->why, request, err);
 	if (r >= 0 && html)
-		r = page_make(request, &pass->why, &pass->page, err);
-	if (r < 0 || (html && text_equal(html, "-")))
+		r = trace_block_put(request, &pass->why, "trace", &pass->page, err);
+	if (r < 0 || page_is_only_output(request->call))
 		return r;
 
 	if (request->json)
@@ -213,16 +213,6 @@ static void put_under_host(const struct answer *answer, struct buffer *out)
 	buffer_put(out, answer->out.data, answer->out.size);
 }
 
-static int write_page(const char *path, const struct buffer *page, struct error *err)
-{
-	_cleanup_(output_file_deinit) struct output_file output = { .fd = -1 };
-	int r = output_file_open(&output, path, err);
-	if (r < 0)
-		return r;
-	r = fd_write_all(output.fd, page->data, page->size);
-	return r < 0 ? error_set(err, r, "writing %s", path) : output_file_commit(&output, err);
-}
-
 static int answers_write(struct answers *answers, const struct invocation *call, bool is_why,
 			 bool has_machines, struct error *err)
 {
@@ -234,7 +224,7 @@ static int answers_write(struct answers *answers, const struct invocation *call,
 	const char *path = invocation_option(call, "html");
 	if (path && answers->n_items > 1)
 		log_warning("the page shows %s; --machine chooses another", chief->host);
-	int r = path ? write_page(path, &chief->page, err) : 0;
+	int r = path ? page_write(call, &chief->page, err) : 0;
 	if (r < 0 || !has_machines || chief->out.size == 0)
 		return r < 0 ? r : command_print(&chief->out, err);
 
@@ -293,10 +283,8 @@ static int analyse(const struct invocation *call, const struct report_kind *kind
 		   struct error *err)
 {
 	const char *html = invocation_option(call, "html");
-	if (call->host && html && !text_equal(html, "-"))
-		return error_say(err, USAGE_ERROR, "with --host, write: --html - >%s", html);
 	if (call->host)
-		return remote_run(call, err);
+		return page_check_call(call, err) ?: remote_run(call, err);
 
 	_cleanup_(history_deinit) struct history history = { 0 };
 	_cleanup_(trace_file_freep) struct trace_file *file = NULL;
@@ -358,7 +346,7 @@ static int run_why(const struct invocation *call, struct error *err)
 /* clang-format off */
 #define SHARED_OPTION_ROWS \
 	{ "threads", 'j', "THREADS", "Decode with this many threads; by default one a CPU, up to 8" }, \
-	{ "html", 0, "FILE", "Also write a self-contained page, with a timeline and graphs" }
+	HTML_OPTION_ROW
 /* clang-format on */
 
 static const struct option_row report_options[] = {

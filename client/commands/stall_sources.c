@@ -7,6 +7,7 @@
 #include "client/base/clock_steps.h"
 #include "client/commands/daemon_files.h"
 #include "client/commands/host_clock.h"
+#include "client/html/trace_block.h"
 #include "client/stalls/trace_rows.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
@@ -91,6 +92,11 @@ static int read_machine(struct stall_sources *sources, struct trace_file *file, 
 		int r = scope_init(&request.scope, sources->call, file, err);
 		if (r < 0)
 			return r == -ERANGE && file->n_machines > 1 ? 0 : r;
+		if (sources->page_data && file->n_machines == 1)
+			r = trace_block_put_file(sources->call, file, &request.scope, "trace",
+						 sources->page_data, err);
+		if (r < 0)
+			return r;
 	} else {
 		*range = wall_clock_showing(trace_file_clock(file), *range);
 		if (!time_range_touches(*range, file->start_ns, file->end_ns))

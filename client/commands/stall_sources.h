@@ -5,13 +5,14 @@
 
 #define FOLLOWED_LOGS_MAX 512
 
-/* Fill in the first five members, and zero the rest. */
+/* Fill in the first six members, and zero the rest. */
 struct stall_sources {
 	const struct invocation *call;
 	struct row_filter filter;
 	stall_row_visitor *visit;
 	void *userdata;
 	bool follows;
+	struct buffer *page_data; /* or NULL; gets the block of a trace that is the only source */
 
 	bool has_trace_times; /* --from and --to are to be read as times of the one trace */
 	size_t n_logs, n_traces, n_unreadable;

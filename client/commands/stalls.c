@@ -3,6 +3,8 @@
 
 #include "client/commands/remote.h"
 #include "client/commands/stall_sources.h"
+#include "client/html/page.h"
+#include "client/html/stalls_block.h"
 #include "client/stalls/for_daemon.h"
 #include "client/stalls/listing.h"
 #include "client/stalls/row_set.h"
@@ -22,6 +24,8 @@ struct run {
 	struct listing listing;
 	struct stall_totals totals;
 	struct id_map recent[2]; /* the newer first */
+	struct stalls_block *block; /* for --html */
+	struct buffer page_data;
 };
 
 static void run_deinit(struct run *run)
@@ -32,6 +36,8 @@ static void run_deinit(struct run *run)
 	stall_totals_deinit(&run->totals);
 	array_foreach(ids, run->recent)
 		id_map_deinit(ids);
+	stalls_block_free(run->block);
+	buffer_deinit(&run->page_data);
 }
 
 static int gather(const struct stall_row *row, void *userdata, struct error *err)
@@ -93,23 +99,42 @@ static void tell_of_nothing(const struct run *run)
 		log_warning("%s", buffer_text(&miss));
 }
 
+static int take_row(const struct stall_row *row, void *userdata, struct error *err)
+{
+	struct run *run = userdata;
+	int r = run->block ? stalls_block_add(run->block, row, err) : 0;
+	if (r < 0 || page_is_only_output(run->sources.call))
+		return r;
+	return run->totals.kind ? stall_totals_add(row, &run->totals, err)
+				: listing_print(row, &run->listing, err);
+}
+
+/* One trace has its whole page, with the timeline. Anything else has the page of its rows. */
+static int write_page(struct run *run, struct error *err)
+{
+	if (run->page_data.size == 0)
+		stalls_block_put(run->block, run->sources.call, &run->page_data);
+	return page_write(run->sources.call, &run->page_data, err);
+}
+
 static int print_all(struct run *run, struct error *err)
 {
 	const struct invocation *call = run->sources.call;
 	if (!run->listing.has_rows)
 		tell_of_nothing(run);
-	if (run->totals.kind) {
-		int r = row_set_visit(&run->set, stall_totals_add, &run->totals, err);
-		return r < 0 ? r : stall_totals_print(&run->totals, call->json, err);
-	}
-	int r = row_set_visit(&run->set, listing_print, &run->listing, err);
-	return r < 0 ? r : listing_flush(&run->listing, err);
+	int r = row_set_visit(&run->set, take_row, run, err);
+	if (r >= 0 && run->block)
+		r = write_page(run, err);
+	if (r < 0 || page_is_only_output(call))
+		return r;
+	return run->totals.kind ? stall_totals_print(&run->totals, call->json, err)
+				: listing_flush(&run->listing, err);
 }
 
 static int run_stalls(const struct invocation *call, struct error *err)
 {
 	if (call->host)
-		return remote_run(call, err);
+		return page_check_call(call, err) ?: remote_run(call, err);
 	if (invocation_option(call, "for-daemon"))
 		return stalls_explain_for_daemon(call, err);
 
@@ -123,7 +148,13 @@ static int run_stalls(const struct invocation *call, struct error *err)
 	const char *by = invocation_option(call, "by");
 	if (by && run.sources.follows)
 		return error_say(err, USAGE_ERROR, "give --by or --follow, not both");
+	if (invocation_option(call, "html") && run.sources.follows)
+		return error_say(err, USAGE_ERROR, "give --html or --follow, not both");
+	if (invocation_option(call, "html") && !by)
+		run.sources.page_data = &run.page_data;
 	int r = by ? stall_totals_init(&run.totals, by, err) : 0;
+	if (r >= 0 && invocation_option(call, "html"))
+		r = stalls_block_new(&run.block, err);
 	if (r >= 0)
 		r = row_filter_init(&run.sources.filter, call, err);
 	scope_search_init(&run.search.search, &run.sources.filter.scope);
@@ -143,6 +174,7 @@ static const struct option_row stalls_options[] = {
 	{ "by", 0, "GROUP",
 	  "Add up by mechanism, unit, container, pod, namespace, culprit or host" },
 	{ "follow", 'f', NULL, "Go on printing rows as they are logged" },
+	HTML_OPTION_ROW,
 	{ "for-daemon" },
 	{ "usage-rows" },
 	{ 0 },

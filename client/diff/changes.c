@@ -154,11 +154,11 @@ static const char *or_null(const char *text)
 	return *text ? text : NULL;
 }
 
-static void put_changes_json(const struct comparison *comparison, struct json *json)
+static void put_changes_json(const struct comparison *comparison, size_t max_rows,
+			     struct json *json)
 {
 	json_array(json, "changes");
-	for (size_t i = 0, n = 0; i < comparison->keys.n_items && n < comparison->request->max_rows;
-	     i++) {
+	for (size_t i = 0, n = 0; i < comparison->keys.n_items && n < max_rows; i++) {
 		const struct change *change = &comparison->changes[i];
 		if (!change->ns[SIDE_GOOD] && !change->ns[SIDE_BAD])
 			continue;
@@ -182,24 +182,20 @@ static void put_changes_json(const struct comparison *comparison, struct json *j
 }
 
 static void put_json(const struct comparison *comparison, const struct sentences *notes,
-		     struct buffer *out)
+		     size_t max_rows, struct json *json)
 {
-	struct json json = { .out = out };
-	json_object(&json, NULL);
-	json_string(&json, "by", group_kinds[comparison->request->by].name);
+	json_string(json, "by", group_kinds[comparison->request->by].name);
 	for (unsigned i = 0; i < N_SIDES; i++) {
 		const struct diff_side *side = &comparison->request->sides[i];
-		json_object(&json, side_names[i]);
-		json_string(&json, "host", side->file->header->host->hostname);
-		json_uint(&json, "start_ns", side->scope.range.from_ns);
-		json_uint(&json, "end_ns", side->scope.range.to_ns - 1);
-		json_uint(&json, "recorded_ns", comparison->recorded_ns[i]);
-		json_object_end(&json);
+		json_object(json, side_names[i]);
+		json_string(json, "host", side->file->header->host->hostname);
+		json_uint(json, "start_ns", side->scope.range.from_ns);
+		json_uint(json, "end_ns", side->scope.range.to_ns - 1);
+		json_uint(json, "recorded_ns", comparison->recorded_ns[i]);
+		json_object_end(json);
 	}
-	put_changes_json(comparison, &json);
-	sentences_put_json(notes, &json, "notes");
-	json_object_end(&json);
-	json_end_line(&json);
+	put_changes_json(comparison, max_rows, json);
+	sentences_put_json(notes, json, "notes");
 }
 
 static void put_rate(struct table *table, double rate, bool with_sign)
@@ -302,7 +298,8 @@ static void note_limits(const struct comparison *comparison, struct sentences *n
 				     "--preset sched,stalls.");
 }
 
-int changes_put(const struct diff_request *request, struct buffer *out, struct error *err)
+int changes_put(const struct diff_request *request, struct buffer *out, struct json *for_page,
+		struct error *err)
 {
 	_cleanup_(comparison_deinit) struct comparison comparison = { request,
 								      .detail.has_evidence = true };
@@ -311,6 +308,18 @@ int changes_put(const struct diff_request *request, struct buffer *out, struct e
 		return r;
 	_cleanup_(sentences_deinit) struct sentences notes = { 0 };
 	note_limits(&comparison, &notes);
-	(request->call->json ? put_json : put_text)(&comparison, &notes, out);
+	if (for_page) {
+		put_json(&comparison, &notes, CHANGES_FOR_PAGE_MAX, for_page);
+		json_uint(for_page, "rows_max", CHANGES_FOR_PAGE_MAX);
+	}
+	if (!request->call->json) {
+		put_text(&comparison, &notes, out);
+		return 0;
+	}
+	struct json json = { .out = out };
+	json_object(&json, NULL);
+	put_json(&comparison, &notes, request->max_rows, &json);
+	json_object_end(&json);
+	json_end_line(&json);
 	return 0;
 }

@@ -2,6 +2,9 @@
 #pragma once
 
 #include "client/base/scope.h"
+#include "common/base/json.h"
+
+#define CHANGES_FOR_PAGE_MAX 10000
 
 enum {
 	SIDE_GOOD,
@@ -19,6 +22,6 @@ struct diff_request {
 	size_t max_rows;
 };
 
-/* As text, or as JSON if the call asks for that. */
+/* As text, or as JSON if the call asks for that; and into the open object `for_page`, or NULL. */
 _must_check_ int changes_put(const struct diff_request *request, struct buffer *out,
-			     struct error *err);
+			     struct json *for_page, struct error *err);

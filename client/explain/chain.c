@@ -212,6 +212,7 @@ int chain_follow(struct chain *chain, const struct thread *thread, struct time_r
 		return r;
 
 	struct finding unseen = { .ns = clock_minus(chain->stall_ns, known_ns), .link = first };
+	unseen.longest = (struct subject){ thread->tid, range.from_ns, range.to_ns };
 	finding_cite(&unseen, "The trace does not show what it did for that time.");
 	findings_add(&chain->findings, &unseen);
 	findings_rank(&chain->findings);

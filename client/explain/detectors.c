@@ -65,8 +65,16 @@ const char *part_subject(const struct part *part)
 	return thread_name(part->thread, part->range.to_ns) ?: "the thread";
 }
 
+static struct subject longest_of(const struct part *part)
+{
+	const struct interval *longest = &part->longest->interval;
+	return (struct subject){ part->thread->tid, longest->from_ns, longest->to_ns };
+}
+
 void part_claim(struct part *part, struct finding *finding)
 {
+	if (!finding->longest.to_ns)
+		finding->longest = longest_of(part);
 	finding->ns = MIN(finding->ns ?: part->left_ns, part->left_ns);
 	finding->link = part->link;
 	finding->culprit_ns = finding->culprit_ns ?: part->range.to_ns;
@@ -107,7 +115,7 @@ struct finding part_describe_sleep(const struct part *part, enum mechanism mecha
 	const struct step *step = part->longest;
 	const struct known_function *row = classify_place(part->timeline, step);
 	const struct wait_object *object = step_object(part->timeline, step);
-	struct finding finding = { mechanism, confidence };
+	struct finding finding = { mechanism, confidence, .longest = longest_of(part) };
 
 	_cleanup_buffer_ struct buffer text = { 0 };
 	if (row && row->object)

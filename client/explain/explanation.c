@@ -44,7 +44,7 @@ static void write_summary(struct explanation *why, const struct trace_file *file
 	struct buffer *out = &why->summary;
 
 	struct wall_text began = format_wall(file, stall->range.from_ns);
-	if (file->n_clocks && range_ns(stall->range) >= NS_PER_S)
+	if (has_wall_clock(file) && range_ns(stall->range) >= NS_PER_S)
 		began.text[strcspn(began.text, ".")] = '\0';
 	advice_put_owner(stall->thread, NULL, stall->range.to_ns, out);
 	buffer_printf(out, " %s for %s%s at %s, ",

@@ -280,6 +280,9 @@ static void put_findings_json(const struct explanation *why, struct json *json)
 		json_object(json, NULL);
 		put_finding(json, finding, i ? finding->confidence : why->confidence);
 		json_double(json, "share", (double)finding->ns / (double)why->chain.stall_ns);
+		json_int(json, "tid", finding->longest.tid);
+		json_uint(json, "from_ns", finding->longest.from_ns);
+		json_uint(json, "to_ns", finding->longest.to_ns);
 		_cleanup_(sentences_deinit) struct sentences evidence = { 0 };
 		add_all(&finding->evidence, &evidence);
 		if (*finding->blame)

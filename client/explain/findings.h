@@ -26,6 +26,7 @@ struct finding {
 	const char *advice; /* likewise */
 	char setting[64]; /* the limit as it was set, such as "CPUQuota=20%"; or "" */
 	char device[24]; /* "8:16", from a block request */
+	struct subject longest; /* of the runs, waits or sleeps that it explains */
 	struct link *link; /* where in the chain it was found */
 	uint64_t link_ns, mechanism_ns; /* private */
 };

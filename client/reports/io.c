@@ -112,8 +112,9 @@ int io_find(const struct report_request *request, struct sentences *findings, st
 		return 0;
 	_cleanup_buffer_ struct buffer what = { 0 };
 	fact_describe_request(&worst->begin, &what);
-	sentences_add_weighted(findings, pair_ns(worst), "A %s took %s, from %s.",
-			       buffer_text(&what), format_time(pair_ns(worst)).text,
-			       format_wall(request->file, worst->begin.ts_ns).text);
+	struct subject subject = { worst->thread->tid, worst->begin.ts_ns, worst->end.ts_ns };
+	sentences_add_about(findings, pair_ns(worst), subject, "A %s took %s, from %s.",
+			    buffer_text(&what), format_time(pair_ns(worst)).text,
+			    format_wall(request->file, worst->begin.ts_ns).text);
 	return 0;
 }

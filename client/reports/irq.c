@@ -94,9 +94,10 @@ int irq_find(const struct report_request *request, struct sentences *findings, s
 
 	_cleanup_buffer_ struct buffer name = { 0 };
 	name_pair(request->model, worst, &name);
-	sentences_add_weighted(findings, pair_ns(worst), "The %s held CPU %u for %s, from %s.",
-			       buffer_text(&name), worst->begin.cpu,
-			       format_time(pair_ns(worst)).text,
-			       format_wall(request->file, worst->begin.ts_ns).text);
+	struct subject subject = { 0, worst->begin.ts_ns, worst->end.ts_ns };
+	sentences_add_about(findings, pair_ns(worst), subject,
+			    "The %s held CPU %u for %s, from %s.", buffer_text(&name),
+			    worst->begin.cpu, format_time(pair_ns(worst)).text,
+			    format_wall(request->file, worst->begin.ts_ns).text);
 	return 0;
 }

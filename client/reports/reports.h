@@ -26,3 +26,5 @@ finder sched_find, irq_find, io_find, memory_find, spans_find;
 finder summary_find;
 /* What was recorded, what was lost, and why it was saved. */
 void summary_describe(const struct report_request *request, struct sentences *ret);
+/* How many stack samples, or off-CPU stacks, the whole file holds. */
+uint64_t summary_count_stacks(const struct trace_file *file, enum chunk_kind kind);

@@ -293,11 +293,12 @@ static void find_longest(const struct report_request *request, const struct top_
 	const struct interval *worst = longest->items;
 	if (longest->n_items == 0 || interval_ns(worst) < notable_ns)
 		return;
-	sentences_add_weighted(findings, interval_ns(worst), "%s spent %s%s %s, from %s.",
-			       thread_describe(worst->thread, worst->to_ns).text,
-			       worst->open_end ? "at least " : "",
-			       format_time(interval_ns(worst)).text, doing,
-			       format_wall(request->file, worst->from_ns).text);
+	struct subject subject = { worst->thread->tid, worst->from_ns, worst->to_ns };
+	sentences_add_about(findings, interval_ns(worst), subject, "%s spent %s%s %s, from %s.",
+			    thread_describe(worst->thread, worst->to_ns).text,
+			    worst->open_end ? "at least " : "",
+			    format_time(interval_ns(worst)).text, doing,
+			    format_wall(request->file, worst->from_ns).text);
 }
 
 static void find_busiest(const struct report_request *request, const struct sched_stats *stats,

@@ -248,8 +248,9 @@ int report_spans(const struct report_request *request, struct error *err)
 	if (stats.rows.n_rows == 0)
 		request_note_nothing(request, "spans", "spans");
 	if (stats.n_dropped)
-		sentences_add(request->notes, "%s span messages were dropped.",
-			      format_count(stats.n_dropped).text);
+		sentences_add(request->notes, "%s %s dropped.",
+			      format_counted(stats.n_dropped, "span message").text,
+			      stats.n_dropped == 1 ? "was" : "were");
 	return split_slowest(&stats, err);
 }
 
@@ -261,12 +262,13 @@ int spans_find(const struct report_request *request, struct sentences *findings,
 	if (r < 0 || !slow || slow->end_ns - slow->start_ns < NOTABLE_NS)
 		return r;
 
-	sentences_add_weighted(findings, slow->end_ns - slow->start_ns,
-			       "The span %s (id %s) of %s took %s%s, from %s.",
-			       name_of(&stats, slow->name_id), slow->label.text,
-			       thread_describe(slow->thread, slow->start_ns).text,
-			       slow->unfinished ? "at least " : "",
-			       format_time(slow->end_ns - slow->start_ns).text,
-			       format_wall(request->file, slow->start_ns).text);
+	struct subject subject = { slow->thread->tid, slow->start_ns, slow->end_ns };
+	sentences_add_about(findings, slow->end_ns - slow->start_ns, subject,
+			    "The span %s (id %s) of %s took %s%s, from %s.",
+			    name_of(&stats, slow->name_id), slow->label.text,
+			    thread_describe(slow->thread, slow->start_ns).text,
+			    slow->unfinished ? "at least " : "",
+			    format_time(slow->end_ns - slow->start_ns).text,
+			    format_wall(request->file, slow->start_ns).text);
 	return 0;
 }

@@ -64,13 +64,13 @@ static void note_stacks(const struct stack_totals *totals, struct sentences *not
 			"evidence` tells how many were skipped.",
 			format_time(totals->source->sampled_every_ns).text);
 	if (totals->n_partial)
-		sentences_add(notes, "%s stacks stop short of their outermost frame.",
-			      format_count(totals->n_partial).text);
+		sentences_add(notes, "%s stopped short of the outermost frame.",
+			      format_counted(totals->n_partial, "stack").text);
 	if (totals->n_not_unwound)
 		sentences_add(notes,
-			      "%s samples have only their kernel stack and leaf, because the "
+			      "%s got only a kernel stack and leaf, because the "
 			      "unwinder was behind or had crashed.",
-			      format_count(totals->n_not_unwound).text);
+			      format_counted(totals->n_not_unwound, "sample").text);
 }
 
 static int view_load(struct view *view, enum chunk_kind kind, struct error *err)
@@ -266,7 +266,7 @@ int report_profile(const struct report_request *request, struct error *err)
 		json_uint(request->json, "partial_stacks", totals->n_partial);
 		json_uint(request->json, "not_unwound", totals->n_not_unwound);
 	} else if (totals->n_samples > 0) {
-		buffer_printf(request->out, "%s samples", format_count(totals->n_samples).text);
+		buffer_printf(request->out, "%s", format_counted(totals->n_samples, "sample").text);
 		put_escaped(request->out, " of ", totals->source->event);
 		buffer_printf(request->out, " at %u Hz\n", totals->source->hz);
 	}
@@ -463,8 +463,8 @@ int report_offcpu(const struct report_request *request, struct error *err)
 		put_figure(request->json, "total_ns", is_recorded, totals->weight);
 		json_uint(request->json, "lost", view.n_lost);
 	} else if (totals->n_samples > 0) {
-		buffer_printf(request->out, "%s waits of at least %s%s, %s in all\n",
-			      format_count(totals->n_samples).text,
+		buffer_printf(request->out, "%s of at least %s%s, %s in all\n",
+			      format_counted(totals->n_samples, "wait").text,
 			      format_time(totals->source->min_wait_ns).text,
 			      totals->source->sampled_every_ns ? " or sampled" : "",
 			      format_time(totals->weight).text);

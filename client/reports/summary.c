@@ -42,6 +42,15 @@ static void describe_selection(const Tracedd__SessionSpec *spec, struct sentence
 		sentences_add(ret, "Selected: %s.", buffer_text(&list));
 }
 
+uint64_t summary_count_stacks(const struct trace_file *file, enum chunk_kind kind)
+{
+	uint64_t n_stacks = 0;
+	for (size_t i = 0; i < file->n_chunks; i++)
+		if (file->chunks[i].info.kind == kind)
+			n_stacks += file->chunks[i].info.n_events;
+	return n_stacks;
+}
+
 static void describe_content(const struct trace_file *file, struct sentences *ret)
 {
 	const Tracedd__Host *host = file->header->host;
@@ -52,11 +61,18 @@ static void describe_content(const struct trace_file *file, struct sentences *re
 		buffer_printf(&text, " on %s", host->hostname);
 	if (host && *host->kernel_release)
 		buffer_printf(&text, " (Linux %s)", host->kernel_release);
-	buffer_printf(&text, ": %s events", format_count(file->totals.n_events).text);
-	if (file->totals.n_samples)
-		buffer_printf(&text, ", %s samples", format_count(file->totals.n_samples).text);
-	if (file->totals.n_spans)
-		buffer_printf(&text, ", %s span events", format_count(file->totals.n_spans).text);
+	buffer_printf(&text, ": %s", format_counted(file->totals.n_events, "event").text);
+	const struct {
+		uint64_t n;
+		const char *noun;
+	} others[] = {
+		{ summary_count_stacks(file, CHUNK_SAMPLES), "sample" },
+		{ summary_count_stacks(file, CHUNK_OFF_CPU), "off-CPU stack" },
+		{ file->totals.n_spans, "span event" },
+	};
+	array_foreach(other, others)
+		if (other->n)
+			buffer_printf(&text, ", %s", format_counted(other->n, other->noun).text);
 	sentences_add(ret, "Recorded %s.", buffer_text(&text));
 }
 
@@ -108,8 +124,8 @@ static void describe_reason(const struct trace_file *file, struct sentences *ret
 			      firing->detail);
 	}
 	if (header->n_firings > FIRINGS_SHOWN)
-		sentences_add(ret, "Rules fired %zu more times.",
-			      header->n_firings - FIRINGS_SHOWN);
+		sentences_add(ret, "Rules fired %s.",
+			      format_counted(header->n_firings - FIRINGS_SHOWN, "more time").text);
 
 	const char *session = header->spec->name;
 	array_foreach(reason, reasons)

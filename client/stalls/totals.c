@@ -83,6 +83,12 @@ void stall_totals_deinit(struct stall_totals *totals)
 	free(totals->groups);
 }
 
+const char *stall_totals_group_of(const struct stall_totals *totals, const struct stall_row *row,
+				  char room[static CGROUP_LABEL_BYTES])
+{
+	return totals->kind->group_of(row, room);
+}
+
 int stall_totals_add(const struct stall_row *row, void *userdata, struct error *err)
 {
 	struct stall_totals *totals = userdata;
@@ -115,7 +121,9 @@ static int compare_totals(const void *left, const void *right)
 	return COMPARE(b->total_ns, a->total_ns) ?: strcmp(a->name, b->name);
 }
 
-int stall_totals_print(struct stall_totals *totals, bool as_json, struct error *err)
+/* As JSON, or as text if `json` is NULL. */
+static void put_groups(struct stall_totals *totals, size_t max_groups, struct json *json,
+		       struct buffer *out)
 {
 	const struct column columns[] = {
 		{ totals->kind->title, totals->kind->name, true },
@@ -128,31 +136,39 @@ int stall_totals_print(struct stall_totals *totals, bool as_json, struct error *
 	size_t n_groups = totals->names.n_items;
 	if (n_groups)
 		qsort(totals->groups, n_groups, sizeof(struct stall_total), compare_totals);
-	else if (!as_json)
-		return 0;
 
-	_cleanup_buffer_ struct buffer out = { 0 };
-	struct json json = { .out = &out };
-	if (as_json) {
-		json_object(&json, NULL);
-		json_string(&json, "by", totals->kind->name);
-	}
 	struct table table;
-	table_begin(&table, columns, ARRAY_SIZE(columns), as_json ? &json : NULL, "groups", &out);
-	for (size_t i = 0; i < n_groups; i++) {
+	table_begin(&table, columns, ARRAY_SIZE(columns), json, "groups", out);
+	for (size_t i = 0; i < MIN(n_groups, max_groups); i++) {
 		const struct stall_total *group = &totals->groups[i];
 		table_text(&table, *group->name ? group->name : NULL);
 		table_count(&table, group->n_stalls);
 		table_time(&table, group->total_ns);
 		table_time(&table, group->max_ns);
-		table_text(&table, as_json ? format_rfc3339(group->last_ns).text
-					   : format_moment(group->last_ns).text);
+		table_text(&table, json ? format_rfc3339(group->last_ns).text
+					: format_moment(group->last_ns).text);
 		table_text(&table, group->worst);
 	}
 	table_end(&table);
+}
+
+void stall_totals_put_json(struct stall_totals *totals, size_t max_groups, struct json *json)
+{
+	json_string(json, "by", totals->kind->name);
+	put_groups(totals, max_groups, json, json->out);
+}
+
+int stall_totals_print(struct stall_totals *totals, bool as_json, struct error *err)
+{
+	_cleanup_buffer_ struct buffer out = { 0 };
+	struct json json = { .out = &out };
 	if (as_json) {
+		json_object(&json, NULL);
+		stall_totals_put_json(totals, SIZE_MAX, &json);
 		json_object_end(&json);
 		json_end_line(&json);
+	} else if (totals->names.n_items) {
+		put_groups(totals, SIZE_MAX, NULL, &out);
 	}
 	return command_print(&out, err);
 }

@@ -19,8 +19,13 @@ struct stall_totals {
 _must_check_ int stall_totals_init(struct stall_totals *totals, const char *by, struct error *err);
 void stall_totals_deinit(struct stall_totals *totals);
 
+/* The name of the group that a row counts for; or NULL. */
+const char *stall_totals_group_of(const struct stall_totals *totals, const struct stall_row *row,
+				  char room[static CGROUP_LABEL_BYTES]);
+
 /* A stall_row_visitor. */
 _must_check_ int stall_totals_add(const struct stall_row *row, void *totals, struct error *err);
 
-/* Most time first. Ends the adding. */
+/* Most time first. Either ends the adding. The first writes into an object that is open. */
+void stall_totals_put_json(struct stall_totals *totals, size_t max_groups, struct json *json);
 _must_check_ int stall_totals_print(struct stall_totals *totals, bool json, struct error *err);

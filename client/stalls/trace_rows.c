@@ -244,7 +244,7 @@ static int gather_kill(const struct oom_kill *kill, void *userdata)
 /* A trace that lacks the events never gives an all-clear. */
 static void warn_of_blind_spots(const struct model *model, struct time_range range)
 {
-	const char *host = model->file->header->host->hostname;
+	const char *host = or_null(model->file->header->host->hostname) ?: "a host";
 	struct wall_text start = format_wall(model->file, model->file->start_ns);
 	uint64_t gap_ns = gaps_total_ns(&model->gaps, range);
 	if (!model_knows(model, FACT_BIT(FACT_SWITCH)) || !model_knows(model, FACT_BIT(FACT_WAKE)))
@@ -285,5 +285,17 @@ int trace_rows_visit(struct trace_file *file, const struct trace_rows_request *r
 		folding_deinit(&gathering.folding);
 	}
 	symbolizer_leave_notes(symbolizer);
+	return r;
+}
+
+int trace_rows_of_model(const struct report_request *survey,
+			const struct trace_rows_request *request, folded_visitor *visit,
+			void *userdata, struct error *err)
+{
+	struct gathering gathering = { survey->file, request };
+	int r = survey_stalls(survey, request->min_ns, gather, &gathering, err);
+	if (r >= 0)
+		r = folding_visit(&gathering.folding, visit, userdata, err);
+	folding_deinit(&gathering.folding);
 	return r;
 }

@@ -21,6 +21,8 @@ static struct {
 	bool to_journal;
 	int least_priority;
 	bool (*take)(int priority, const char *const *fields, const char *line);
+	void (*watch)(const char *text, void *userdata);
+	void *watch_userdata;
 } logger = { .program = "tracedd", .least_priority = LOG_INFO };
 
 static bool stderr_is_journal(void)
@@ -44,6 +46,12 @@ void log_init(const char *program)
 void log_hide_below(int priority)
 {
 	logger.least_priority = priority;
+}
+
+void log_watch_warnings(void (*watch)(const char *text, void *userdata), void *userdata)
+{
+	logger.watch = watch;
+	logger.watch_userdata = userdata;
 }
 
 static struct iovec field(const char *text)
@@ -97,6 +105,8 @@ static _printf_(3, 0) bool emit(int priority, const char *const *fields, const c
 	char raw[MESSAGE_MAX_BYTES], line[MESSAGE_MAX_BYTES];
 	vsnprintf(raw, sizeof(raw), format, arguments);
 	text_escape_into(line, sizeof(line), raw, strlen(raw));
+	if (logger.watch && priority == LOG_WARNING)
+		logger.watch(raw, logger.watch_userdata);
 	if (logger.take)
 		return logger.take(priority, fields, line);
 	log_send(priority, fields, line);

@@ -12,6 +12,9 @@ void log_init(const char *program);
 /* Drops messages that matter less than this. */
 void log_hide_below(int priority);
 
+/* Also passes each warning to `watch`, on the thread that logs it. NULL ends that. */
+void log_watch_warnings(void (*watch)(const char *text, void *userdata), void *userdata);
+
 void log_write(int priority, const char *format, ...) _printf_(2, 3);
 
 /* With journal fields: a NULL-terminated list of "NAME=value". False if the line is lost. */

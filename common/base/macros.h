@@ -32,3 +32,7 @@
 #define NS_PER_US UINT64_C(1000)
 #define NS_PER_MS UINT64_C(1000000)
 #define NS_PER_S UINT64_C(1000000000)
+
+/* `items` may be NULL where there are none. */
+#define items_foreach(item, items, n) \
+	for (__typeof__(*(items)) *item = (items); item && item < (items) + (n); item++)

@@ -9,9 +9,7 @@ import pytest
 
 from lib import dat_writer, trace_processor
 from lib.dat_writer import DatWriter
-from lib.paths import SHARED
-from lib.process import run
-from lib.trace_cmd import Recording
+from lib.trace_cmd import Recording, shared_recording
 from lib.tracks import assert_perfetto_draws_tracks
 
 MS, SECOND = 10**6, 10**9
@@ -21,14 +19,6 @@ SERVERS = ["server-6.1", "server-6.12"]
 def imported(tracectl, dat, *options):
     tracectl("import", dat, "-o", "out.pftrace", *options)
     return tracectl.cwd / "out.pftrace"
-
-
-def shared_recording(folder, name):
-    packed = SHARED / "traces" / f"{name}.dat.zst"
-    if not packed.exists():
-        pytest.skip(f"TRACEDD_SHARED has no traces/{packed.name}")
-    run("zstd", "-dq", packed, "-o", folder / "trace.dat")
-    return folder / "trace.dat"
 
 
 def sample(**layout):

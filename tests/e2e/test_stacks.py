@@ -156,8 +156,8 @@ def test_the_unwinder_has_no_privileges_and_may_stall_or_die(daemon, workload):
         os.kill(helper, signal.SIGSTOP)
         wait_for(lambda: recent_stacks()["[truncated];spin"] > 0, "samples with only their leaf")
         assert figure("samples_not_unwound") > 0
-        assert "only their kernel stack and leaf" in tracectl("report", "profile",
-                                                              "s.pftrace").stdout
+        assert "only a kernel stack and leaf" in tracectl("report", "profile",
+                                                          "s.pftrace").stdout
 
         os.kill(helper, signal.SIGKILL)
         wait_for(lambda: figure("unwinder_crashes") == 1, "the crash to be counted")

@@ -14,7 +14,8 @@ import pytest
 from .process import TIMEOUT_S
 
 FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
-         "--disable-background-networking", "--disable-component-update", "--remote-debugging-pipe"]
+         "--disable-background-networking", "--disable-component-update", "--remote-debugging-pipe",
+         "--hide-scrollbars", "--disable-smooth-scrolling"]
 
 
 class Browser:
@@ -32,6 +33,8 @@ class Browser:
         self._session = self.call("Target.attachToTarget", flatten=True, **target)
         for domain in "Page", "Runtime", "Network", "Log":
             self.call(f"{domain}.enable")
+        self.call("Page.setLifecycleEventsEnabled", enabled=True)
+        self.call("Emulation.setFocusEmulationEnabled", enabled=True)
 
     def close(self):
         with self.process:
@@ -58,32 +61,27 @@ class Browser:
     def reported(self, method):
         return [event["params"] for event in self.events if event["method"] == method]
 
-    def open(self, path, width=1200, height=1400):
+    def visit(self, url):
+        """Loads a document afresh, and forgets what earlier ones reported."""
+        for address in "about:blank", url:
+            self.events.clear()
+            loader = self.call("Page.navigate", url=address)["loaderId"]
+            while not any(event["name"] == "load" and event["loaderId"] == loader
+                          for event in self.reported("Page.lifecycleEvent")):
+                self._receive()
+
+    def emulate(self, width, height, is_phone=False, theme="light", scale=1):
         self.call("Emulation.setDeviceMetricsOverride", width=width, height=height,
-                  deviceScaleFactor=1, mobile=False)
-        self.events.clear()
-        self.call("Page.navigate", url=path.as_uri())
-        while not self.reported("Page.loadEventFired"):
-            self._receive()
+                  deviceScaleFactor=scale, mobile=is_phone)
+        self.call("Emulation.setTouchEmulationEnabled", enabled=is_phone)
+        self.call("Emulation.setEmulatedMedia",
+                  features=[{"name": "prefers-color-scheme", "value": theme}])
 
     def evaluate(self, expression):
-        reply = self.call("Runtime.evaluate", expression=expression, returnByValue=True)
-        assert "exceptionDetails" not in reply, reply
+        reply = self.call("Runtime.evaluate", expression=expression, returnByValue=True,
+                          awaitPromise=True)
+        assert "exceptionDetails" not in reply, (expression, reply["result"])
         return reply["result"].get("value")
-
-    def text(self, selector):
-        return self.evaluate(f"document.querySelector({selector!r}).textContent")
-
-    def mouse(self, kind, selector, across=0.5, down=None, **params):
-        """At a share of an element's width, and so many pixels below its top, or in the middle."""
-        element = f"document.querySelector({selector!r})"
-        box = self.evaluate(f"{element}.getBoundingClientRect().toJSON()")
-        self.call("Input.dispatchMouseEvent", type=kind, x=box["x"] + across * box["width"],
-                  y=box["y"] + (box["height"] / 2 if down is None else down), **params)
-
-    def click(self, *place):
-        for kind in "mousePressed", "mouseReleased":
-            self.mouse(kind, *place, button="left", clickCount=1)
 
     def screenshot(self):
         return base64.b64decode(self.call("Page.captureScreenshot")["data"])

@@ -5,6 +5,9 @@ import collections
 import functools
 import re
 
+import pytest
+
+from .paths import SHARED
 from .process import run
 from .workloads import compile_workload
 
@@ -83,3 +86,11 @@ class Recording:
                 if not self._agrees(ours["fields"][name], *field):
                     wrong[ours["event"], name] = ours["fields"][name], field
         assert not wrong, "\n".join(map(str, wrong.items()))
+
+
+def shared_recording(folder, name):
+    packed = SHARED / "traces" / f"{name}.dat.zst"
+    if not packed.exists():
+        pytest.skip(f"TRACEDD_SHARED has no traces/{packed.name}")
+    run("zstd", "-dq", packed, "-o", folder / "trace.dat")
+    return folder / "trace.dat"
