@@ -210,7 +210,7 @@ static int gather(const struct explanation *why, size_t n_threads, void *userdat
 
 	_cleanup_buffer_ struct buffer summary = { 0 };
 	put_summary(why, &row, n_threads, &summary);
-	put_clock_step(gathering->file, from_ns, &summary);
+	put_clock_step(gathering->file, range.from_ns, &summary);
 	row.summary = buffer_text(&summary);
 	gathering->folding.failed |= summary.failed;
 	folding_add(&gathering->folding, &row, shared_cause(why, &row, stall_row_culprit(&row)),
@@ -293,7 +293,7 @@ int trace_rows_of_model(const struct report_request *survey,
 			void *userdata, struct error *err)
 {
 	struct gathering gathering = { survey->file, request };
-	int r = survey_stalls(survey, request->min_ns, gather, &gathering, err);
+	int r = survey_stalls(survey, request->min_ns, gather, gather_kill, &gathering, err);
 	if (r >= 0)
 		r = folding_visit(&gathering.folding, visit, userdata, err);
 	folding_deinit(&gathering.folding);
