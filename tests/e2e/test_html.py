@@ -46,6 +46,7 @@ def test_the_first_screen_tells_what_stalled_and_why(page, size):
     for part in "#headline", ".advice", "#findings a", *[TIMELINE] * (size == DESKTOP):
         assert page.is_in_sight(part), part
     assert page.evaluate("document.documentElement.scrollWidth") == size[0]
+    assert not any(page.all("button", "e.scrollWidth > e.clientWidth && e.textContent"))
     assert page.all(".label", "e.innerText.split(/\\s+/).join(' ')")[:2] == [
         "deliver 1575 postbox.service victim", "flock 1583 rotate.service culprit"]
     assert "locks_lock_inode_wait" in page.all("#chain li .frames li")

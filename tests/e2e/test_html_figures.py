@@ -186,6 +186,17 @@ def test_times_are_exact_after_a_year_of_uptime(page, tracectl, tmp_path):
     assert_same_tables(page, tracectl, trace)
 
 
+@pytest.mark.parametrize("minutes", [10, -10])
+def test_times_follow_a_clock_that_was_set(page, tracectl, tmp_path, minutes):
+    machine = starved(["api"], [(2000, 3500), (7000, 8000)], 10_000)
+    machine.set_clock(5000 * MS, minutes * 60_000 * MS)
+    trace = machine.save(tmp_path / "t")
+    page.open("report", trace, **ZONE)
+    assert "clock was set" in page.text("main")
+    assert_same_tables(page, tracectl, trace)
+    assert_same_stalls(page, tracectl, trace)
+
+
 def test_every_one_of_many_threads_can_be_reached(page, tmp_path):
     names = [f"pool-{n}" for n in range(450)]
     machine = Machine(*names)
