@@ -121,7 +121,7 @@ static int add_pieces(struct log *log, const char *file, size_t from, size_t to,
 static int add_news(struct log *log, uint64_t *ret_hash, struct error *err)
 {
 	const uint8_t *text = log->text.data;
-	const uint8_t *last = log->text.size ? memrchr(text, '\n', log->text.size) : NULL;
+	const uint8_t *last = text ? memrchr(text, '\n', log->text.size) : NULL;
 	*ret_hash = last ? text_hash(text, (size_t)((uint8_t *)rawmemchr(text, '\n') - text)) : 0;
 	if (!last)
 		return 0;
