@@ -17,7 +17,7 @@
 /* Of the latest traces, those that are looked at after a start. */
 #define LEFT_OVER_MAX 16
 #define QUESTIONS_MAX 16
-#define SAVED_UP_NS (900 * NS_PER_S)
+#define SAVED_UP_NS (3600 * NS_PER_S)
 #define QUESTION_PATIENCE_NS (30 * NS_PER_S)
 /* A held file's end, and a budget that has run out, need no more than this. */
 #define TIMER_ACCURACY_US 250000

@@ -1,6 +1,9 @@
 #include "daemon/notice/explain_budget.h"
 
-#define SAVED_UP_NS (300 * NS_PER_S)
+#define SAVED_UP_NS (3600 * NS_PER_S)
+#define STORM_SAVED_UP_NS (300 * NS_PER_S)
+/* That one run serves. */
+#define STORM_SUSPICIONS 25
 #define PAUSE_MIN_NS (2 * NS_PER_S)
 #define PAUSE_MAX_NS (20 * NS_PER_S)
 /* A run that begins this soon after the pause was kept waiting by it. */
@@ -20,19 +23,35 @@ static bool has_credit(const struct explain_budget *budget, enum explain_account
 	return budget->spent_until_ns[account] + reserve_ns < now_ns + SAVED_UP_NS;
 }
 
-bool explain_budget_allows(const struct explain_budget *budget, enum sign_grade grade,
-			   bool is_member, uint64_t now_ns)
+static bool is_storm(const struct explain_run *run)
 {
-	uint64_t pause_ns = grade == SIGN_DOUBTFUL ? PAUSE_MAX_NS : budget->pause_ns;
+	return run->n_suspicions >= STORM_SUSPICIONS;
+}
+
+bool explain_budget_allows(const struct explain_budget *budget, const struct explain_run *run)
+{
+	uint64_t now_ns = run->began_ns;
+	uint64_t pause_ns = run->grade == SIGN_DOUBTFUL ? PAUSE_MAX_NS : budget->pause_ns;
 	if (budget->percent == 0 || (budget->ended_ns && now_ns < budget->ended_ns + pause_ns))
 		return false;
-	if (is_member)
-		return has_credit(budget, ACCOUNT_MEMBERS, now_ns, 0);
-	if (grade == SIGN_KILLED && has_credit(budget, ACCOUNT_KILLS, now_ns, 0))
+	if (run->grade == SIGN_KILLED && !run->is_member &&
+	    has_credit(budget, ACCOUNT_KILLS, now_ns, 0))
 		return true;
-	if (grade >= SIGN_CERTAIN)
+	if (run->is_member)
+		return has_credit(budget, ACCOUNT_MEMBERS, now_ns, 0);
+	if (is_storm(run) && budget->storm_spent_until_ns >= now_ns + STORM_SAVED_UP_NS)
+		return false;
+	if (run->grade >= SIGN_CERTAIN)
 		return has_credit(budget, ACCOUNT_STALLS, now_ns, 0);
-	return has_credit(budget, ACCOUNT_DOUBTS, now_ns, grade == SIGN_FIRM ? 0 : SAVED_UP_NS / 2);
+	return has_credit(budget, ACCOUNT_DOUBTS, now_ns,
+			  run->grade == SIGN_FIRM ? 0 : SAVED_UP_NS / 2);
+}
+
+static void spend(const struct explain_budget *budget, uint64_t *spent_until_ns, unsigned share,
+		  const struct explain_run *run)
+{
+	*spent_until_ns = MAX(*spent_until_ns, run->began_ns) +
+			  run->cpu_ns * 100 * 100 / (MAX(budget->percent, 1) * share);
 }
 
 void explain_budget_charge(struct explain_budget *budget, const struct explain_run *run)
@@ -46,12 +65,14 @@ void explain_budget_charge(struct explain_budget *budget, const struct explain_r
 				       : is_reserve   ? ACCOUNT_KILLS
 				       : is_stall     ? ACCOUNT_STALLS
 						      : ACCOUNT_DOUBTS;
-	uint64_t earning_ns = run->cpu_ns * 100 * 100 / (MAX(budget->percent, 1) * shares[account]);
-	budget->spent_until_ns[account] =
-		MAX(budget->spent_until_ns[account], run->began_ns) + earning_ns;
+	spend(budget, &budget->spent_until_ns[account], shares[account], run);
+	if (is_storm(run) && !run->is_member)
+		spend(budget, &budget->storm_spent_until_ns, shares[ACCOUNT_STALLS], run);
 
-	bool is_storm = run->began_ns < budget->ended_ns + budget->pause_ns + KEPT_WAITING_NS;
-	budget->pause_ns = is_storm && budget->ended_ns ? MIN(2 * budget->pause_ns, PAUSE_MAX_NS)
-							: PAUSE_MIN_NS;
+	bool was_kept_waiting =
+		budget->ended_ns &&
+		run->began_ns < budget->ended_ns + budget->pause_ns + KEPT_WAITING_NS;
+	budget->pause_ns =
+		was_kept_waiting ? MIN(2 * budget->pause_ns, PAUSE_MAX_NS) : PAUSE_MIN_NS;
 	budget->ended_ns = run->ended_ns;
 }

@@ -1,6 +1,7 @@
 /*
- * Decides when the explainer may run. Each account earns a share of a CPU, can save up a few
- * minutes of that, and may be overdrawn by one run. It reads no clock.
+ * Decides when the explainer may run. Each account earns a share of a CPU, can save up an hour of
+ * that, and may be overdrawn by one run. So a bad quarter of an hour on a slow machine still has
+ * each incident explained. A storm may draw on little of those savings. It reads no clock.
  */
 #pragma once
 
@@ -19,16 +20,18 @@ enum explain_account {
 struct explain_budget {
 	uint64_t percent; /* of one CPU, for all accounts */
 	uint64_t spent_until_ns[EXPLAIN_ACCOUNTS];
-	uint64_t ended_ns,
-		pause_ns; /* the last run, and the pause after it, which a storm doubles */
+	uint64_t storm_spent_until_ns;
+	uint64_t ended_ns, pause_ns; /* the last run, and the pause after it */
 };
-
-bool explain_budget_allows(const struct explain_budget *budget, enum sign_grade grade,
-			   bool is_member, uint64_t now_ns);
 
 struct explain_run {
 	enum sign_grade grade;
-	bool is_member, has_found;
-	uint64_t began_ns, ended_ns, cpu_ns;
+	bool is_member;
+	uint64_t n_suspicions, began_ns;
+	/* These are known when it has ended. */
+	bool has_found;
+	uint64_t ended_ns, cpu_ns;
 };
+
+bool explain_budget_allows(const struct explain_budget *budget, const struct explain_run *run);
 void explain_budget_charge(struct explain_budget *budget, const struct explain_run *run);

@@ -1,20 +1,19 @@
 #include "daemon/notice/notice.h"
 
-#include "common/base/clock.h"
 #include "daemon/core/exposition.h"
 
 #define LAST_RUN_NS NS_PER_S
 
 bool notice_take_turn(struct notice *notice, const struct config *config, const void *user,
-		      enum sign_grade grade, bool is_member)
+		      const struct explain_run *run)
 {
 	notice->budget.percent = config->stall_cpu_percent;
 	if (notice->user || !notice->explanation.is_done ||
-	    !explain_budget_allows(&notice->budget, grade, is_member, clock_boot_ns()))
+	    !explain_budget_allows(&notice->budget, run))
 		return false;
 	notice->user = user;
 	notice->explanation.lender = config->name_cpu_percent ? notice->lender : NULL;
-	notice->explanation.is_doubtful = grade == SIGN_DOUBTFUL;
+	notice->explanation.is_doubtful = run->grade == SIGN_DOUBTFUL;
 	return true;
 }
 

@@ -27,7 +27,7 @@ extern const struct daemon_service notice_service;
 
 /* Takes the explainer's turn, if it is free and the budget allows. */
 bool notice_take_turn(struct notice *notice, const struct config *config, const void *user,
-		      enum sign_grade grade, bool is_member);
+		      const struct explain_run *run);
 /* Starts notice->explanation, which the user has filled in. */
 void notice_explain(struct notice *notice);
 /* A run that has not ended is cancelled. */

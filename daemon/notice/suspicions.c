@@ -13,7 +13,7 @@ static struct suspect *suspect_of(struct suspicions *suspicions, int32_t tid, un
 
 void suspicion_batch_clear(struct suspicion_batch *batch)
 {
-	batch->n_certain = batch->n_overflowed = 0;
+	batch->n_certain = batch->n_overflowed = batch->n_raised = 0;
 	batch->from_ns = batch->first_ns = batch->first_certain_ns = 0;
 	batch->grade = SIGN_DOUBTFUL;
 }
@@ -24,6 +24,7 @@ static void raise_suspicion(struct suspicion_batch *batch, enum sign_grade grade
 	batch->from_ns = batch->first_ns ? MIN(batch->from_ns, from_ns) : from_ns;
 	batch->first_ns = batch->first_ns ?: now_ns;
 	batch->grade = MAX(batch->grade, grade);
+	batch->n_raised += grade != SIGN_DOUBTFUL;
 }
 
 static void keep_certain(struct suspicion_batch *batch, const struct stall_sign *sign)

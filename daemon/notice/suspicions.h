@@ -17,6 +17,7 @@ struct suspicion_batch {
 	size_t n_certain;
 	uint64_t n_overflowed;
 
+	uint64_t n_raised; /* firm or certain ones */
 	enum sign_grade grade; /* the highest */
 	uint64_t from_ns; /* when the earliest began */
 	uint64_t first_ns; /* when the first was raised; 0 in an empty batch */

@@ -117,15 +117,15 @@ static void end_turn(struct stall_watcher *watcher, const char *failure)
 	give_up(watcher, &watcher->batch, why);
 }
 
-static void begin_turn(struct stall_watcher *watcher, bool is_member, uint64_t now_ns)
+static void begin_turn(struct stall_watcher *watcher, struct explain_run run)
 {
 	uint64_t habit_ns = watcher->run.cpu_ns > COSTLY_NS ? SHORT_HABIT_NS : HABIT_NS;
 	watcher->batch = watcher->suspicions.batch;
 	suspicion_batch_clear(&watcher->suspicions.batch);
-	watcher->run = (struct explain_run){ watcher->batch.grade, is_member, .began_ns = now_ns };
+	watcher->run = run;
 	watcher->phase = PHASE_COPYING;
 
-	uint64_t from_ns = MAX(watcher->batch.from_ns, clock_minus(now_ns, WINDOW_MAX_NS));
+	uint64_t from_ns = MAX(watcher->batch.from_ns, clock_minus(run.began_ns, WINDOW_MAX_NS));
 	struct error err;
 	watcher->copy_fd = memfd_create("tracedd-suspected", MFD_CLOEXEC);
 	int r = watcher->copy_fd < 0
@@ -212,12 +212,11 @@ static void stall_watcher_poll(void *state)
 		end_turn(watcher, "it took too long");
 
 	struct suspicion_batch *batch = &watcher->suspicions.batch;
-	bool is_member = context->owner != 0;
 	if (!batch->first_ns || now_ns < (batch->first_certain_ns ?: batch->first_ns) + GATHER_NS)
 		return;
-	if (notice_take_turn(watcher->notice, context->daemon->config, watcher, batch->grade,
-			     is_member))
-		begin_turn(watcher, is_member, now_ns);
+	struct explain_run run = { batch->grade, context->owner != 0, batch->n_raised, now_ns };
+	if (notice_take_turn(watcher->notice, context->daemon->config, watcher, &run))
+		begin_turn(watcher, run);
 	else if (batch->first_certain_ns ? now_ns > batch->first_certain_ns + CERTAIN_PATIENCE_NS
 					 : now_ns > batch->first_ns + PATIENCE_NS)
 		give_up(watcher, batch, "the explainer's CPU budget was spent");

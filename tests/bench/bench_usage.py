@@ -2,14 +2,13 @@
 
 import contextlib
 import os
-import re
 import signal
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
 from bench import measure
+from bench.measure import family_cpu_seconds, metric
 from lib.native import Daemon
 from lib.process import wait_for
 
@@ -26,17 +25,6 @@ WORKLOADS = {"300 quiet threads": ":",
              "and a ping-pong": "taskset -c 0 perf bench sched pipe -l 2000000000"}
 
 
-def cpu_seconds(daemon):
-    """With its children, which the kernel counts in ticks."""
-    fields = Path(f"/proc/{daemon.pid}/stat").read_text().rpartition(")")[2].split()
-    children_s = (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
-    return measure.cpu_seconds(daemon.pid) + children_s
-
-
-def metric(daemon, name):
-    return float(re.search(rf"^tracedd_{name}\S* (.*)", daemon.tracectl("metrics").stdout, re.M)[1])
-
-
 def read_at_next_rows(on, off):
     log = on.state_dir / "usage.d/usage.jsonl"
 
@@ -46,8 +34,8 @@ def read_at_next_rows(on, off):
     before = size()
     wait_for(lambda: size() > before, "rows", timeout=200, interval=0.5)
     metric(off, "events_total")
-    return [metric(on, "events_total"), metric(on, "usage_cpu_seconds_total"), cpu_seconds(on),
-            cpu_seconds(off)]
+    return [metric(on, "events_total"), metric(on, "usage_cpu_seconds_total"),
+            family_cpu_seconds(on.pid), family_cpu_seconds(off.pid)]
 
 
 def main():

@@ -28,6 +28,18 @@ def cpu_seconds(pid):
     return time.clock_gettime(~pid << 3 | 2)
 
 
+def family_cpu_seconds(pid):
+    """With its children that have ended, which the kernel counts in ticks."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return cpu_seconds(pid) + (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+
+
+def metric(daemon, name):
+    """The sum of its series."""
+    return sum(map(float, re.findall(rf"^tracedd_{name}\b.* (\S+)$",
+                                     daemon.tracectl("metrics").stdout, re.MULTILINE)))
+
+
 def status_field(pid, name):
     """A number from /proc/PID/status, or 0 if it is absent, as memory is from a zombie's."""
     text = Path(f"/proc/{pid}/status").read_text(errors="replace")

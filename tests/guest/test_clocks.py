@@ -164,7 +164,7 @@ def test_streams_and_rotated_files_follow_the_clock(guest, tracectl, set_clock):
 
 def test_a_logged_stall_has_the_time_at_which_it_began(guest, set_clock):
     log = "/var/lib/tracedd/stalls.d/stalls.jsonl"
-    guest.start_daemon(config="[Daemon]\nStallCpuPercent=50\n")
+    guest.start_daemon()
     guest.run("systemd-run -q --unit job flock /run/lock/f sh -c 'touch /scratch/held; sleep 1d'")
     guest.wait_for(lambda: guest.glob("/scratch/held"), "the lock")
     before = float(guest.run("date +%s.%N; systemd-run -q --unit mailer flock /run/lock/f true; "

@@ -51,7 +51,7 @@ def tidy(guest):
 @pytest.mark.sanitized
 def test_a_pod_is_named_from_its_start_to_after_its_end(guest, tracectl, tidy):
     mischief = guest.workload("mischief")
-    guest.start_daemon(config="[Daemon]\nStallCpuPercent=50\nUnitMetrics=yes\n", sessions={
+    guest.start_daemon(config="[Daemon]\nUnitMetrics=yes\n", sessions={
         "all": "[Session]\nRing=8M\nTrigger=stall:1s:pod=shop/web-*\n",
         "pod": "[Session]\nRing=4M\nPod=shop/web-1\n"})
 

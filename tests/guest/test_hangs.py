@@ -11,8 +11,6 @@ from lib import hangs, sick_spool
 
 # Far more than any step takes, and less than the watchdog or systemd's patience with a stop.
 TIMEOUT_S = 50
-# An emulated CPU is far slower than the explainer's budget assumes.
-EXPLAINING = "[Daemon]\nStallCpuPercent=50\n"
 
 
 def ask(guest, *arguments):
@@ -97,7 +95,7 @@ def test_processes_hang_on_their_binary_and_their_mmap_lock(guest, tracectl):
 
 @pytest.mark.slow
 def test_a_clients_descriptors_hang(guest):
-    guest.start_daemon(config=EXPLAINING)
+    guest.start_daemon()
     with hangs.lingering_descriptor(guest), hangs.snapshot_to_hung_mount(guest):
         assert_answers(guest)
         wait_until_held(guest, "close")
@@ -117,7 +115,7 @@ def test_no_hang_holds_up_a_restart(guest):
 @pytest.mark.slow
 def test_the_logs_and_a_recording_wait_for_a_frozen_disk(guest):
     with sick_spool.own_disk(guest):
-        guest.start_daemon(config=EXPLAINING + "UsageLog=yes\nUsageLogEvery=4s\n")
+        guest.start_daemon(config="[Daemon]\nUsageLog=yes\nUsageLogEvery=4s\n")
         recording = f"{sick_spool.SPOOL}/recording"
         guest.spawn(["tracectl", "record", "-o", recording])
         guest.wait_for(["test", "-s", recording])

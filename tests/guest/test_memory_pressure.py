@@ -59,7 +59,7 @@ def test_a_global_oom_leaves_its_trace_and_a_row_that_names_who_grew(guest, trac
 
 @pytest.mark.slow
 def test_a_kill_at_a_slices_limit_is_saved_within_the_cooldown_of_a_stall(guest, tracectl):
-    guest.start_daemon(config="[Daemon]\nStallCpuPercent=50\n")
+    guest.start_daemon()
     start(guest, "api", "-p", "CPUQuota=10%", "sh", "-c", "while :; do :; done")
     guest.wait_for(lambda: guest.glob(f"{SPOOL}/flight/*.pftrace"), "the stall's trace")
     guest.systemctl("stop", "api")

@@ -65,8 +65,7 @@ def stall(guest, port):
 
 def test_three_servers_are_named_after_their_files_are_gone(guest, tracectl, tmp_path):
     deploy(guest, tmp_path)
-    # An emulated CPU is far slower than the budgets assume.
-    guest.start_daemon(config="[Daemon]\nStallCpuPercent=50\nNameCpuPercent=50\n")
+    guest.start_daemon()
     unit = ["systemd-run", "-q", "--working-directory=/srv/apps", "--unit"]
     guest.run([*unit, "shop", "/srv/apps/shop"])
     guest.run([*unit, "web", "-p", "PrivateTmp=yes", "node", "--perf-basic-prof", "web.mjs"])

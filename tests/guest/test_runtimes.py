@@ -21,8 +21,7 @@ def prepare(guest):
     sh(guest, "mkdir -p root/bin; cp /bin/busybox root/bin; "
               "for name in sh sleep true; do ln -s busybox root/bin/$name; done; "
               "tar -C root -cf image.tar .; chmod a+r image.tar")
-    # A runtime stalls all the time on an emulated CPU, which is not worth explaining.
-    guest.start_daemon(config="[Daemon]\nStallCpuPercent=50\nUsageLog=yes\n", sessions={
+    guest.start_daemon(config="[Daemon]\nUsageLog=yes\n", sessions={
         "flight": "[Session]\nRing=32M\nTrigger=stall:1s:container=limited\n"})
 
 

@@ -20,8 +20,7 @@ def start(guest, unit, *command):
 
 
 def test_stalls_get_rows_and_each_kind_its_trace(guest):
-    # An emulated CPU is far slower than the budget assumes.
-    guest.start_daemon(config="[Daemon]\nStallCpuPercent=50\n")
+    guest.start_daemon()
     start(guest, "nightly", "flock", "/run/state", "sh", "-c", "touch /run/held; exec sleep 1d")
     guest.wait_for(lambda: guest.glob("/run/held"), "the lock")
     start(guest, "polite", "--nice=5", "flock", "/run/state", "true")

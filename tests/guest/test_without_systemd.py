@@ -20,8 +20,6 @@ def rows(guest):
 
 
 def test_it_logs_a_stall_and_keeps_its_history_through_a_kill(guest, tracectl):
-    # An emulated CPU is far slower than the budget assumes.
-    guest.put("/etc/tracedd/tracedd.conf", "[Daemon]\nStallCpuPercent=50\n")
     daemon = start(guest)
     assert guest.run("curl -fsS http://127.0.0.1:9654/readyz").stdout == "ok\n"
     guest.run("exec 9>/run/state; flock 9; "

@@ -28,7 +28,7 @@ def watch(kernel, load, minutes):
     """Prints what the daemon made of it. Returns whether that was nothing."""
     guest = Guest(Hardware(kernel, extra_packages=SERVERS), installed=True)
     try:
-        guest.start_daemon(config=stall_log.CONFIG)
+        guest.start_daemon()
         for unit, command in LOADS[load].items():
             guest.run(["systemd-run", "-q", "--unit", unit, "sh", "-c", command])
         before_s = daemon_cpu_s(guest)
@@ -41,10 +41,8 @@ def watch(kernel, load, minutes):
         for row in rows:
             print(f"{row['start']} {row['duration_ns'] / 1e9:.1f} s {row['unit']} {row['comm']} "
                   f"{row['mechanism']}: {row['summary']}")
-        runs = [line.split()[-1] for line in guest.tracectl("metrics").stdout.splitlines()
-                if line.startswith("tracedd_explainer_runs_total")]
         print(f"{kernel} {load}, {minutes:g} min: {len(rows)} rows, {len(traces)} traces, "
-              f"{runs[0]} runs of the explainer; the service took {share:.2%} of a CPU", flush=True)
+              f"{stall_log.cost(guest)}; the service took {share:.2%} of a CPU", flush=True)
         return not rows and not traces
     finally:
         guest.close()

@@ -69,7 +69,7 @@ class Recorder:
         self._played = 0
         for file in files:
             self.guest.put(f"{PROGRAMS}/{file.name}", file)
-        self.guest.start_daemon(config=stall_log.CONFIG)
+        self.guest.start_daemon()
 
     def _snapshot(self, began, path):
         self.guest.tracectl("snapshot", "--from", rfc3339(began), "-o", "/run/incident.pftrace")

@@ -6,8 +6,6 @@ import time
 
 LOG = "/var/lib/tracedd/stalls.d"
 FILE_NAME = "stalls.jsonl"
-# An emulated CPU is far slower than the explainer's budget assumes.
-CONFIG = "[Daemon]\nStallCpuPercent=50\n"
 LAST_ROW_S = 30
 # Such a wait may be idleness, so the rule does not promise to notice it.
 AMBIGUOUS = {"child", "lock", "network", "reply", "running", "runtime-pause", "timer"}
@@ -22,9 +20,17 @@ def fetch(guest):
     return list({row["id"]: row for row in map(json.loads, text.splitlines())}.values())
 
 
+def cost(guest):
+    metrics = dict(line.split() for line in guest.tracectl("metrics").stdout.splitlines()
+                   if line.startswith("tracedd_explainer_"))
+    return (f"{metrics['tracedd_explainer_runs_total']} runs of the explainer took "
+            f"{float(metrics['tracedd_explainer_cpu_seconds_total']):.1f} s of CPU")
+
+
 def keep(guest, folder):
     """Adds the guest's log to that of the kernel's folder."""
     time.sleep(LAST_ROW_S)
+    print(cost(guest), flush=True)
     with open(folder / FILE_NAME, "a") as file:
         file.writelines(json.dumps(row) + "\n" for row in fetch(guest))
 

@@ -30,32 +30,58 @@ static void a_comb_is_suspected_until_it_has_twice_come_to_nothing(void **state)
 	assert_true(comb_raises(&suspicions, MS(60000), 2));
 }
 
-static void an_endless_storm_stays_within_the_budget(void **state)
+/* Returns whether it was allowed. */
+static bool try_run(struct explain_budget *budget, struct explain_run run, uint64_t cpu_ns)
+{
+	if (!explain_budget_allows(budget, &run))
+		return false;
+	run.ended_ns = run.began_ns + cpu_ns;
+	run.cpu_ns = cpu_ns;
+	explain_budget_charge(budget, &run);
+	return true;
+}
+
+static void endless_suspicions_of_all_kinds_stay_within_the_budget(void **state)
 {
 	struct explain_budget budget = { .percent = 2 };
-	uint64_t seed = 1, used_ns = 0, hour_ns = 3600 * NS_PER_S;
-	for (uint64_t now_ns = NS_PER_S; now_ns < hour_ns; now_ns += MS(700)) {
+	uint64_t seed = 1, used_ns = 0, day_ns = 86400 * NS_PER_S;
+	for (uint64_t now_ns = NS_PER_S; now_ns < day_ns; now_ns += MS(700)) {
 		struct explain_run run = { random_next(&seed) % 4, random_next(&seed) % 2,
-					   random_next(&seed) % 2, now_ns,
-					   now_ns + MS(600),	   MS(600) };
-		if (!explain_budget_allows(&budget, run.grade, run.is_member, now_ns))
-			continue;
-		explain_budget_charge(&budget, &run);
-		used_ns += run.cpu_ns;
+					   random_next(&seed) % 100, now_ns,
+					   random_next(&seed) % 2 };
+		used_ns += try_run(&budget, run, MS(600)) * MS(600);
 	}
-	assert_in_range(used_ns, hour_ns / 100, hour_ns / 50);
+	assert_in_range(used_ns, day_ns / 100, day_ns / 50);
+}
+
+static void a_storm_stays_within_the_budget_and_leaves_the_savings(void **state)
+{
+	struct explain_budget budget = { .percent = 2 };
+	uint64_t used_ns = 0, now_ns = NS_PER_S, storm_ns = 600 * NS_PER_S;
+	for (; now_ns < storm_ns; now_ns += MS(700))
+		if (try_run(&budget, (struct explain_run){ SIGN_CERTAIN, false, 300, now_ns },
+			    MS(900)))
+			used_ns += MS(900);
+	assert_in_range(used_ns, storm_ns / 100, storm_ns / 50);
+
+	for (int incident = 0; incident < 30; incident++) {
+		now_ns += MS(30000);
+		assert_true(try_run(&budget, (struct explain_run){ SIGN_CERTAIN, false, 3, now_ns },
+				    MS(1000)));
+	}
 }
 
 static void a_kill_is_explained_after_stalls_have_spent_the_budget(void **state)
 {
 	struct explain_budget budget = { .percent = 2 };
-	explain_budget_charge(&budget, &(struct explain_run){ SIGN_CERTAIN, .began_ns = MS(1000),
-							      MS(11000), MS(10000) });
-	assert_false(explain_budget_allows(&budget, SIGN_CERTAIN, false, MS(40000)));
-	assert_true(explain_budget_allows(&budget, SIGN_KILLED, false, MS(40000)));
-	explain_budget_charge(&budget, &(struct explain_run){ SIGN_KILLED, .began_ns = MS(40000),
-							      MS(41000), MS(1000) });
-	assert_false(explain_budget_allows(&budget, SIGN_KILLED, false, MS(70000)));
+	struct explain_run stall = { SIGN_CERTAIN, false, 1, MS(1000) };
+	struct explain_run kill = { SIGN_KILLED, false, 500, MS(90000) };
+	assert_true(try_run(&budget, stall, MS(60000)));
+	stall.began_ns = kill.began_ns;
+	assert_false(try_run(&budget, stall, MS(1)));
+	assert_true(try_run(&budget, kill, MS(5000)));
+	kill.began_ns += MS(30000);
+	assert_false(try_run(&budget, kill, MS(1)));
 }
 
 static struct json_object *make_row(const char *id, uint64_t from_ns, uint64_t to_ns, bool ongoing)
@@ -126,7 +152,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_comb_is_suspected_until_it_has_twice_come_to_nothing),
-		cmocka_unit_test(an_endless_storm_stays_within_the_budget),
+		cmocka_unit_test(endless_suspicions_of_all_kinds_stay_within_the_budget),
+		cmocka_unit_test(a_storm_stays_within_the_budget_and_leaves_the_savings),
 		cmocka_unit_test(a_kill_is_explained_after_stalls_have_spent_the_budget),
 		cmocka_unit_test(a_stall_that_is_seen_again_counts_once),
 		cmocka_unit_test(a_comb_that_seemed_to_have_ended_can_go_on),
