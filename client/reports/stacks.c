@@ -64,8 +64,10 @@ static void note_stacks(const struct stack_totals *totals, struct sentences *not
 			"evidence` tells how many were skipped.",
 			format_time(totals->source->sampled_every_ns).text);
 	if (totals->n_partial)
-		sentences_add(notes, "%s stopped short of the outermost frame.",
-			      format_counted(totals->n_partial, "stack").text);
+		sentences_add(notes, "%s %s outermost frame.",
+			      format_counted(totals->n_partial, "stack").text,
+			      totals->n_partial == 1 ? "stops short of its"
+						     : "stop short of their");
 	if (totals->n_not_unwound)
 		sentences_add(notes,
 			      "%s got only a kernel stack and leaf, because the "

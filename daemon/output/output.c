@@ -294,7 +294,7 @@ static int launch(struct output *output, int fd, struct error *err)
 		return r;
 	if (!output->plan.header || output->plan.catalog.failed)
 		return error_no_memory(err);
-	output->plan.header->awaits_names = output->plan.spool_id[0];
+	output->plan.header->awaits_names = output->plan.spool_id[0] != '\0';
 
 	if (fd >= 0) {
 		output->plan.fd = spawn_keep_clear(fd);

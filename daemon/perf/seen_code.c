@@ -203,7 +203,8 @@ static bool look_up(struct job_queue *files, const struct module *module, struct
 void seen_code_add_process(struct seen_code *seen, struct job_queue *files,
 			   const struct module *module, const char *dump_path)
 {
-	uint64_t now_ns = seen->generated_ns = clock_boot_ns();
+	uint64_t now_ns = clock_boot_ns();
+	seen->generated_ns = now_ns;
 	struct seen_process known;
 	/* One that has been seen since it ran its latest program needs no second look. */
 	bool is_known = seen_code_find_process(seen, module->pid, &known) &&

@@ -56,7 +56,8 @@ def endure(command, seconds):
         daemon.configure(sessions={"flight": f"{(SOURCE / FLIGHT).read_text()}\nPid={shell.pid}\n"})
         daemon.start()
 
-        print(f"{command} & {sys.executable} -c '{PAIRS}' {seconds} &", file=shell.stdin, flush=True)
+        shell.stdin.write(f"{command} & {sys.executable} -c '{PAIRS}' {seconds} &\n")
+        shell.stdin.flush()
         time.sleep(seconds)
         shares = [measure.metric(daemon, f"{name}_cpu_seconds_total") / seconds
                   for name in ("explainer", "naming")]

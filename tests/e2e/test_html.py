@@ -327,7 +327,7 @@ def test_the_page_of_a_log_narrows_to_a_group_and_shows_a_row(page, tmp_path, si
 HOG = "</script><b>x"
 NAMES = [HOG, "<svg onload=f>", "<!--<script>", "\"'&amp;`${f()}", "__proto__", "a\tb\n\033\u202e",
          '"to_ns":1', b"fourteen-bytes\xc3"]
-SHOWN_NAMES = NAMES[:5] + ["a\\x09b\\x0a\\x1b\\u202e", NAMES[6], "fourteen-bytes\ufffd"]
+SHOWN_NAMES = NAMES[:5] + ["a\\tb\\n\\x1b\\u202e", NAMES[6], "fourteen-bytes\ufffd"]
 
 
 @pytest.fixture

@@ -24,7 +24,8 @@ def assert_same_rows(shown, printed, extra=0):
     """Each cell of the page is in the same row of the text, which may have a few more."""
     assert len(shown) == len(printed)
     for ours, theirs in zip(shown, printed):
-        left = [cell for cell in theirs if cell not in BLANKS]
+        # A byte that is not UTF-8 is an escape in a terminal, and U+FFFD in JSON.
+        left = [re.sub(r"\\x[89a-f].", "\ufffd", cell) for cell in theirs if cell not in BLANKS]
         for cell in ours:
             if cell not in BLANKS:
                 left.remove(cell.removeprefix("at least "))
@@ -175,7 +176,8 @@ def test_without_a_wall_clock_times_count_from_boot(page, tracectl, tmp_path):
     assert "Recorded 1.61 s from 22.848290" in page.text("#about")
     assert_same_tables(page, tracectl, trace)
     page.open("stalls", trace, "--min", "10ms", "--by", "unit", **ZONE)
-    assert "1970" not in page.text("main") and "boot + 23.237 s" in page.text("#stalls")
+    assert "boot + 23.237 s" in [cells[0] for cells in page.rows("stalls")]
+    assert "1970" not in page.text("main")
 
 
 def test_times_are_exact_after_a_year_of_uptime(page, tracectl, tmp_path):
@@ -228,13 +230,13 @@ def test_a_trace_too_long_to_hold_is_added_up_but_keeps_its_stall(page, tracectl
     assert "The rest are added up" in page.text("#timeline")
     page.click("#findings a")
     assert "api (tid 100, api.service) was waiting for a CPU for 1.00 s" in page.text("#selected")
-    page.visit("#threads=200&at=200_1900000000_1900100000")
+    page.visit("#threads=200&at=200_1400000000_1400100000")
     assert "50% running, 50% waiting for a CPU" in page.text("#selected")
 
 
 def test_lost_events_are_told_before_the_answer(page):
     page.open("report", FIXTURES / "release-0.1/merged.pftrace")
-    assert "Events are missing in 1 gap" in page.text(".caution") and page.is_in_sight(".caution")
+    assert page.is_in_sight(".caution =Events are missing in 1 gap")
 
 
 def test_an_empty_trace_gives_a_working_page(page, tmp_path):

@@ -21,6 +21,8 @@ RELEASE = SOURCE / "tests/fixtures/release-0.1"
 ANSWERS = old_answers.load(RELEASE)
 # That release gave 0 for these where they had not been recorded.
 NOW_UNKNOWN = {"hz", "min_wait_ns", "total_ns", "peak_anon_bytes", "last_swap_bytes", "rss_bytes"}
+# Its summary counted off-CPU stacks as samples, and had a wrong plural.
+CORRECTED = {"49 samples.": "45 samples, 4 off-CPU stacks.", " 1 more times.": " 1 more time."}
 KEYS = ["ts", "cpu", "tid", "pid", "comm", "event", "fields", "names"]
 
 
@@ -62,6 +64,8 @@ def assert_kept(old, new, path):
             assert_kept(*pair, path)
     elif path == ["memory"]:
         assert old.replace(" 0 B", " -").split() == new.replace(" 0 B", " -").split()
+    elif path[0].startswith("summary") and isinstance(old, str):
+        assert new == re.sub("|".join(map(re.escape, CORRECTED)), lambda m: CORRECTED[m[0]], old)
     else:
         assert new == old or (old == 0 and new is None and path[-1] in NOW_UNKNOWN), path
 

@@ -79,11 +79,13 @@ def test_reclaim_takes_neither_the_daemon_nor_an_adopted_ring(guest):
     def pages_of_ring():
         """In memory, and in all."""
         script = (f"for fd in /proc/{pid}/fd/*; do [[ $(readlink $fd) == *tracedd-ring* ]] && "
-                  "echo $(($(fincore -bnro RES $fd) >> 12)) $(($(stat -Lc %b $fd) >> 3)) && break; done")
+                  "echo $(($(fincore -bnro RES $fd) >> 12)) $(($(stat -Lc %b $fd) >> 3)) && "
+                  "break; done")
         return tuple(map(int, guest.run(script).stdout.split()))
 
     guest.start_daemon(sessions={"flight": "[Session]\nPreset=none\nCompress=none\n"})
-    guest.run([guest.workload("markers"), 0, 20000, session(guest.tracectl, "flight")["marker_path"]])
+    marker_path = session(guest.tracectl, "flight")["marker_path"]
+    guest.run([guest.workload("markers"), 0, 20000, marker_path])
     guest.systemctl("restart", "tracedd")
     pid = guest.daemon_pid()
     guest.run("fallocate -l 64M swap && chmod 600 swap && mkswap -q swap && swapon swap")

@@ -38,7 +38,8 @@ def test_every_file_opens_after_a_power_cut_in_the_middle_of_a_save(guest, trace
     count = 50_000
     guest.start_daemon(sessions={
         "flight": "[Session]\nPreset=none\nCompress=none\nBefore=1h\nAfter=1ms\nCooldown=1ms\n"})
-    guest.run([guest.workload("markers"), 0, count, session(guest.tracectl, "flight")["marker_path"]])
+    marker_path = session(guest.tracectl, "flight")["marker_path"]
+    guest.run([guest.workload("markers"), 0, count, marker_path])
     guest.tracectl("trigger", "flight")
     [whole] = guest.wait_for(lambda: saved(guest))
 

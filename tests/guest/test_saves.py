@@ -26,7 +26,7 @@ def assert_answers(guest):
 def counts(guest, name="flight"):
     """How many traces wait, are saved and are lost."""
     counters = session(guest.tracectl, name)["counters"]
-    return tuple(counters[key] for key in ("saves_waiting", "trigger_saves", "trigger_saves_failed"))
+    return counters["saves_waiting"], counters["trigger_saves"], counters["trigger_saves_failed"]
 
 
 def write_markers(guest, name, count):
@@ -45,7 +45,7 @@ def test_a_full_disk_delays_a_save_through_a_restart_and_a_wrapped_ring(guest, t
         write_markers(guest, "flight", 100)
         with sick_spool.full(guest):
             guest.tracectl("trigger", "flight", "--reason", "before the restart")
-            guest.wait_for(lambda: "no space" in " ".join(session(guest.tracectl, "flight")["notes"]))
+            guest.wait_for(lambda: "no space" in str(session(guest.tracectl, "flight")["notes"]))
             guest.systemctl("restart", "tracedd", timeout=TIMEOUT_S)
 
             write_markers(guest, "tiny", 100)

@@ -305,7 +305,8 @@ int main(int argc, char **argv)
 		return 2;
 	}
 	say_hung();
-	while (spins)
+	if (!spins)
+		rest(NULL);
+	for (;;)
 		spin_once();
-	rest(NULL);
 }

@@ -10,6 +10,7 @@ const UNSEEN = /[\p{Cc}\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/gu;
  */
 export function inert(text) {
   return text.replace(UNSEEN, (character) => {
+    if (character === "\t" || character === "\n") return character === "\t" ? "\\t" : "\\n";
     const digits = character.charCodeAt(0).toString(16);
     return digits.length > 2 ? `\\u${digits.padStart(4, "0")}` : `\\x${digits.padStart(2, "0")}`;
   });

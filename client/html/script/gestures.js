@@ -34,8 +34,12 @@ function followWheel(element, moves) {
   );
 }
 
-/** @param {HTMLElement} element @param {Moves} moves */
-export function followGestures(element, moves) {
+/**
+ * @param {HTMLElement} element
+ * @param {HTMLElement} area It holds the element and the links over it, on which a finger may land.
+ * @param {Moves} moves
+ */
+export function followGestures(element, area, moves) {
   /**
    * Where each pointer that is down was last followed to.
    * @type {Map<number, Point>}
@@ -43,13 +47,13 @@ export function followGestures(element, moves) {
   const pointers = new Map();
   let hasMoved = false;
 
-  element.addEventListener("pointerdown", (event) => {
-    if (event.button !== 0) return;
+  area.addEventListener("pointerdown", (event) => {
+    if (event.button !== 0 || (event.target !== element && event.pointerType !== "touch")) return;
     pointers.set(event.pointerId, pointIn(element, event));
     hasMoved = pointers.size > 1;
-    element.setPointerCapture(event.pointerId);
+    if (event.target === element) element.setPointerCapture(event.pointerId);
   });
-  element.addEventListener("pointermove", (event) => {
+  area.addEventListener("pointermove", (event) => {
     const last = pointers.get(event.pointerId),
       now = pointIn(element, event);
     if (!last || (!hasMoved && Math.abs(now.x - last.x) < SLOP_PX)) return;
@@ -57,13 +61,15 @@ export function followGestures(element, moves) {
     /** @param {number} x @param {Point} from */
     const apart = (x, from) => Math.max(Math.abs(x - from.x), 4 * SLOP_PX);
     hasMoved = true;
+    element.setPointerCapture(event.pointerId);
     pointers.set(event.pointerId, now);
     if (other) moves.zoom(other.x, apart(last.x, other) / apart(now.x, other));
     else moves.pan(now.x - last.x);
   });
-  element.addEventListener("pointerup", (event) => {
-    if (pointers.delete(event.pointerId) && !hasMoved) moves.pick(pointIn(element, event));
+  area.addEventListener("pointerup", (event) => {
+    if (pointers.delete(event.pointerId) && !hasMoved && event.target === element)
+      moves.pick(pointIn(element, event));
   });
-  element.addEventListener("pointercancel", (event) => pointers.delete(event.pointerId));
+  area.addEventListener("pointercancel", (event) => pointers.delete(event.pointerId));
   followWheel(element, moves);
 }

@@ -47,6 +47,7 @@ class Timeline {
       (width) => this.heightFor(width),
       (point) => this.describe(point),
     );
+    this.plot = h("div", "plot", this.chart.canvas, this.labels);
   }
 
   get range() {
@@ -202,7 +203,7 @@ class Timeline {
 
   listen() {
     const { canvas } = this.chart;
-    followGestures(canvas, {
+    followGestures(canvas, this.plot, {
       pan: (pixels) =>
         this.pan((-pixels * lengthOf(this.range)) / (this.layout.width - this.layout.left)),
       zoom: (x, factor) =>
@@ -244,7 +245,7 @@ export function timelineSection(trace) {
     "timeline",
     "Timeline",
     [shown, tools],
-    h("div", "plot", timeline.chart.canvas, timeline.labels),
+    timeline.plot,
     key,
     selectedPanel(trace, (by) => timeline.stepAlong(by)),
     timelineNotes(trace),

@@ -121,7 +121,7 @@ class Guest:
         self._machine.boot_again(is_shutting_down=True)
 
     def cut_power(self, after):
-        """Runs a script, kills QEMU as soon as that has ended, and boots from what is on the disk."""
+        """Runs a script, kills QEMU as soon as that has ended, and boots from the disk."""
         self.run(f"rm -r {SCRATCH}; sync; {after}", cwd="/")
         self._machine.boot_again(is_shutting_down=False)
 
