@@ -20,6 +20,8 @@ def pytest_addoption(parser):
     parser.addoption("--brief", action="store_true",
                      help="but for the main kernel, run only the smoke tests and those that name "
                           "their kernels; the default without --kernel")
+    parser.addoption("--half", type=int, choices=(1, 2),
+                     help="run only the first or the second half of the chosen guest tests")
 
 
 def pytest_configure():

@@ -77,6 +77,9 @@ def pytest_collection_modifyitems(config, items):
     native = [item for item in items if "guest" not in item.fixturenames]
     guests = [item for item in items if "guest" in item.fixturenames and is_chosen(config, item)]
     items[:] = native + sorted(guests, key=kind_of_guest)
+    if half := config.getoption("half"):
+        middle = len(items) // 2
+        items[:] = items[:middle] if half == 1 else items[middle:]
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -47,6 +47,7 @@ class Faulty:
         return len(self.guest.glob(f"/proc/{self.daemon.pid}/fd/*"))
 
 
+@pytest.mark.slow
 @pytest.mark.guest(kernels=["6.12"])
 def test_no_failure_leaves_a_probe_or_an_instance(guest):
     faulty = Faulty(guest)

@@ -1,6 +1,6 @@
 """Builds what the named kernels need and boots each once, so that the first test need not.
 
-With no name, it lists the kernels, those that take longest first.
+With no name, it lists the kernels: the main one, and then those that take longest.
 """
 
 import sys
