@@ -49,7 +49,7 @@ static uint32_t kernel_frame(struct open_chunk *chunk, uint64_t address)
 	struct stack_set *set = &chunk->writer.set;
 	const char *name = kallsyms_find(chunk->kernel_symbols, address, NULL);
 	/* Programs come and go, and a seccomp filter has no name: it would get its neighbour's. */
-	if (name && chunk->is_preset_alone && text_after(name, "bpf_prog_"))
+	if (name && text_after(name, "bpf_prog_"))
 		name = "[bpf]";
 	uint32_t frame = add_plain_frame(set, MODULE_KERNEL, "kernel", name ? name : "[kernel]");
 	if (frame && !id_map_put(&chunk->kernel_frames, address, set->frames.items[frame - 1]))

@@ -85,12 +85,13 @@ def test_processes_hang_on_their_binary_and_their_mmap_lock(guest, tracectl):
         assert_answers(guest)
 
     # It cost only their arguments and user frames.
-    folded = tracectl("export", guest.fetch("r.pftrace"), "--format", "folded", "-o", "-").stdout
+    trace = guest.fetch("r.pftrace")
     for name in "hung-binary", "hung-mmap":
-        assert re.search(rf"^{name}\b", folded, re.M), folded
-        assert tracectl.json("report", "sched", guest.fetch("r.pftrace"), "--comm", name,
-                             "--unit", "test-agent.service")["threads"]
-    assert tracectl.json("info", guest.fetch("r.pftrace"))["lost"] == 0
+        scope = ["--comm", name, "--unit", "test-agent.service"]
+        assert tracectl.json("report", "profile", trace, *scope)["samples"] > 0
+    assert tracectl.json("info", trace)["lost"] == 0
+    # The daemon's own system calls pass through its seccomp filter, which has no name.
+    assert "bpf_prog_" not in tracectl("export", trace, "--format", "folded", "-o", "-").stdout
 
 
 @pytest.mark.slow

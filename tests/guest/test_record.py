@@ -258,6 +258,7 @@ def test_a_cpu_is_recorded_when_it_comes_and_when_it_returns(guest, tracectl):
     assert gaps and all(gap["cpu"] == 1 and "offline" in gap["reason"] for gap in gaps)
 
 
+@pytest.mark.slow
 @pytest.mark.guest(cpus=16, kernels=["6.12"])
 def test_sixteen_cpus_are_shared_among_drain_threads(guest, tracectl):
     guest.start_daemon(sessions={"marks": "[Session]\nPreset=sched\n"})
