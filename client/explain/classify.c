@@ -73,6 +73,10 @@ static void set_waker(struct timeline *timeline, struct step *step, int32_t tid)
 /* The record knows a send over loopback from an interrupt that merely came upon a task. */
 static void find_waker(struct timeline *timeline, struct step *step)
 {
+	/* The file's lock still has a holder, so the waker only sent a signal. */
+	const struct wait_object *object = step_object(timeline, step);
+	if (object && object->kind == OBJECT_FILE && object->other_pid)
+		return;
 	if (step->sleep && step->sleep->waker == WAKER_TASK)
 		set_waker(timeline, step, step->sleep->waker_tid);
 	else if (step->interval.waker.context == CONTEXT_TASK &&

@@ -30,7 +30,22 @@ struct nameidata {
 	struct path path;
 };
 
+struct signal_set {
+	unsigned long sig[1];
+};
+
+struct sigpending {
+	struct signal_set signal;
+};
+
+struct signal_struct___object {
+	struct sigpending shared_pending;
+};
+
 struct task_struct___object {
+	struct signal_struct___object *signal;
+	struct sigpending pending;
+	struct signal_set blocked;
 	struct files_struct *files;
 	struct nameidata *nameidata;
 	void *mm;
@@ -427,6 +442,13 @@ __noinline int find_lock_holder(__u64 head)
 	return -1;
 }
 
+static __always_inline bool has_signal(struct task_struct___object *task)
+{
+	__u64 pending = BPF_CORE_READ(task, pending.signal.sig[0]) |
+			BPF_CORE_READ(task, signal, shared_pending.signal.sig[0]);
+	return pending & ~BPF_CORE_READ(task, blocked.sig[0]);
+}
+
 static __always_inline void describe_lock(struct sleep_draft *draft, struct file *file)
 {
 	char *locks = (char *)BPF_CORE_READ(file, f_inode, i_flctx);
@@ -452,8 +474,8 @@ __noinline int describe_object(__u32 which)
 	if (draft->call.subject == CALL_ON_DESCRIPTOR) {
 		struct file *file = file_of_descriptor(draft);
 		describe_file(which, (__u64)file);
-		/* At a wake-up, the lock that mattered is gone already. */
-		if (which == DRAFT_OF_PENDING)
+		/* At a wake-up the lock that mattered is gone, unless a signal ends the wait. */
+		if (which == DRAFT_OF_PENDING || has_signal(task_of(draft)))
 			describe_lock(draft, file);
 	} else if (draft->call.subject == CALL_ON_EPOLL) {
 		describe_file(which, (__u64)file_of_epoll(file_of_descriptor(draft), object));

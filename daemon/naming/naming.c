@@ -373,7 +373,7 @@ static void naming_free(void *state, enum teardown how)
 
 static int start(struct naming *naming, struct error *err)
 {
-	static const struct job_queue_setup setup = { "tracedd-names", QUESTIONS_MAX,
+	static const struct job_queue_setup setup = { "tracedd-naming", QUESTIONS_MAX,
 						      .max_threads = 3, .wrap = run_apart };
 	struct daemon *daemon = naming->daemon;
 	struct seen_code *seen = daemon_service_state(daemon, &seen_code_service);

@@ -144,3 +144,9 @@ def test_a_configuration_that_is_slow_to_read_is_applied_later(daemon):
     finally:
         signal.signal(signal.SIGIO, previous)
     wait_for(lambda: "reloaded the configuration" in daemon.log(), "the reload")
+
+
+def test_no_two_queues_share_a_series(daemon):
+    lines = daemon.tracectl("metrics").stdout.splitlines()
+    series = [line.rpartition(" ")[0] for line in lines if 'queue="' in line]
+    assert len(series) == len(set(series)) > 10

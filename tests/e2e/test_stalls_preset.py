@@ -60,3 +60,15 @@ def test_a_file_that_ends_in_the_past_has_the_sleeps_of_that_moment(daemon, trac
     rows = tracectl.json("report", "offcpu", "t.pftrace")["stacks"]
     [row] = [row for row in rows if row["object"] and row["object"]["id"] == pipe]
     assert row["count"] == 1 and row["waker"] is None and row["max_ns"] > 250 * sleeps.MS
+
+
+@pytest.mark.parametrize("waiter", ["flock -w 2 lock true", "timeout 2 flock lock true",
+                                    "timeout -s KILL --foreground 2 flock lock true"])
+def test_a_wait_that_a_signal_ends_names_the_locks_holder(daemon, tracectl, tmp_path, waiter):
+    script = ("flock -F lock sh -c 'echo $$ >held; exec sleep 60' & "
+              f"until test -s held; do sleep 0.1; done; {waiter}; kill $!")
+    daemon.tracectl("record", "--only", "--preset", "sched,stalls", "-o", "t.pftrace", "--",
+                    "sh", "-c", script)
+    why = tracectl.json("why", "t.pftrace", "--comm", "flock")
+    assert (why["mechanism"], why["culprit"]["pid"]) == (
+        "file-lock", int((tmp_path / "held").read_text()))

@@ -71,10 +71,10 @@ def test_docker_and_ctr(guest, tracectl):
     why = tracectl.json("why", guest.fetch("why.pftrace"), "--container", "limited")
     assert "(docker update --cpus) of container limited" in why["advice"]
 
-    sh(guest, f"ctr run -d --rootfs /scratch/root my-job {NAP}")
+    sh(guest, f"ctr run -d --env PATH=/bin --rootfs /scratch/root my-job {NAP}")
     assert named(guest, tracectl, "my-job")["container"] == "my-job"
     sh(guest, "ctr run --rm --runc-systemd-cgroup --cgroup system.slice:ctr:once "
-              "--rootfs /scratch/root once true")
+              "--rootfs /scratch/root once /bin/true")
     assert named(guest, tracectl, "once", "true")["unit"] == "ctr-once.scope"
 
     used = guest.wait_for(lambda: next(

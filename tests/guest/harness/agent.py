@@ -116,7 +116,9 @@ class Agent:
 
     def kill_all(self, _):
         """Ends every process that a test started, even those that left their session."""
-        with open("/sys/fs/cgroup/system.slice/test-agent.service/cgroup.procs") as file:
+        # On cgroup v1, systemd has a hierarchy of its own.
+        root = next(filter(os.path.isdir, ["/sys/fs/cgroup/systemd", "/sys/fs/cgroup"]))
+        with open(f"{root}/system.slice/test-agent.service/cgroup.procs") as file:
             strays = {int(line) for line in file} - {os.getpid()}
         for target in [-pid for pid in self.children] + list(strays):
             try:
