@@ -14,6 +14,7 @@
 #define CPU_WAIT_GAIN 60
 /* Up to this long, a sleep may be the handing over of a lock, or a try for one, and not a rest. */
 #define HANDOVER_NS (20 * NS_PER_MS)
+#define START_UP_MAX_NS (60 * NS_PER_S)
 
 struct stretch {
 	const struct step *first, *last;
@@ -25,6 +26,7 @@ struct search {
 	const struct track *track;
 	uint64_t rested_ns, usual_rest_ns;
 	bool is_pooled; /* its siblings hand it its work */
+	uint64_t serves_from_ns; /* when a new thread first listened, or 0 */
 	uint64_t n_cycles, known_ns, hindered_ns, n_hindered;
 	void (*visit)(const struct stall_candidate *candidate, void *userdata);
 	void *userdata;
@@ -194,7 +196,10 @@ static bool recurs(const struct search *search, struct stretch own,
 		struct time_range range = stretch_range(other);
 		bool is_near = range.from_ns < own.last->interval.to_ns + as_long_ns &&
 			       own.first->interval.from_ns < range.to_ns + as_long_ns;
-		n_as_long += !is_near && range_ns(range) > as_long_ns && has_settled(search, range);
+		bool is_start_up = range.from_ns < search->serves_from_ns &&
+				   search->serves_from_ns < own.first->interval.from_ns;
+		n_as_long += !is_near && !is_start_up && range_ns(range) > as_long_ns &&
+			     has_settled(search, range);
 		if (n_as_long > search->n_cycles / 100)
 			return true;
 	}
@@ -256,6 +261,17 @@ static bool is_unusual_turn(const struct search *search, struct stretch turn)
 	       !recurs(search, turn, next_turn);
 }
 
+/* Whether the turn has no like, in a thread that had long been waiting to be asked. */
+static bool ends_idleness(const struct search *search, struct stretch turn)
+{
+	for (const struct step *step = search->track->steps; step < turn.first; step++)
+		if (step->spent == SPENT_BLOCKED && !step->hindrance && step->waker &&
+		    step->mechanism != MECHANISM_CHILD &&
+		    step_ns(step) >= 4 * search->timeline->min_stall_ns)
+			return !recurs(search, turn, next_turn);
+	return false;
+}
+
 static void search_turns(const struct search *search)
 {
 	stretch_foreach(turn, next_turn, search) {
@@ -263,13 +279,28 @@ static void search_turns(const struct search *search)
 		if (range_ns(range) < 2 * search->timeline->min_stall_ns ||
 		    turn.first->interval.open_start || !has_settled(search, range))
 			continue;
-		if (!is_unusual_turn(search, turn))
+		bool is_unusual = is_unusual_turn(search, turn);
+		if (!is_unusual && !ends_idleness(search, turn))
 			continue;
 		struct sums sums = add_up(turn);
-		sums.score += sums.run_ns / 100 * RUN_WEIGHT;
+		sums.score += sums.run_ns / 100 * (is_unusual ? RUN_WEIGHT : WEAK_WEIGHT);
+		sums.weak_ns += is_unusual ? 0 : sums.run_ns;
 		if (percent(sums.run_ns + sums.hindered_ns, range_ns(range)) >= BUSY_PERCENT)
 			offer(search, turn, &sums);
 	}
+}
+
+static uint64_t find_serves_from_ns(const struct timeline *timeline, const struct track *track)
+{
+	uint64_t born_ns = track->thread->since_ns;
+	items_foreach(step, track->steps, born_ns ? track->n_steps : 0) {
+		if (step->interval.from_ns > born_ns + START_UP_MAX_NS)
+			break;
+		const struct wait_object *object = step_object(timeline, step);
+		if (object && (object->flags & OBJECT_LISTENS))
+			return step->interval.from_ns;
+	}
+	return 0;
 }
 
 static void search_thread(struct search search, const struct thread *thread)
@@ -298,6 +329,7 @@ static void search_thread(struct search search, const struct thread *thread)
 	search.usual_rest_ns = (uint64_t)(squares / (double)(rested_ns + 1));
 	search.rested_ns += rested_ns;
 	search.is_pooled = handed_ns > rested_ns / 2;
+	search.serves_from_ns = find_serves_from_ns(timeline, track);
 	search_combs(&search);
 	search_turns(&search);
 }

@@ -1,6 +1,8 @@
 #include "daemon/notice/explain_budget.h"
 
 #define SAVED_UP_NS (3600 * NS_PER_S)
+/* Their share is small, and half of it is kept for the firm ones. */
+#define DOUBTS_SAVED_UP_NS (4 * SAVED_UP_NS)
 #define STORM_SAVED_UP_NS (300 * NS_PER_S)
 /* That one run serves. */
 #define STORM_SUSPICIONS 25
@@ -18,9 +20,9 @@ static const unsigned shares[EXPLAIN_ACCOUNTS] = {
 };
 
 static bool has_credit(const struct explain_budget *budget, enum explain_account account,
-		       uint64_t now_ns, uint64_t reserve_ns)
+		       uint64_t now_ns, uint64_t saved_up_ns)
 {
-	return budget->spent_until_ns[account] + reserve_ns < now_ns + SAVED_UP_NS;
+	return budget->spent_until_ns[account] < now_ns + saved_up_ns;
 }
 
 static bool is_storm(const struct explain_run *run)
@@ -35,16 +37,16 @@ bool explain_budget_allows(const struct explain_budget *budget, const struct exp
 	if (budget->percent == 0 || (budget->ended_ns && now_ns < budget->ended_ns + pause_ns))
 		return false;
 	if (run->grade == SIGN_KILLED && !run->is_member &&
-	    has_credit(budget, ACCOUNT_KILLS, now_ns, 0))
+	    has_credit(budget, ACCOUNT_KILLS, now_ns, SAVED_UP_NS))
 		return true;
 	if (run->is_member)
-		return has_credit(budget, ACCOUNT_MEMBERS, now_ns, 0);
+		return has_credit(budget, ACCOUNT_MEMBERS, now_ns, SAVED_UP_NS);
 	if (is_storm(run) && budget->storm_spent_until_ns >= now_ns + STORM_SAVED_UP_NS)
 		return false;
 	if (run->grade >= SIGN_CERTAIN)
-		return has_credit(budget, ACCOUNT_STALLS, now_ns, 0);
+		return has_credit(budget, ACCOUNT_STALLS, now_ns, SAVED_UP_NS);
 	return has_credit(budget, ACCOUNT_DOUBTS, now_ns,
-			  run->grade == SIGN_FIRM ? 0 : SAVED_UP_NS / 2);
+			  DOUBTS_SAVED_UP_NS / (run->grade == SIGN_FIRM ? 1 : 2));
 }
 
 static void spend(const struct explain_budget *budget, uint64_t *spent_until_ns, unsigned share,

@@ -1,5 +1,5 @@
 /*
- * Decides when the explainer may run. Each account earns a share of a CPU, can save up an hour of
+ * Decides when the explainer may run. Each account earns a share of a CPU, can save up hours of
  * that, and may be overdrawn by one run. So a bad quarter of an hour on a slow machine still has
  * each incident explained. A storm may draw on little of those savings. It reads no clock.
  */

@@ -80,6 +80,21 @@ def test_a_long_run_is_a_stall_unless_it_is_the_threads_job(tmp_path, tracectl, 
         assert (why["confidence"], why["needs"]) == ("possible", ["--sample 99"])
 
 
+def test_a_long_run_with_no_habit_to_judge_it_by_is_only_possible(tmp_path, tracectl):
+    machine = Machine("api", "client")
+    machine.run(0, 0, "api")
+    machine.run(1, 0, None)
+    machine.wake(4999, 1, "client")
+    machine.run(4999.1, 1, "client")
+    machine.wake(5000, 1, "api", target=0)
+    machine.run(5000.1, 0, "api")
+    machine.run(5001, 1, None)
+    machine.run(8000, 0, None)
+    why = ask(tracectl, tmp_path, machine, "--unit", "api", "--at", "+6s")
+    assert (why["found"], why["cause"], why["confidence"]) == (True, "running", "possible")
+    assert tracectl("stalls", "--json", tmp_path / "t").stdout == ""
+
+
 def test_a_stall_that_outlasts_the_trace_is_said_to(tmp_path, tracectl):
     machine = Machine("api", "other")
     serve(machine, "api", 0, 1000)

@@ -53,6 +53,8 @@ def stall(guest, port):
     """Returns the row of the stall log that has its trace."""
     guest.wait_for(lambda: ask(guest, port, 0, check=False).stdout, "the server", SLOW_S)
     pid = int(guest.run(f"ss -Hltnp sport :{port} | grep -Po 'pid=\\K\\d+'").stdout)
+    guest.run(f"for i in {{1..30}}; do exec 3<>/dev/tcp/127.0.0.1/{port}; echo 0 >&3; read -u 3; "
+              "sleep 0.1; done", timeout=SLOW_S)
     began = guest.run("date -u +%FT%T").stdout.strip()
     ask(guest, port, STALL_S)
 
