@@ -1,4 +1,4 @@
-/* Going through arrays: by binary search, and one by one. */
+/* Binary search. */
 #pragma once
 
 #include <stddef.h>
@@ -19,7 +19,3 @@
 		} \
 		low_; \
 	})
-
-/* `items` may be NULL where there are none. */
-#define items_foreach(item, items, n) \
-	for (__typeof__(*(items)) *item = (items); item && item < (items) + (n); item++)
