@@ -144,10 +144,13 @@ static void read_thread(struct run *run, const struct question *question, struct
 	seen->began_ns = clock_boot_ns();
 	int r = proc_read_stat(tid, &seen->stat);
 	seen->read_ns = clock_boot_ns();
-	answer->parts |= r < 0 ? SEEN_GONE : SEEN_STAT;
-	if (r < 0 || is_as_known(question, &seen->stat) || proc_read_status(tid, &seen->status) < 0)
+	/* Both at once, so that a thread whose read is left behind in between is asked about again.
+	 */
+	bool has_status = r >= 0 && !is_as_known(question, &seen->stat) &&
+			  proc_read_status(tid, &seen->status) >= 0;
+	answer->parts |= r < 0 ? SEEN_GONE : SEEN_STAT | (has_status ? SEEN_STATUS : 0);
+	if (!has_status)
 		return;
-	answer->parts |= SEEN_STATUS;
 
 	if (enter(run, SEEN_CGROUP, tid)) {
 		seen->cgroup = proc_read_cgroup(tid, text) == 0 ? strdup(buffer_text(text)) : NULL;
