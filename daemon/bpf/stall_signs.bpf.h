@@ -13,6 +13,8 @@
 #define PF_EXITING 0x4
 /* A share of a thread's time has jumped when it is this many times that of its life before. */
 #define JUMP_FACTOR 3
+/* ... or, for running, that of about this long before. So a server's start-up is soon forgotten. */
+#define LATELY_NS 10000000000ULL
 /* Each worker that runs out of work begins an unusual sleep, so those are given longer to end. */
 #define UNUSUAL_OPEN_TIMES_MIN 4
 /* A sleep that goes on is reported each time that its length doubles, this often. */
@@ -53,6 +55,7 @@ struct {
 struct thread_counts {
 	__u64 born_ns, at_ns;
 	__u64 ran_ns, waited_ns, n_turns;
+	__u64 ran_lately_ns; /* of about the last LATELY_NS */
 	__u64 waiting_ns; /* the part of waited_ns that is the present wait */
 };
 
@@ -193,6 +196,24 @@ static __always_inline bool has_jumped(const struct stall_sign *sign, __u64 born
 	       JUMP_FACTOR * (before_ns >> 20) * ((sign->to_ns - sign->from_ns) >> 20);
 }
 
+/* What is left of a thread's late running at that time, if it has not run since. */
+static __always_inline __u64 ran_lately_ns(const struct thread_counts *counts, __u64 at_ns)
+{
+	__u64 age_ns = at_ns > counts->at_ns ? at_ns - counts->at_ns : 0;
+	return age_ns < LATELY_NS
+		       ? counts->ran_lately_ns / (LATELY_NS >> 20) * ((LATELY_NS - age_ns) >> 20)
+		       : 0;
+}
+
+static __always_inline bool runs_far_more(const struct stall_sign *sign,
+					  const struct thread_counts *old, __u64 born_ns)
+{
+	return has_jumped(sign, born_ns, sign->lost_ns, old->ran_ns) ||
+	       (sign->from_ns > born_ns + LATELY_NS &&
+		has_jumped(sign, sign->from_ns - LATELY_NS, sign->lost_ns,
+			   ran_lately_ns(old, sign->from_ns)));
+}
+
 static __always_inline void compare_counts(struct task_struct *task,
 					   const struct thread_counts *old,
 					   const struct thread_counts *new)
@@ -210,8 +231,7 @@ static __always_inline void compare_counts(struct task_struct *task,
 		piece_ns = min_ns / 4;
 
 	sign.lost_ns = new->ran_ns - old->ran_ns;
-	if (sign.lost_ns >= piece_ns &&
-	    has_jumped(&sign, new->born_ns, sign.lost_ns, old->ran_ns)) {
+	if (sign.lost_ns >= piece_ns && runs_far_more(&sign, old, new->born_ns)) {
 		sign.kind = SIGN_RUN;
 		send_sign(task, &sign);
 	}
@@ -261,6 +281,9 @@ static __always_inline void sign_of_counts(struct task_struct *task, __u64 now_n
 		old = *kept;
 	else if (new.born_ns >= sign_control.previous_scan_ns)
 		old.at_ns = new.born_ns;
+	/* A thread that is new to the scan counts as having been busy. */
+	new.ran_lately_ns =
+		old.at_ns ? ran_lately_ns(&old, now_ns) + new.ran_ns - old.ran_ns : LATELY_NS;
 	if (old.at_ns && sign_control.previous_scan_ns) {
 		time_counts(task, &old, &new, lives_on);
 		if (may_be_victim(task))

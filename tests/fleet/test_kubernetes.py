@@ -18,8 +18,6 @@ pytestmark = pytest.mark.guest(extra_packages=RUNTIMES, disposable=True)
 LOG = "/var/lib/tracedd/stalls.d/stalls.jsonl"
 SPOOL = "/var/lib/tracedd/flight"
 METRICS_PORT = 9654
-# An emulated CPU is far slower than the budget assumes.
-CONFIG = "[Daemon]\nStallCpuPercent=50\n"
 # 192.0.2.1 is the node, as its pods see it.
 RCLONE_CONFIG = "[traces]\ntype = webdav\nurl = http://192.0.2.1:8080\n"
 
@@ -41,7 +39,7 @@ def node(guest):
 def tracedd(guest):
     """With both patches. A static pod has the node's files for its ConfigMaps and its Secret."""
     guest.run("mkdir store upload-config config; cp -r /etc/tracedd/sessions.d sessions")
-    guest.put("config/tracedd.conf", CONFIG)
+    guest.put("config/tracedd.conf", guest.read("/etc/tracedd/tracedd.conf"))
     guest.put("upload-config/rclone.conf", RCLONE_CONFIG, 0o440)
     guest.spawn(["nice", "rclone", "serve", "webdav", "--addr", ":8080", "store"])
 
@@ -71,7 +69,8 @@ def check_health(node, tracedd):
 
 
 def wait_for_row(node, pod, **wanted):
-    wanted |= {"namespace": pod["metadata"]["namespace"], "pod": static_name(pod)}
+    wanted |= {"namespace": pod["metadata"]["namespace"], "pod": static_name(pod),
+               "container": "main"}
     return node.wait_for(lambda: next((row for row in rows(node.guest)
                                        if wanted.items() <= row.items()), None), f"a row: {wanted}")
 
@@ -92,7 +91,7 @@ def stall_and_delete_pods(node):
 
 
 def check_answers(node, tracedd, row, setting):
-    assert (row["host"], row["container"]) == (NODE_NAME, "main")
+    assert row["host"] == NODE_NAME
     scope = ["--pod", f"{row['namespace']}/{row['pod']}"]
     found = node.exec(tracedd, "tracectl", "stalls", "--json", *scope).json_lines()
     assert row["id"] in [other["id"] for other in found]

@@ -179,19 +179,21 @@ def stage(fleet, host, kernel, moment, booted_before_s, victims, hold_s):
 
         guest.put("locker.py", LOCKER)
         guest.run(f"echo {host} >/proc/sys/kernel/hostname; date -s @{moment - booted_before_s}")
+        # Emulation makes the explainer far slower than its usual budget allows for, and adds
+        # stalls whose traces would begin a cooldown.
+        flight = guest.read("/etc/tracedd/sessions.d/flight.conf") + "Cooldown=0s\n"
+        guest.start_daemon("[Daemon]\nUsageLog=yes\nUsageLogEvery=5s\nStallCpuPercent=100\n",
+                           {"flight": flight})
         moments = {"nightly": f"0 {moment + hold_s} 0",
                    **dict.fromkeys(victims, f"{moment + 0.1} 0 {moment + ACTIVE_S}")}
         for unit, times in moments.items():
             guest.run(f"systemd-run -q -u {unit} python3 /scratch/locker.py {times}")
         wait_for(lambda: len(guest.glob("/scratch/*.ready")) == len(moments), "the lockers",
                  timeout=SLOW_S, interval=1)
-        # Emulation makes the explainer far slower than its usual budget allows for, and adds
-        # stalls whose traces would begin a cooldown.
-        flight = guest.read("/etc/tracedd/sessions.d/flight.conf") + "Cooldown=0s\n"
-        guest.start_daemon("[Daemon]\nUsageLog=yes\nUsageLogEvery=5s\nStallCpuPercent=100\n",
-                           {"flight": flight})
-        wait_for(lambda: guest.glob("/var/lib/tracedd/usage.d/*"), "the first rows",
-                 timeout=SLOW_S, interval=1)
+        # So the service was seen with this kernel that long ago.
+        wait_for(lambda: "ledger.service" in guest.run("cat /var/lib/tracedd/usage.d/*",
+                                                       check=False).stdout,
+                 "the first rows", timeout=SLOW_S, interval=1)
         collect()
         fleet.upload(host)
 
