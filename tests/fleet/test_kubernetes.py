@@ -132,7 +132,7 @@ def check_history(node, tracedd, reason, unit, moment, gap):
     node.guest.run(f"find {SPOOL} -name '*.pftrace' ! -name '*-{reason}.pftrace' -delete")
     answer = node.exec(tracedd, "tracectl", "why", "--json", "--at", moment, "--unit", unit)
     assert answer.json()["mechanism"] == "file-lock" and f"-{reason}" in answer.stderr
-    in_gap = node.exec(tracedd, "tracectl", "why", "--at", gap, check=False)
+    in_gap = node.exec(tracedd, "tracectl", "why", "--at", gap, "--unit", unit, check=False)
     assert in_gap.returncode == 1 and "no trace has that time" in in_gap.stderr
 
 
