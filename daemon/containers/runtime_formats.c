@@ -87,9 +87,6 @@ static void take_annotations(struct json_object *notes, struct container *to)
 	container_offer(to, namespace, text_of(notes, "io.kubernetes.cri.sandbox-namespace"));
 	container_offer(to, image, text_of(notes, "io.kubernetes.cri.image-name"));
 	container_offer(to, image, text_of(notes, "io.kubernetes.cri.podsandbox.image-name"));
-
-	take_kubelet_labels(notes, to);
-	container_offer(to, image, text_of(notes, "io.kubernetes.cri-o.ImageName"));
 	container_offer(to, name, text_of(notes, "nerdctl/name"));
 }
 
@@ -112,6 +109,16 @@ bool runtime_parse_bundle(const char *text, size_t size, struct container *to,
 	text_copy(ret->cgroup, PATH_MAX, text_of(member(spec, "linux"), "cgroupsPath") ?: "");
 	ret->docker_folder[0] = '\0';
 	find_docker_folder(member(spec, "mounts"), ret->docker_folder);
+	return json_object_is_type(spec, json_type_object);
+}
+
+/* CRI-O copies a pod's own annotations too, so containerd's keys prove nothing here. */
+bool runtime_parse_crio(const char *text, size_t size, struct container *to)
+{
+	_cleanup_json_ struct json_object *spec = parse(text, size);
+	struct json_object *notes = member(spec, "annotations");
+	take_kubelet_labels(notes, to);
+	container_offer(to, image, text_of(notes, "io.kubernetes.cri-o.ImageName"));
 	return json_object_is_type(spec, json_type_object);
 }
 

@@ -19,9 +19,11 @@ struct bundle_places {
 	char docker_folder[PATH_MAX]; /* where dockerd keeps this container's own files */
 };
 
-/* An OCI bundle's config.json, as containerd and CRI-O write it. False if it is none. */
+/* An OCI bundle's config.json, as containerd writes it. False if it is none. */
 bool runtime_parse_bundle(const char *text, size_t size, struct container *to,
 			  struct bundle_places *ret);
+/* The same, as CRI-O writes it. */
+bool runtime_parse_crio(const char *text, size_t size, struct container *to);
 /* Whether a bundle's cgroup, which may be SLICE:PREFIX:NAME, is the one at this path. */
 bool runtime_cgroup_is(const char *bundle_cgroup, const char *path);
 

@@ -86,13 +86,11 @@ static bool try_podman_settings(const struct search *search, const char *home, c
 
 static bool try_crio(const struct search *search)
 {
-	struct bundle_places places;
 	array_foreach(driver, storage_drivers) {
 		const char *text = host_files_read(
 			search->files, CONTAINERS_RUN "/%s-containers/%s/userdata/config.json",
 			*driver, search->root.id);
-		if (text &&
-		    runtime_parse_bundle(text, search->files->text.size, search->found, &places))
+		if (text && runtime_parse_crio(text, search->files->text.size, search->found))
 			return credit(search, RUNTIME_CRIO);
 	}
 	return false;

@@ -9,18 +9,29 @@
 #include "common/stacks/runtime.h"
 
 #define REFILL_AFTER_NS NS_PER_S
+#define BEGINNING_BYTES 256
 
 struct held_binary {
 	uint64_t hash;
 	int handle;
 };
 
+/*
+ * A container that restarts in place has the same pid again, and so rewrites the same file. Its
+ * first bytes, which hold addresses or a time, tell whose it is.
+ */
+struct beginning {
+	size_t size;
+	uint8_t bytes[BEGINNING_BYTES];
+};
+
 /* All are O_PATH: closing any other kind, as each exec does, would wait for a FUSE server. */
 struct handles {
 	struct held_binary binaries[HELD_BINARIES_MAX];
 	size_t n_binaries;
-	struct jit_process process; /* whose the next three are */
+	struct jit_process process; /* whose the rest are */
 	struct jit_files jit;
+	struct beginning beginnings[JIT_FILE_KINDS];
 	int tmp_fd, watch;
 };
 
@@ -160,6 +171,21 @@ static void open_binaries(struct held_files *held, int32_t pid, struct handles *
 	}
 }
 
+static struct beginning read_beginning(int handle)
+{
+	struct beginning found = { 0 };
+	_cleanup_close_ int fd = handle_open(handle);
+	ssize_t size = fd < 0 ? 0 : pread(fd, found.bytes, sizeof(found.bytes), 0);
+	found.size = (size_t)MAX(size, 0);
+	return found;
+}
+
+static bool still_begins(int handle, const struct beginning *then)
+{
+	struct beginning now = read_beginning(handle);
+	return now.size >= then->size && memcmp(now.bytes, then->bytes, then->size) == 0;
+}
+
 static void open_jit_files(struct held_files *held, int32_t pid, struct handles *found)
 {
 	struct seen_process seen;
@@ -176,6 +202,9 @@ static void open_jit_files(struct held_files *held, int32_t pid, struct handles 
 		found->watch = inotify_add_watch(held->watch_fd, handle_path(found->tmp_fd).text,
 						 IN_CLOSE_WRITE | IN_MOVED_TO);
 	jit_files_find_live(&found->jit, &seen.process, proc_fd, seen.dump_path);
+	/* A JVM rewrites its own map each time. */
+	for (size_t kind = 0; kind < JIT_FILE_KINDS && seen.process.runtime != RUNTIME_JVM; kind++)
+		found->beginnings[kind] = read_beginning(found->jit.handles[kind]);
 }
 
 /* A descriptor that is replaced is left in `from`, to be closed outside the lock. */
@@ -206,8 +235,11 @@ static void merge(struct handles *into, struct handles *found)
 	into->process = found->process;
 	into->watch = MAX(into->watch, found->watch);
 	take_if_open(&into->tmp_fd, &found->tmp_fd);
-	for (enum jit_file_kind kind = 0; kind < JIT_FILE_KINDS; kind++)
+	for (enum jit_file_kind kind = 0; kind < JIT_FILE_KINDS; kind++) {
+		if (found->jit.handles[kind] >= 0)
+			into->beginnings[kind] = found->beginnings[kind];
 		take_if_open(&into->jit.handles[kind], &found->jit.handles[kind]);
+	}
 }
 
 bool held_files_fill(struct held_files *held, int32_t pid)
@@ -274,11 +306,18 @@ int held_files_find_binary(struct held_files *held, uint64_t hash)
 void held_files_find_jit(struct held_files *held, const struct jit_process *process,
 			 struct jit_files *files)
 {
-	pthread_mutex_lock(&held->lock);
-	const struct hold *hold = find(held, process->pid);
-	bool is_same = hold && hold->handles.process.start_ns == process->start_ns;
-	for (enum jit_file_kind kind = 0; is_same && kind < JIT_FILE_KINDS; kind++)
-		if (files->handles[kind] < 0)
-			files->handles[kind] = duplicate(hold->handles.jit.handles[kind]);
-	pthread_mutex_unlock(&held->lock);
+	for (enum jit_file_kind kind = 0; kind < JIT_FILE_KINDS; kind++) {
+		struct beginning beginning = { 0 };
+		_cleanup_close_ int handle = -1;
+		pthread_mutex_lock(&held->lock);
+		const struct hold *hold = find(held, process->pid);
+		if (files->handles[kind] < 0 && hold &&
+		    hold->handles.process.start_ns == process->start_ns) {
+			handle = duplicate(hold->handles.jit.handles[kind]);
+			beginning = hold->handles.beginnings[kind];
+		}
+		pthread_mutex_unlock(&held->lock);
+		if (handle >= 0 && still_begins(handle, &beginning))
+			files->handles[kind] = take_fd(handle);
+	}
 }

@@ -44,6 +44,6 @@ void held_files_release_ended(struct held_files *held);
 
 /* An O_PATH descriptor, or -1. */
 int held_files_find_binary(struct held_files *held, uint64_t hash);
-/* Adds the files of the process that began then to those that `files` has. */
+/* Adds those of the process that began then, unless a successor has rewritten them. Reads them. */
 void held_files_find_jit(struct held_files *held, const struct jit_process *process,
 			 struct jit_files *files);

@@ -9,7 +9,7 @@ import threading
 from pathlib import Path
 
 from bench import measure
-from bench.recorders import TRACEFS, Perf, Perfetto, Recorder
+from bench.recorders import TRACEFS, Perf, Perfetto, Recorder, Tracedd
 from lib.native import Daemon
 from lib.paths import SOURCE, TRACEDD
 
@@ -167,7 +167,11 @@ class Baseline(Narrowed):
 
 
 class WholePerfetto(Perfetto):
+    """tracectl counts its events, so only Perfetto's recorder need be built."""
+
     is_narrowed = False
+    programs = "traced", "traced_probes", "perfetto"
+    count = Tracedd.count
 
 
 class NarrowedPerf(Perf):

@@ -116,6 +116,7 @@ class Perfetto(Recorder):
 
     name = "Perfetto, zstd 1"
     is_narrowed = True
+    programs = "traced", "traced_probes", "perfetto", "trace_processor_shell"
     CONFIG = """
         buffers {{ size_kb: 65536 }}
         write_into_file: true
@@ -136,9 +137,8 @@ class Perfetto(Recorder):
 
     @classmethod
     def missing(cls):
-        needed = "traced", "traced_probes", "perfetto"
-        if not trace_processor.program() or not all(cls.program(name).exists() for name in needed):
-            return f"PERFETTO_BIN does not hold {', '.join(needed)} and trace_processor_shell"
+        if not all(cls.program(name).is_file() for name in cls.programs):
+            return f"PERFETTO_BIN does not hold {', '.join(cls.programs)}"
 
     def start(self, pid, selection, events):
         self.events = events

@@ -142,23 +142,28 @@ def test_a_stalled_process_is_named_after_its_container_has_gone(stopped_daemon,
     daemon.configure("[Daemon]\nStallCpuPercent=100\n")
     daemon.start()
 
-    def holds_map():
+    def held_map():
         with contextlib.suppress(FileNotFoundError):
-            return any("perf-1.map" in os.readlink(link)
-                       for link in Path(f"/proc/{daemon.pid}/fd").iterdir())
+            return next((link for link in Path(f"/proc/{daemon.pid}/fd").iterdir()
+                         if "perf-1.map" in os.readlink(link)), None)
 
     # Not below /tmp, which the container does not see.
     with open(workload("runtime")) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         with contained(daemon, workload, f"map 1 {lock.name}", "--trigger",
-                       "stall:1s") as (shell, _):
+                       "stall:1s") as (shell, address):
             wait_for(lambda: "file-lock" in daemon.tracectl("stalls").stdout, "the stall's row")
-            wait_for(holds_map, "the hold on its map")
+            wait_for(held_map, "the hold on its map")
             fcntl.flock(lock, fcntl.LOCK_UN)
             assert shell.wait(TIMEOUT_S) == 0
 
     daemon.tracectl("snapshot", "x", "-o", "after.pftrace")
     assert share(folded(daemon.tracectl, "after.pftrace"), "first") > 0.5
+
+    # As a container does that restarts in place.
+    held_map().write_text(f"{address - 16:x} 1000 successor\n")
+    daemon.tracectl("snapshot", "x", "-o", "rewritten.pftrace")
+    assert share(folded(daemon.tracectl, "rewritten.pftrace"), "successor") == 0
 
 
 def test_a_trace_that_was_saved_on_the_way_out_is_named_by_the_next_daemon(daemon, tracectl,

@@ -143,6 +143,21 @@ def test_each_victim_of_a_folded_row_counts_once(fleet):
     assert fleet.table("culprits") == [("nightly.service", "file-lock", 6, 1, 1)]
 
 
+def test_containers_that_share_a_name_or_a_user_are_culprits_of_each_other(fleet):
+    def between(number, victim, culprit):
+        return row(number, ago(1), mechanism="cpu", **victim,
+                   **{f"culprit_{key}": value for key, value in culprit.items()})
+
+    web = {"unit": None, "namespace": "shop", "pod": "web-1", "container": "app"}
+    rootless = {"unit": "user@1000.service", "container": "db"}
+    fleet.append("a", "stalls", between(1, web, web | {"pod": "batch-x"}), between(2, web, web),
+                 between(3, rootless, rootless | {"container": "hog"}))
+    fleet.append("a", "usage", usage("db.service", 1))
+    fleet.upload("a")
+    fleet.load()
+    assert fleet.table("culprits") == [("hog", "cpu", 1, 1, 0.5), ("shop/app", "cpu", 1, 1, 0.5)]
+
+
 # After a signal, it holds the lock from one moment to the next, and then idles until a third.
 LOCKER = """
 import fcntl, os, signal, sys, time

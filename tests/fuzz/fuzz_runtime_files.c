@@ -15,6 +15,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	struct bundle_places places;
 	char path[PATH_MAX];
 	runtime_parse_bundle((const char *)bytes, size, &found, &places);
+	runtime_parse_crio((const char *)bytes, size, &found);
 	runtime_cgroup_is(places.cgroup, "/system.slice/ctr-job.scope");
 	runtime_parse_docker((const char *)bytes, size, &found);
 	runtime_parse_docker_root((const char *)bytes, size, path);

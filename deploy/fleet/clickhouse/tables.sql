@@ -3,7 +3,7 @@
 -- As a service, a container goes by its namespace and name, which outlast its pod.
 CREATE OR REPLACE FUNCTION service_of AS (namespace, pod, container, unit, comm) -> CASE
     WHEN namespace IS NOT NULL THEN namespace || '/' || coalesce(container, pod)
-    WHEN unit LIKE '%.service' THEN unit
+    WHEN unit LIKE '%.service' AND unit NOT LIKE 'user@%' THEN unit
     ELSE coalesce(container, unit, comm) END;
 
 -- Of the lines with one id, the longest stays, or else the one with a trace.

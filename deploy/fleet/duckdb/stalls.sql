@@ -5,7 +5,7 @@ SET TimeZone = 'UTC';
 -- As a service, a container goes by its namespace and name, which outlast its pod.
 CREATE OR REPLACE MACRO service_of(namespace, pod, container, unit, comm) AS CASE
     WHEN namespace IS NOT NULL THEN namespace || '/' || coalesce(container, pod)
-    WHEN unit LIKE '%.service' THEN unit
+    WHEN unit LIKE '%.service' AND unit NOT LIKE 'user@%' THEN unit
     ELSE coalesce(container, unit, comm) END;
 
 -- One row for each id: the longest, or else the one with a trace.

@@ -113,6 +113,7 @@ static void crio_is_named(void **state)
 	put("/run/containers/storage/overlay-containers/" ID "/userdata/config.json",
 	    "{\"annotations\":{\"io.kubernetes.container.name\":\"app\","
 	    "\"io.kubernetes.pod.name\":\"web-1\",\"io.kubernetes.pod.namespace\":\"shop\","
+	    "\"io.kubernetes.cri.sandbox-name\":\"its-own-annotation\","
 	    "\"io.kubernetes.cri-o.ImageName\":\"img\"}}");
 	assert_string_equal(look_up("/kubepods/pod" UID "/crio-" ID), "app img web-1 shop cri-o");
 }
