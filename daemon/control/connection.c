@@ -51,7 +51,9 @@ static void update_watch(struct connection *connection)
 		connection->is_broken = true;
 		shutdown(connection->fd, SHUT_RDWR);
 	}
-	sd_event_source_set_io_events(connection->io, sending ? EPOLLOUT : EPOLLIN);
+	/* A client that has shut only its writing end still gets a job's answer. */
+	uint32_t reading = connection->waiter.job ? 0 : EPOLLIN;
+	sd_event_source_set_io_events(connection->io, sending ? EPOLLOUT : reading);
 
 	bool may_idle = is_waiting(connection) || connection->daemon->is_private;
 	sd_event_source_set_enabled(connection->timeout,

@@ -174,9 +174,12 @@ static void on_copied(struct job *job, int code)
 
 static void add_trace(struct naming *naming, struct trace trace)
 {
-	items_foreach(known, naming->waiting, naming->n_waiting)
-		if (text_equal(known->id, trace.id))
+	items_foreach(known, naming->waiting, naming->n_waiting) {
+		if (text_equal(known->id, trace.id)) {
+			known->is_announced &= trace.is_announced;
 			return;
+		}
+	}
 	if (naming->n_waiting == WAITING_MAX) {
 		log_limited(&naming->log_limit,
 			    "%s gets no names, as %d later traces wait for theirs; raise "

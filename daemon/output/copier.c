@@ -118,6 +118,14 @@ static int find_history(struct copier *copier, struct history *history, struct e
 	return history_find(history, copier->reader, plan->header, earlier, plan->rotated_ns, err);
 }
 
+static bool begins_after_its_firings(const Tracedd__Header *header)
+{
+	for (size_t i = 0; i < header->n_firings; i++)
+		if (header->firings[i]->ts_ns >= header->start_ns)
+			return false;
+	return header->n_firings > 0;
+}
+
 int copier_begin(struct copier *copier, struct error *err)
 {
 	const struct output_plan *plan = copier->plan;
@@ -140,6 +148,9 @@ int copier_begin(struct copier *copier, struct error *err)
 				 "`tracectl status` shows how far the history goes");
 	if (history.n_pieces > 0)
 		plan->header->start_ns = history.pieces[0].range.from_ns;
+	if (plan->may_exist && begins_after_its_firings(plan->header))
+		return error_say(err, -ERANGE,
+				 "its incident had left the ring when tracedd restarted");
 	copier->result->range.from_ns = plan->header->start_ns;
 
 	if (copier->fd < 0)

@@ -239,7 +239,8 @@ static void conclude(struct output *taken)
 	result->is_left_to_successor = result->code < 0 && output->plan.is_stored &&
 				       daemon->is_stopping &&
 				       daemon->teardown == TEARDOWN_HAND_OVER;
-	if (result->spool_id[0] && !result->existed && !result->is_left_to_successor)
+	/* Also one that existed: the daemon that wrote it did not live to see it finished. */
+	if (result->spool_id[0] && !result->is_left_to_successor)
 		saved_announce(daemon, output->plan.header, result);
 	if (output->handler)
 		output->handler(result, output->userdata);
@@ -413,7 +414,14 @@ static int check_overhang(struct output *output, struct error *err)
 				 format_size(OUTPUT_BACKLOG_MAX_BYTES).text);
 	if (bytes + OUTPUT_BYTES <= output->charge.bytes)
 		return 0;
-	return charge_add(&output->charge, bytes + OUTPUT_BYTES - output->charge.bytes,
+
+	uint64_t more_bytes = bytes + OUTPUT_BYTES - output->charge.bytes;
+	/* The stretch of a due save has an end, and is no larger than its ring. */
+	if (output->plan.retry_until_ns && output->charge.user == 0) {
+		charge_force(&output->charge, more_bytes);
+		return 0;
+	}
+	return charge_add(&output->charge, more_bytes,
 			  output->plan.spool_id[0] ? "waiting for the spool"
 						   : "waiting for a slow reader",
 			  err);

@@ -2,6 +2,7 @@
 
 import os
 import random
+import socket
 
 import pytest
 
@@ -37,6 +38,15 @@ def test_a_bad_request_is_explained(daemon, request_, words):
         answer = client.ask(request_)
     assert "failure {" in answer and words in answer
     assert daemon.tracectl.json("status")["sessions"] == []
+
+
+@pytest.mark.parametrize("request_, words", [("list {}", "list {"), ("status {}", "status {"),
+                                             ('fetch { id: "a/b" }', "no saved trace")])
+def test_a_client_that_shuts_its_writing_end_is_answered(daemon, request_, words):
+    with Client(daemon.socket) as client:
+        client.send(f"version: 1 {request_}")
+        client.socket.shutdown(socket.SHUT_WR)
+        assert words in client.receive()
 
 
 def test_noise_and_half_requests_harm_nobody(daemon):

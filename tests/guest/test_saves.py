@@ -63,6 +63,19 @@ def test_a_full_disk_delays_a_save_through_a_restart_and_a_wrapped_ring(guest, t
         assert saved(guest)[0]["firings"][0]["detail"] == "before the restart"
 
 
+def test_a_save_whose_incident_a_restart_has_cost_counts_as_failed(guest):
+    with sick_spool.own_disk(guest, 16):
+        guest.start_daemon(sessions={"tiny": "[Session]\nPreset=none\nAfter=10s\nRing=64K\n"
+                                             "Compress=none\n"})
+        with sick_spool.full(guest):
+            guest.tracectl("trigger", "tiny")
+            write_markers(guest, "tiny", 6000)
+            guest.wait_for(lambda: counts(guest, "tiny") == (1, 0, 0))
+            guest.systemctl("restart", "tracedd", timeout=TIMEOUT_S)
+        guest.wait_for(lambda: counts(guest, "tiny") == (0, 0, 1))
+        assert not saved(guest, "tiny")
+
+
 def test_a_full_disk_delays_the_history_of_a_session_that_is_no_longer_configured(guest, tracectl):
     with sick_spool.own_disk(guest, 16):
         guest.start_daemon(sessions={"gone": QUICK})
