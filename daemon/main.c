@@ -6,6 +6,7 @@
 #include "common/control/frame.h"
 #include "daemon/config/config.h"
 #include "daemon/core/container.h"
+#include "daemon/jobs/jobs.h"
 #include "daemon/metrics/listener.h"
 #include "daemon/run.h"
 
@@ -148,5 +149,10 @@ int main(int argc, char **argv)
 		log_error("%s", err.text);
 		return r == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
 	}
-	return daemon_run(&daemon, (int)private_fd);
+	int status = daemon_run(&daemon, (int)private_fd);
+	/* Exit handlers would free what such jobs use, or report as leaked what was left to them.
+	 */
+	if (jobs_were_abandoned())
+		_exit(status);
+	return status;
 }

@@ -1,5 +1,6 @@
 #include "daemon/jobs/jobs.h"
 
+#include <stdatomic.h>
 #include <sys/eventfd.h>
 
 #include "common/base/cleanup.h"
@@ -408,6 +409,13 @@ static void disconnect(struct job_queue *queue)
 	pthread_cond_broadcast(&queue->changed);
 }
 
+static atomic_bool has_abandoned;
+
+bool jobs_were_abandoned(void)
+{
+	return has_abandoned;
+}
+
 bool job_queue_finish(struct job_queue *queue, uint64_t patience_ns)
 {
 	if (!queue)
@@ -429,6 +437,8 @@ bool job_queue_finish(struct job_queue *queue, uint64_t patience_ns)
 
 	if (has_ended)
 		free(queue);
+	else
+		has_abandoned = true;
 	return has_ended;
 }
 

@@ -104,6 +104,8 @@ void job_cancel(struct job *job);
  * threads then live on, and all that they use must be left alone.
  */
 bool job_queue_finish(struct job_queue *queue, uint64_t patience_ns);
+/* Whether that has ever returned false. */
+bool jobs_were_abandoned(void);
 
 struct job_queue_counts {
 	const char *name;

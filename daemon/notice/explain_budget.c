@@ -61,8 +61,9 @@ void explain_budget_charge(struct explain_budget *budget, const struct explain_r
 	bool is_stall = run->grade >= SIGN_CERTAIN ||
 			(run->has_found &&
 			 has_credit(budget, ACCOUNT_STALLS, run->ended_ns, SAVED_UP_NS / 2));
-	bool is_reserve =
-		run->grade == SIGN_KILLED && !has_credit(budget, ACCOUNT_STALLS, run->began_ns, 0);
+	bool is_reserve = run->grade == SIGN_KILLED &&
+			  !has_credit(budget, ACCOUNT_STALLS, run->began_ns, 0) &&
+			  has_credit(budget, ACCOUNT_KILLS, run->began_ns, SAVED_UP_NS);
 	enum explain_account account = run->is_member ? ACCOUNT_MEMBERS
 				       : is_reserve   ? ACCOUNT_KILLS
 				       : is_stall     ? ACCOUNT_STALLS

@@ -106,8 +106,13 @@ uint64_t perf_setup_cpu_bytes(const struct perf_setup *setup)
 
 int perf_events_probe(struct perf_events *events, const struct cpu_set *online, struct error *err)
 {
+	/* While all of the session's CPUs are offline, the others speak for them. */
+	bool has_own = false;
+	cpu_set_foreach(cpu, online)
+		has_own |= cpu_set_has(&events->setup.cpus, cpu);
+
 	cpu_set_foreach(cpu, online) {
-		if (!cpu_set_has(&events->setup.cpus, cpu))
+		if (has_own && !cpu_set_has(&events->setup.cpus, cpu))
 			continue;
 		struct perf_event_attr attributes = events->samples;
 		perf_attributes_choose_pmu(&attributes, PMU_FOLDER, cpu);

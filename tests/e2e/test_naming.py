@@ -147,10 +147,10 @@ def test_a_stalled_process_is_named_after_its_container_has_gone(stopped_daemon,
             return next((link for link in Path(f"/proc/{daemon.pid}/fd").iterdir()
                          if "perf-1.map" in os.readlink(link)), None)
 
-    # Not below /tmp, which the container does not see.
+    # The container has the program as its descriptor 3, wherever that lies.
     with open(workload("runtime")) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        with contained(daemon, workload, f"map 1 {lock.name}", "--trigger",
+        with contained(daemon, workload, "map 1 /proc/self/fd/3", "--trigger",
                        "stall:1s") as (shell, address):
             wait_for(lambda: "file-lock" in daemon.tracectl("stalls").stdout, "the stall's row")
             wait_for(held_map, "the hold on its map")

@@ -9,14 +9,15 @@ GRAIN_NS = 128
 ZOMBIE, DEAD = 0x20, 0x10
 
 
-def by_cpu(tracectl, trace):
+def by_cpu(tracectl, trace, ignored_tids):
     """Each event with the four flags that only the text form shows."""
     events = tracectl.events(trace, "-e", EVENTS)
     flags = FLAGS.findall(tracectl("print", trace, "-e", EVENTS).stdout)
     assert len(flags) == len(events)
     cpus = collections.defaultdict(list)
     for event, letters in zip(events, flags):
-        cpus[event["cpu"]].append(event | {"flags": letters})
+        if event["tid"] not in ignored_tids:
+            cpus[event["cpu"]].append(event | {"flags": letters})
     return cpus
 
 
@@ -40,7 +41,7 @@ def shared_stretch(ours, theirs, from_ns, to_ns):
     return ([event for event in events if first < event["ts"] < last] for events in (ours, theirs))
 
 
-def assert_same(tracectl, bpf_trace, ftrace_trace, from_ns=0):
+def assert_same(tracectl, bpf_trace, ftrace_trace, from_ns=0, ignored_tids=()):
     """Returns the pairs of events.
 
     The two tracers look at a task one after the other, and another CPU may rename, reap, renice or
@@ -49,7 +50,8 @@ def assert_same(tracectl, bpf_trace, ftrace_trace, from_ns=0):
     assert [info["lost"] for info in infos] == [0, 0]
     from_ns = max(from_ns, *(info["start_ns"] for info in infos))
     to_ns = min(info["end_ns"] for info in infos)
-    our_cpus, their_cpus = by_cpu(tracectl, bpf_trace), by_cpu(tracectl, ftrace_trace)
+    our_cpus, their_cpus = (by_cpu(tracectl, trace, ignored_tids)
+                            for trace in (bpf_trace, ftrace_trace))
     assert our_cpus.keys() == their_cpus.keys()
 
     pairs = []
