@@ -101,15 +101,20 @@ static void weigh_time(struct choice *choice, const struct clock_stretch *stretc
 {
 	int64_t ns = within_bounds(wall_ns - offset_of(stretch));
 	int64_t from_ns = before ? bounded(stretch->range.from_ns) : -FAR_NS;
-	int64_t to_ns = bounded(stretch->range.to_ns);
+	int64_t to_ns = bounded(stretch->range.to_ns), width_ns = bounded(choice->when->width_ns);
+	int64_t by_earlier_ns = before ? wall_ns - offset_of(before) : FAR_NS;
 	if (ns >= to_ns && to_ns < FAR_NS) {
 		if (ns - to_ns < OLD_CLOCK_LASTS_NS)
 			weigh(choice, (struct candidate){ ns, wall_ns, READ_BY_EARLIER_CLOCK });
-	} else if (ns + bounded(choice->when->width_ns) > from_ns) {
-		weigh(choice, (struct candidate){ MAX(ns, from_ns), wall_ns, reading });
+	} else if (ns + width_ns > from_ns) {
+		/* A minute or a second that goes on across a step began before it. */
+		bool goes_on = ns < from_ns && by_earlier_ns < from_ns &&
+			       by_earlier_ns + width_ns > from_ns;
+		if (!goes_on)
+			weigh(choice, (struct candidate){ MAX(ns, from_ns), wall_ns, reading });
 	} else {
 		weigh(choice, (struct candidate){ ns, wall_ns, READ_BY_LATER_CLOCK });
-		if (before && wall_ns - offset_of(before) >= from_ns)
+		if (before && by_earlier_ns >= from_ns)
 			weigh(choice, (struct candidate){ from_ns, wall_ns, READ_AS_SKIPPED });
 	}
 }
@@ -281,10 +286,11 @@ static void put_in_order(struct choice *start, struct choice *end)
 {
 	struct choice next = choose(end->frame, end->when, start->best.ns, INT64_MAX);
 	struct choice earlier = choose_earlier(start, end->best.ns);
+	bool is_sound = end->best.ns > start->best.ns && is_inside(end, end->best);
 	if (!is_inside(&next, next.best) && end->best.ns <= start->best.ns &&
 	    earlier.best.reading != READ_NOT)
 		*start = earlier;
-	else if (is_plausible_end(start, &next))
+	else if (is_plausible_end(start, &next) && (!is_sound || is_inside(&next, next.best)))
 		*end = next;
 }
 

@@ -128,6 +128,7 @@ struct answer {
 	const char *host;
 	uint32_t machine;
 	uint64_t stall_ns;
+	bool has_kill, is_firm;
 };
 
 struct answers {
@@ -170,6 +171,8 @@ static int analyse_machine(struct report_request request, const struct report_ki
 			return error_no_memory(err);
 		*ret = (struct answer){ pass.out, pass.page };
 		ret->stall_ns = pass.why.verdict ? range_ns(pass.why.stall.range) : 0;
+		ret->has_kill = pass.why.n_kills > 0;
+		ret->is_firm = ret->has_kill || (pass.why.verdict && !pass.why.stall.is_doubtful);
 		pass.out = pass.page = (struct buffer){ 0 };
 		return 0;
 	}
@@ -213,12 +216,18 @@ static void put_under_host(const struct answer *answer, struct buffer *out)
 	buffer_put(out, answer->out.data, answer->out.size);
 }
 
+/* What may have been idleness comes last, however long it is. */
+static bool is_worse_than(const struct answer *a, const struct answer *b)
+{
+	return a->is_firm != b->is_firm ? a->is_firm : a->stall_ns > b->stall_ns;
+}
+
 static int answers_write(struct answers *answers, const struct invocation *call, bool is_why,
 			 bool has_machines, struct error *err)
 {
 	struct answer *chief = answers->items, *end = answers->items + answers->n_items;
 	for (struct answer *answer = chief; is_why && answer < end; answer++)
-		if (answer->stall_ns > chief->stall_ns)
+		if (is_worse_than(answer, chief))
 			chief = answer;
 
 	const char *path = invocation_option(call, "html");
@@ -242,7 +251,7 @@ static int answers_write(struct answers *answers, const struct invocation *call,
 
 /*
  * A ring begins anew at a reboot, and what led to that is the likelier question. So `why` asks the
- * trace from before too, and the longer stall is the answer. Returns whether that was the earlier.
+ * trace from before too, and the worse stall is the answer. Returns whether that was the earlier.
  */
 static bool prefer_earlier(struct report_request request, const struct invocation *call,
 			   const struct history *ring, struct answer *answer)
@@ -258,19 +267,20 @@ static bool prefer_earlier(struct report_request request, const struct invocatio
 		return false;
 
 	const char *id = buffer_text(&history.earlier_id);
-	bool is_worse = earlier.stall_ns > answer->stall_ns;
+	bool is_worse = is_worse_than(&earlier, answer);
+	struct answer *lesser = is_worse ? answer : &earlier;
+	const char *what = lesser->has_kill   ? "an OOM kill"
+			   : lesser->stall_ns ? "a lesser stall"
+					      : NULL;
 	if (is_worse)
 		log_info("Reading the saved trace %s, from before the session began.", id);
-	if (is_worse && answer->stall_ns)
+	if (is_worse && what)
 		log_info(
-			"The ring has a shorter stall, of %s, which --from %s shows.",
-			format_time(answer->stall_ns).text,
+			"The ring has %s, which --from %s shows.", what,
 			format_rfc3339(trace_file_realtime_ns(file, file->end_ns) + NS_PER_S).text);
-	else if (!is_worse && earlier.stall_ns)
-		log_info("The saved trace %s has a shorter stall, from before the session began.",
-			 id);
+	else if (what)
+		log_info("The saved trace %s has %s, from before the session began.", id, what);
 
-	struct answer *lesser = is_worse ? answer : &earlier;
 	buffer_deinit(&lesser->out);
 	buffer_deinit(&lesser->page);
 	if (is_worse)

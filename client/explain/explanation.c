@@ -197,10 +197,30 @@ int explanation_conclude(struct explanation *why, struct error *err)
 	return 0;
 }
 
+struct kill_telling {
+	struct explanation *why;
+	uint64_t focus_ns, nearest_off_ns;
+	size_t nearest, first_told, n_passed;
+};
+
+static int count_kill(const struct oom_kill *kill, void *userdata)
+{
+	struct kill_telling *telling = userdata;
+	uint64_t off_ns = MAX(kill->ts_ns, telling->focus_ns) - MIN(kill->ts_ns, telling->focus_ns);
+	if (off_ns < telling->nearest_off_ns) {
+		telling->nearest_off_ns = off_ns;
+		telling->nearest = telling->why->n_kills;
+	}
+	telling->why->n_kills++;
+	return 0;
+}
+
 static int tell_kill(const struct oom_kill *kill, void *userdata)
 {
-	struct explanation *why = userdata;
-	if (why->n_kills++ >= KILLS_TOLD_MAX)
+	struct kill_telling *telling = userdata;
+	struct explanation *why = telling->why;
+	size_t place = telling->n_passed++;
+	if (place < telling->first_told || place >= telling->first_told + KILLS_TOLD_MAX)
 		return 0;
 	_cleanup_buffer_ struct buffer how = { 0 };
 	oom_kill_describe(kill,
@@ -215,6 +235,24 @@ static int tell_kill(const struct oom_kill *kill, void *userdata)
 	return 0;
 }
 
+/* The one nearest to the stall's end, or else to the time asked for, and its neighbours. */
+static int tell_kills(struct explanation *why, const struct scope *scope, struct error *err)
+{
+	const struct stall *stall = &why->stall;
+	uint64_t middle_ns = stall->searched.from_ns + range_ns(stall->searched) / 2;
+	struct kill_telling telling = { why, stall->thread ? stall->range.to_ns : middle_ns,
+					UINT64_MAX };
+	int r = oom_kills_visit(&why->timeline, scope, count_kill, &telling, err);
+	size_t n_untold = why->n_kills - MIN(why->n_kills, KILLS_TOLD_MAX);
+	telling.first_told = MIN(telling.nearest - (telling.nearest > 0), n_untold);
+	if (r >= 0)
+		r = oom_kills_visit(&why->timeline, scope, tell_kill, &telling, err);
+	if (n_untold)
+		sentences_add(&why->headline, "`tracectl stalls` lists %s more around then.",
+			      format_count(n_untold).text);
+	return r;
+}
+
 int explanation_make(struct explanation *why, const struct report_request *request,
 		     struct error *err)
 {
@@ -225,6 +263,6 @@ int explanation_make(struct explanation *why, const struct report_request *reque
 	else if (r >= 0 && (r = explanation_conclude(why, err)) >= 0)
 		r = show_links(why, err);
 	if (r >= 0)
-		r = oom_kills_visit(&why->timeline, &request->scope, tell_kill, why, err);
+		r = tell_kills(why, &request->scope, err);
 	return r >= 0 && why->timeline.failed ? error_no_memory(err) : r;
 }

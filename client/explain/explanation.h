@@ -28,7 +28,7 @@ struct explanation {
 	struct activity rivals[RIVALS_MAX]; /* those who held a CPU */
 	size_t n_rivals;
 	size_t n_kills; /* for lack of memory, near the stall */
-	struct sentences headline; /* the verdict, or why there is none; and the first kills */
+	struct sentences headline; /* the verdict, or why there is none; and the nearest kills */
 	struct sentences story; /* from link to link */
 };
 

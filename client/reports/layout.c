@@ -120,7 +120,8 @@ void request_note_nothing(const struct report_request *request, const char *what
 			  const char *preset)
 {
 	sentences_add(request->notes,
-		      "This part of the trace has no %s. They are recorded with --preset %s.", what,
+		      "This part of the trace has no %s%s. They are recorded with --preset %s.",
+		      what, scope_narrows_tasks(&request->scope) ? " of the threads asked for" : "",
 		      preset);
 }
 

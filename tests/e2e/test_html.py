@@ -324,6 +324,15 @@ def test_the_page_of_a_log_narrows_to_a_group_and_shows_a_row(page, tmp_path, si
     assert len(page.rows("stalls")) == 31
 
 
+def test_an_oom_kill_has_no_length(page, tmp_path):
+    kill = row(1, duration_ns=0, killed=True, summary="killed when the host ran out of memory")
+    (tmp_path / "log").write_bytes(lines(row(0), kill))
+    page.open("stalls", "log", **UTC)
+    assert [cells[2] for cells in page.rows("stalls")] == ["-", "500 ms"]
+    page.click("#stalls-table tbody a")
+    assert "killed when" in page.text("#selected") and "stalled" not in page.text("#selected")
+
+
 HOG = "</script><b>x"
 NAMES = [HOG, "<svg onload=f>", "<!--<script>", "\"'&amp;`${f()}", "__proto__", "a\tb\n\033\u202e",
          '"to_ns":1', b"fourteen-bytes\xc3"]

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 
 import pytest
 
@@ -69,6 +70,21 @@ def test_a_kill_at_a_slices_limit_is_saved_within_the_cooldown_of_a_stall(guest,
     row = row_of(guest, "leaky.service", "killed")
     assert (row["object"], row["culprit_unit"]) == ("/jobs.slice", "leaky.service"), row
     trace_with_kill(guest, tracectl, row)
+
+
+@pytest.mark.slow
+def test_of_many_kills_why_tells_the_one_asked_about(guest, tracectl):
+    guest.start_daemon()
+    for number in range(5):
+        guest.run(["systemd-run", "-q", "--wait", "--unit", f"leaky-{number}", "-p",
+                   "MemoryMax=30M", "python3", "-c", GLUTTON], check=False)
+        time.sleep(2)
+    guest.tracectl("snapshot", "-o", "now.pftrace")
+    trace = guest.fetch("now.pftrace")
+    kills = [row for row in tracectl("stalls", trace, "--json").json_lines() if row.get("killed")]
+    for kill in kills[0], kills[-1]:
+        said = " ".join(tracectl.json("why", trace, "--at", kill["start"])["sentences"])
+        assert f"{kill['unit']}) was killed" in said and "lists 2 more" in said, said
 
 
 def test_reclaim_takes_neither_the_daemon_nor_an_adopted_ring(guest):

@@ -82,6 +82,7 @@ interface StallRow {
   not_saved?: string;
   start: string;
   ongoing?: boolean;
+  killed?: boolean;
   /** The UNIT column. */
   victim: string | null;
 }

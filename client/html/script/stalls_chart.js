@@ -43,7 +43,7 @@ export function stallsChart(rows, selected, select) {
     .filter(({ seconds }) => seconds > 0);
   if (!dots.length) return null;
   const times = dots.map(({ seconds }) => seconds),
-    lengths = dots.map(({ row }) => row.duration_ns);
+    lengths = dots.filter(({ row }) => !row.killed).map(({ row }) => row.duration_ns);
   const margin = (Math.max(...times) - Math.min(...times)) / 50 + 5;
   const from = Math.min(...times) - margin,
     to = Math.max(...times) + margin;
@@ -102,7 +102,7 @@ export function stallsChart(rows, selected, select) {
       const row = rowAt(point);
       return (
         row && [
-          `${row.victim ?? "-"}, ${formatTime(row.duration_ns)} at ${row.time}`,
+          `${row.victim ?? "-"}, ${row.killed ? "killed" : formatTime(row.duration_ns)} at ${row.time}`,
           whatHappened(row),
         ]
       );

@@ -69,6 +69,7 @@ function rowDetails(row) {
     ...question,
     "--html stall.html",
   ];
+  const fate = row.killed ? "ended" : `stalled for ${formatTime(row.duration_ns)}`;
   const facts = [
     ["Thread", row.comm && `${row.comm}${row.tid ? ` (tid ${row.tid})` : ""}`],
     ["Host", row.host],
@@ -84,11 +85,7 @@ function rowDetails(row) {
     h(
       "p",
       "",
-      h(
-        "strong",
-        "",
-        `${row.victim ?? "A thread"} stalled for ${formatTime(row.duration_ns)} at ${row.time}: `,
-      ),
+      h("strong", "", `${row.victim ?? "A thread"} ${fate} at ${row.time}: `),
       `${whatHappened(row)}.`,
     ),
     h(

@@ -107,6 +107,24 @@ static void either_clock_names_a_moment(void **state)
 	assert_moment(years, "11:02:40", START + 40 * S);
 }
 
+static void a_minute_in_which_the_clock_is_set_begins_before_the_step(void **state)
+{
+	struct clock_reading readings[2];
+	static const int64_t steps_ns[] = { 1000, -1000, 2 * S, -2 * S };
+	array_foreach(step_ns, steps_ns) {
+		assert_moment(stepped_by(*step_ns, readings), "03:02", START);
+		assert_moment(stepped_by(*step_ns, readings), "2030-01-31T02:02Z", START);
+	}
+	assert_moment(stepped_by(-10 * MINUTE, readings), "02:52", START + 30 * S);
+}
+
+static void a_start_long_before_the_trace_leaves_the_end_in_it(void **state)
+{
+	struct clock_reading readings[2];
+	assert_range(stepped_by(0, readings), "-2d", "03:02:10", START + MINUTE - 48 * HOUR,
+		     START + 10 * S);
+}
+
 static void a_time_that_was_shown_wins_and_of_two_the_later(void **state)
 {
 	struct clock_reading readings[2];
@@ -154,6 +172,8 @@ int main(void)
 		cmocka_unit_test(a_trace_settles_which_of_the_two_is_meant),
 		cmocka_unit_test(a_time_that_daylight_saving_skips_is_the_moment_of_the_jump),
 		cmocka_unit_test(either_clock_names_a_moment),
+		cmocka_unit_test(a_minute_in_which_the_clock_is_set_begins_before_the_step),
+		cmocka_unit_test(a_start_long_before_the_trace_leaves_the_end_in_it),
 		cmocka_unit_test(a_time_that_was_shown_wins_and_of_two_the_later),
 		cmocka_unit_test(a_second_meaning_is_never_another_days),
 		cmocka_unit_test(a_range_that_runs_backwards_is_refused),
