@@ -10,5 +10,6 @@ client_sources += files(
   'sentences.c',
   'table.c',
   'top_n.c',
+  'user_name.c',
   'when.c',
 )

@@ -1,7 +1,6 @@
 /* tracectl status: what is being recorded, how fast, and how far back the history reaches. */
-#include <pwd.h>
-
 #include "client/base/table.h"
+#include "client/base/user_name.h"
 #include "client/commands/connection.h"
 #include "client/commands/remote.h"
 #include "common/base/quantity.h"
@@ -79,9 +78,9 @@ static void put_row(struct table *table, const Tracedd__SessionStatus *session)
 	snprintf(text, sizeof(text), "%s%s", session->kind, session->paused ? ", paused" : "");
 	table_text(table, text);
 
-	const struct passwd *owner = getpwuid(session->owner_uid);
+	const char *owner = session->configured ? "(config)" : user_name(session->owner_uid);
 	snprintf(text, sizeof(text), "%u", session->owner_uid);
-	table_text(table, session->configured ? "(config)" : owner ? owner->pw_name : text);
+	table_text(table, owner ?: text);
 
 	table_count(table, totals_of(session)->events);
 	table_count(table, session->events_per_second);

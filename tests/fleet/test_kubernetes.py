@@ -161,6 +161,8 @@ def check_rollout(node, tracedd):
     assert node.guest.instances() == []
     check_uploads(node.guest, "before-rollout")
     gap = now()
+    # A static pod with the same text would have the same uid, and inherit the old one's status.
+    tracedd["metadata"].setdefault("annotations", {})["revision"] = "2"
     node.start(tracedd)
     check_history(node, tracedd, "shutdown", "before-rollout", moment, gap)
 

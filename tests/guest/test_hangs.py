@@ -67,6 +67,7 @@ def test_the_journal_the_bus_and_the_user_database_hang(guest):
     with hangs.stopped_journald(guest), hangs.stopped_bus(guest), hangs.hung_user_database(guest):
         ask(guest, "start", "units", "--preset", "none", "--trigger", "unit-failed:*.service")
         guest.run(snapshot, timeout=TIMEOUT_S)
+        assert "units" in ask(guest, "status").stdout  # The text names each session's owner.
         ask(guest, "stop", "units", "--discard")
         assert_answers(guest)
         guest.wait_for(lambda: given_up(guest, "lookup") > 0, "the lookup's deadline")
