@@ -54,7 +54,7 @@ def endure(command, seconds):
         daemon = Daemon(folder)
         stack.callback(daemon.remove)
         daemon.configure(sessions={"flight": f"{(SOURCE / FLIGHT).read_text()}\nPid={shell.pid}\n"})
-        daemon.start()
+        daemon.start().tracectl("status")  # Pid= follows only the children that come later.
 
         shell.stdin.write(f"{command} & {sys.executable} -c '{PAIRS}' {seconds} &\n")
         shell.stdin.flush()

@@ -45,14 +45,14 @@ def main():
         shell = stack.enter_context(subprocess.Popen(["sh"], stdin=subprocess.PIPE, text=True,
                                                      start_new_session=True))
         stack.callback(os.killpg, shell.pid, signal.SIGKILL)
-        print(f"{sys.executable} -c '{THREADS}' &", file=shell.stdin, flush=True)
         on, off = Daemon(folder), Daemon(folder)
         for daemon, word in (on, "yes"), (off, "no"):
             stack.callback(daemon.remove)
             daemon.configure(
                 f"[Daemon]\nUsageLog={word}\nUsageLogEvery={every_s}s\nStallCpuPercent=0\n",
                 {"x": f"[Session]\nPid={shell.pid}\nSchedSource=auto\nTrigger=stall:1h\n"})
-            daemon.start()
+            daemon.start().tracectl("status")  # Pid= follows only the children that come later.
+        print(f"{sys.executable} -c '{THREADS}' &", file=shell.stdin, flush=True)
 
         table, before = [], read_at_next_rows(on, off)
         for name, command in WORKLOADS.items():
