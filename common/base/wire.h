@@ -58,8 +58,9 @@ struct wire_field {
 	struct reader bytes; /* of a WIRE_BYTES field; otherwise empty */
 };
 
-/* False at the end, and on damage, which fails the reader. */
-static inline bool wire_next(struct reader *r, struct wire_field *field)
+/* False at the end, and on damage, which fails the reader. Inlined, `field` stays in registers. */
+static inline __attribute__((always_inline)) bool wire_next(struct reader *r,
+							    struct wire_field *field)
 {
 	if (reader_left(r) == 0)
 		return false;

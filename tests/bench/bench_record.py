@@ -60,7 +60,7 @@ def workloads(quick):
         "sched": Workload(
             "Scheduler: perf bench sched pipe on each CPU",
             "-e sched/sched_switch -e sched/sched_waking", pipes + "wait",
-            ("sched/sched_switch", "sched/sched_waking")),
+            ("sched/sched_switch",)),
         "syscalls": Workload(
             "System calls: dd bs=1", "-e raw_syscalls",
             f"dd if=/dev/zero of=/dev/null bs=1 count={1_000_000 // scale} status=none",
