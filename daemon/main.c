@@ -150,8 +150,7 @@ int main(int argc, char **argv)
 		return r == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
 	}
 	int status = daemon_run(&daemon, (int)private_fd);
-	/* Exit handlers would free what such jobs use, or report as leaked what was left to them.
-	 */
+	/* Exit handlers would free what such jobs use, or report it as leaked. */
 	if (jobs_were_abandoned())
 		_exit(status);
 	return status;

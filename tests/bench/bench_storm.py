@@ -13,15 +13,16 @@ from bench.always_on import FLIGHT
 from lib.native import Daemon
 from lib.paths import SOURCE
 
-N_PAIRS = 20
+N_PAIRS = 100
 # Time for the last stalls to get their rows.
 SETTLE_S = 45
-# Each pair has a file of its own. The victim writes a byte for each wait of 1.1 s.
+# Each pair has a file of its own. The victim writes a byte for each wait of 1.1 s. With short
+# rests between them, its waits would be one long stall.
 PAIRS = f"""
 import fcntl, os, sys, time
 end = time.monotonic() + int(sys.argv[1])
 for pair in range({N_PAIRS}):
-    time.sleep(0.05)
+    time.sleep(0.06)
     if os.fork() == 0:
         held, taken = os.pipe(), os.pipe()
         is_victim = os.fork() == 0
@@ -37,7 +38,7 @@ for pair in range({N_PAIRS}):
             time.sleep(1.1)
             fcntl.flock(lock, fcntl.LOCK_UN)
             os.read(taken[0], 1)
-            time.sleep(0.09)
+            time.sleep(4.9)
         os.write(held[1], b".")
         os._exit(0)
 """
