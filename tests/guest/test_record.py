@@ -53,7 +53,10 @@ def test_hackbench_imports_cleanly_with_its_names_and_states(guest, tracectl):
     info = tracectl.json("info", trace)
     assert info["lost"] == 0 and not info["truncated"]
     events = tracectl.events(trace)
-    assert all(event["pid"] is not None for event in events if event["tid"])
+    born, ended = ({event["fields"]["pid"] for event in events if event["event"] == name}
+                   for name in ("task/task_newtask", "sched/sched_process_free"))
+    # A task from before the recording can be gone before /proc is read.
+    assert {event["tid"] for event in events if event["pid"] is None} <= {0} | (ended - born)
     assert len({event["tid"] for event in events if event["comm"] == "hackbench"}) == 41
 
     if trace_processor.available():
