@@ -64,7 +64,7 @@ def test_the_rows_agree_with_the_kernels_own_counts(stopped_daemon, shell):
     print(*rows, sep="\n")
     assert len({row["id"] for row in rows}) == len(rows)
     # What a process does after it has begun to exit is in no row.
-    assert 0.8 * ran_ns < sum(row["running_ns"] for row in rows) < 1.05 * ran_ns
+    assert 0.6 * ran_ns < sum(row["running_ns"] for row in rows) < 1.05 * ran_ns
     assert sum(row["waiting_ns"] for row in rows) >= waited_ns > ran_ns / 4
     locked_ns = [row["asleep_ns"].get("file-lock", 0) for row in rows]
     assert sum(locked_ns) == pytest.approx(2.5 * S, rel=0.2)

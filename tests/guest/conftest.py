@@ -127,7 +127,13 @@ def guest(request, guest_pool, tmp_path):
     machine.host_dir = tmp_path
     yield machine
     disposable = wishes(request.node).get("disposable") or not installed
-    findings = "" if machine.froze() else machine.sanitizer_findings()
+    try:
+        findings = "" if machine.froze() else machine.sanitizer_findings()
+    except MachineError:
+        # Stopping the service patches the kernel's code too.
+        request.node.stash[FROZEN_CONSOLE] = machine.console()[-8000:]
+        guest_pool.discard()
+        raise
     failed = request.node.stash.get(FAILED, False)
     warnings = "" if failed or not installed or machine.froze() else machine.daemon_warnings()
     if disposable or findings or failed:

@@ -30,6 +30,8 @@ def test_it_logs_a_stall_and_keeps_its_history_through_a_kill(guest, tracectl):
     old_instance, = guest.instances()
     daemon.send_signal(signal.SIGKILL)
     daemon.wait(check=False)
+    # As a runtime does. A helper that is syncing the log holds the socket until it has died.
+    guest.wait_for("! pgrep '^tracedd'")
     daemon = start(guest)
     assert old_instance not in guest.instances()
     saved, = guest.wait_for(lambda: guest.glob("/var/lib/tracedd/flight/*-stop.pftrace"))

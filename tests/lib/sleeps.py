@@ -21,7 +21,10 @@ def check(report, ids, folder):
             ("flock", "pipe", "tcp", "unix", "accept", "poll", "epoll", "futex", "timer")}
     for comm, row in rows.items():
         assert row["max_ns"] > 400 * MS and row["state"] == "S", row
-        if comm != "timer":
+        # A busy kernel leaves loopback's packets to a later softirq, which is nobody's.
+        is_deferred = (comm in ("tcp", "accept", "poll", "epoll")
+                       and row["waker"]["kind"] == "interrupt")
+        if comm != "timer" and not is_deferred:
             assert (row["waker"]["kind"], row["waker"]["comm"]) == ("task", "waker"), row
 
     flock = rows["flock"]
