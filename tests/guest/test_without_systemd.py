@@ -24,7 +24,9 @@ def test_it_logs_a_stall_and_keeps_its_history_through_a_kill(guest, tracectl):
     assert guest.run("curl -fsS http://127.0.0.1:9654/readyz").stdout == "ok\n"
     guest.run("exec 9>/run/state; flock 9; "
               "systemd-run -q --unit mailer flock /run/state true 9>&-; sleep 2")
-    row = guest.wait_for(lambda: next((row for row in rows(guest) if row["comm"] == "flock"), None))
+    # A sleep gets its evidence when it ends, or when a living daemon cuts a file.
+    row = guest.wait_for(lambda: next((row for row in rows(guest)
+                                       if row["comm"] == "flock" and not row.get("ongoing")), None))
     assert (row["host"], row["unit"], row["mechanism"]) == ("node-7", "mailer.service", "file-lock")
 
     old_instance, = guest.instances()
